@@ -31,6 +31,18 @@ impl Api {
         Self { http: Http::trusting(authority_pem), url: url.to_owned(), authorization: format!("Bearer {token}") }
     }
 
+    pub fn collection_of(object: &Value) -> String {
+        let (root, kind) = (version_path(text(&object["apiVersion"])), text(&object["kind"]));
+        if CLUSTER_SCOPED.contains(&kind) {
+            return format!("{root}/{}", plural(kind));
+        }
+        format!("{root}/namespaces/{}/{}", object["metadata"]["namespace"].as_str().unwrap_or("default"), plural(kind))
+    }
+
+    pub fn path_of(object: &Value) -> String {
+        format!("{}/{}", Self::collection_of(object), text(&object["metadata"]["name"]))
+    }
+
     pub fn try_send(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Response, ureq::Error> {
         let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let headers = [("authorization", &*self.authorization), ("content-type", media), ("user-agent", "test-suite")];
@@ -56,7 +68,7 @@ impl Api {
     /// Creates the object, and returns it as stored. A CRD is served by the time that this returns.
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {
-        let created = self.send("POST", &collection_path(object), Some(object)).success().json();
+        let created = self.send("POST", &Self::collection_of(object), Some(object)).success().json();
         if object["kind"] == "CustomResourceDefinition" {
             let spec = &object["spec"];
             let (group, version, plural) = (&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]);
@@ -69,12 +81,12 @@ impl Api {
     /// Applies a JSON merge patch, in which `null` removes a key.
     #[track_caller]
     pub fn patch(&self, object: &Value, patch: &Value) -> Value {
-        self.send("PATCH", &object_path(object), Some(patch)).success().json()
+        self.send("PATCH", &Self::path_of(object), Some(patch)).success().json()
     }
 
     #[track_caller]
     pub fn patch_status(&self, object: &Value, status: &Value) {
-        self.send("PATCH", &format!("{}/status", object_path(object)), Some(&json!({"status": status}))).success();
+        self.send("PATCH", &format!("{}/status", Self::path_of(object)), Some(&json!({"status": status}))).success();
     }
 
     /// Sets node labels; `null` removes one.
@@ -86,7 +98,7 @@ impl Api {
     /// Deletes at once: with no kubelet, a pod given time to stop would never go.
     #[track_caller]
     pub fn delete(&self, object: &Value) {
-        self.send("DELETE", &format!("{}?gracePeriodSeconds=0", object_path(object)), None).success();
+        self.send("DELETE", &format!("{}?gracePeriodSeconds=0", Self::path_of(object)), None).success();
     }
 }
 
@@ -102,16 +114,4 @@ pub(super) fn plural(kind: &str) -> String {
 
 pub(super) fn version_path(api_version: &str) -> String {
     format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
-}
-
-fn collection_path(object: &Value) -> String {
-    let (root, kind) = (version_path(text(&object["apiVersion"])), text(&object["kind"]));
-    if CLUSTER_SCOPED.contains(&kind) {
-        return format!("{root}/{}", plural(kind));
-    }
-    format!("{root}/namespaces/{}/{}", object["metadata"]["namespace"].as_str().unwrap_or("default"), plural(kind))
-}
-
-fn object_path(object: &Value) -> String {
-    format!("{}/{}", collection_path(object), text(&object["metadata"]["name"]))
 }

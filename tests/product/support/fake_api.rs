@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 
 use super::api::{plural, version_path};
+use super::http::{Listener, serve};
 use super::{arg, objects, text};
 
 const BUILT_IN: &[(&str, &[&str])] = &[
@@ -88,24 +89,19 @@ pub struct FakeApi {
     pub url: String,
     cluster: Arc<Mutex<Cluster>>,
     kubeconfig: NamedTempFile,
-    _runtime: tokio::runtime::Runtime,
+    _listener: Listener,
 }
 
 impl FakeApi {
     /// A cluster with the built-in kinds, and nothing in it but `kube-system` and `default`.
     pub fn start() -> Self {
         let cluster = Arc::<Mutex<Cluster>>::default();
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        runtime.spawn(
-            axum::serve(listener, axum::Router::new().fallback(answer).with_state(cluster.clone())).into_future(),
-        );
-
+        let listener = serve(axum::Router::new().fallback(answer).with_state(cluster.clone()));
+        let url = listener.url.clone();
         let kubeconfig = NamedTempFile::new().unwrap();
         serde_json::to_writer(&kubeconfig, &objects::kubeconfig(json!({"server": url}), json!({"token": "t"})))
             .unwrap();
-        let api = Self { url, cluster, kubeconfig, _runtime: runtime };
+        let api = Self { url, cluster, kubeconfig, _listener: listener };
         api.replace_cluster();
         api
     }

@@ -1,10 +1,11 @@
-//! A blocking HTTP client that follows no redirect, uses no proxy and treats no status as an error.
+//! HTTP for blocking tests: a client, and a way to run a small server.
 
 use std::time::Duration;
 
 use serde_json::Value;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
+/// Follows no redirect, uses no proxy and treats no status as an error.
 #[derive(Clone)]
 pub struct Http(ureq::Agent);
 
@@ -82,4 +83,18 @@ impl Response {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_else(|error| panic!("not JSON ({error}): {self:?}"))
     }
+}
+
+/// A server on loopback that stops on drop.
+pub struct Listener {
+    pub url: String,
+    _runtime: tokio::runtime::Runtime,
+}
+
+pub fn serve(router: axum::Router) -> Listener {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let socket = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    runtime.spawn(axum::serve(socket, router).into_future());
+    Listener { url, _runtime: runtime }
 }

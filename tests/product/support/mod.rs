@@ -15,7 +15,7 @@ pub use bayplan::{Bayplan, Server};
 pub use certificates::Certificates;
 pub use control_plane::ControlPlane;
 pub use fake_api::FakeApi;
-pub use http::{Http, Response};
+pub use http::{Http, Response, serve};
 pub use process::{Output, Process, free_port, run, run_with_input, tool};
 pub use wait::{eventually, eventually_eq, within};
 
