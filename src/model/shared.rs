@@ -1,0 +1,262 @@
+//! Interning: equal strings and equal values are held once, and freed when nothing uses them.
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::collections::HashSet;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+pub struct Pool<T: ?Sized>(Mutex<Entries<T>>);
+
+struct Entries<T: ?Sized> {
+    values: HashSet<Arc<T>, FxBuildHasher>,
+    sweep_at: usize,
+}
+
+const FIRST_SWEEP: usize = 1024;
+
+impl<T: ?Sized + Eq + Hash> Pool<T> {
+    pub const fn new() -> Self {
+        Self(Mutex::new(Entries { values: HashSet::with_hasher(FxBuildHasher), sweep_at: FIRST_SWEEP }))
+    }
+
+    fn intern<V: Borrow<T> + Into<Arc<T>>>(&self, value: V) -> Arc<T> {
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = entries.values.get(value.borrow()) {
+            return known.clone();
+        }
+        // Sweeping only after proportional growth keeps the cost per insert constant.
+        if entries.values.len() >= entries.sweep_at {
+            entries.values.retain(|held| Arc::strong_count(held) > 1);
+            entries.sweep_at = entries.values.len() + entries.values.len() / 4 + FIRST_SWEEP;
+        }
+        let value: Arc<T> = value.into();
+        entries.values.insert(value.clone());
+        value
+    }
+}
+
+/// An interned string.
+#[derive(Clone, Eq)]
+pub struct Text(Arc<str>);
+
+impl Text {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// `None` for the empty string, which Kubernetes uses for "not set".
+    pub fn non_empty(&self) -> Option<Self> {
+        (!self.is_empty()).then(|| self.clone())
+    }
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        static POOL: Pool<str> = Pool::new();
+        Self(POOL.intern(text))
+    }
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl Default for Text {
+    fn default() -> Self {
+        static EMPTY: LazyLock<Text> = LazyLock::new(|| "".into());
+        EMPTY.clone()
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for Text {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl AsRef<str> for Text {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl PartialEq<str> for Text {
+    fn eq(&self, other: &str) -> bool {
+        &*self.0 == other
+    }
+}
+
+impl PartialEq<&str> for Text {
+    fn eq(&self, other: &&str) -> bool {
+        &*self.0 == *other
+    }
+}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl Ord for Text {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other { Ordering::Equal } else { self.0.cmp(&other.0) }
+    }
+}
+
+impl PartialOrd for Text {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.0, f)
+    }
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl de::Visitor<'_> for Visitor {
+            type Value = Text;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Text, E> {
+                Ok(text.into())
+            }
+
+            // The API server stores a null string as "".
+            fn visit_unit<E>(self) -> Result<Text, E> {
+                Ok(Text::default())
+            }
+        }
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+pub trait Pooled: Eq + Hash + 'static {
+    fn pool() -> &'static Pool<Self>;
+}
+
+macro_rules! pooled {
+    ($($ty:ty),*) => {$(
+        impl $crate::model::Pooled for $ty {
+            fn pool() -> &'static $crate::model::Pool<Self> {
+                static POOL: $crate::model::Pool<$ty> = $crate::model::Pool::new();
+                &POOL
+            }
+        }
+    )*};
+}
+pub(crate) use pooled;
+
+/// An interned value: it compares and hashes by address.
+#[derive(Debug)]
+pub struct Shared<T>(Arc<T>);
+
+impl<T: Pooled> From<T> for Shared<T> {
+    fn from(value: T) -> Self {
+        Self(T::pool().intern(value))
+    }
+}
+
+impl<T: Pooled + Default> Default for Shared<T> {
+    fn default() -> Self {
+        T::default().into()
+    }
+}
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> PartialEq for Shared<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T> Eq for Shared<T> {}
+
+impl<T> Hash for Shared<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl<T: Serialize> Serialize for Shared<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de, T: Pooled + Deserialize<'de>> Deserialize<'de> for Shared<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(deserializer).map(Self::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pool_shares_what_is_held_and_frees_the_rest() {
+        let pool: Pool<str> = Pool::new();
+        let kept = pool.intern("kept");
+        for number in 0..50_000 {
+            pool.intern(number.to_string().as_str());
+        }
+        assert!(Arc::ptr_eq(&kept, &pool.intern("kept")));
+        assert!(pool.0.lock().unwrap().values.len() < 2 * FIRST_SWEEP);
+    }
+}

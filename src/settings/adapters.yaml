@@ -1,0 +1,214 @@
+# The built-in adapters. docs/operands.md describes the form.
+
+- group: confidentialcontainers.org
+  kind: CcRuntime
+  clusterScoped: true
+  placements:
+    - at: spec
+      labelSelector: ccNodeSelector
+      ignoresExpressions: true
+      tolerations: ccTolerations
+      defaultSelector: {node.kubernetes.io/worker: ""}
+      perNode: []
+  nodes:
+    decidePhase: true
+    installersAreFixed: true
+    installers:
+      - {name: cc-operator-pre-install-daemon, stage: pre-install}
+      - {name: cc-operator-daemon-install, stage: installing}
+    idleDaemonSets: [cc-operator-daemon-uninstall, cc-operator-post-uninstall-daemon]
+    stages:
+      - stage: done
+        node: {labelsAt: spec.config.installDoneLabel, labels: {katacontainers.io/kata-runtime: "true"}}
+      - stage: uninstalling
+        node: {labelsAt: spec.config.uninstallDoneLabel, labels: {katacontainers.io/kata-runtime: cleanup}}
+        why: the runtime has been removed from it
+      - stage: installing
+        node: {labels: {confidentialcontainers.org/preinstall: done}}
+        why: pre-install is done
+    reportedTargeted: status.totalNodesCount
+    reportedDone: status.installationStatus.completed.completedNodesCount
+  runtimeClasses: spec.config.runtimeClasses[*].name
+  reported: [status.totalNodesCount, status.installationStatus.completed.completedNodesCount, status.runtimeClass]
+
+- group: apps
+  kind: DaemonSet
+  names: [kata-deploy, kata-deploy-*, kata-as-coco-runtime, kata-as-coco-runtime-*]
+  nodes:
+    decidePhase: true
+    stages:
+      # The install's own label comes first: several installs share the other one.
+      - stage: done
+        node: {labels: {"kata-deploy.katacontainers.io/{suffix}": "true"}}
+      - stage: installing
+        node: {labels: {"kata-deploy.katacontainers.io/{suffix}": "false"}}
+        why: under way, or failed halfway
+      - stage: done
+        node: {labels: {katacontainers.io/kata-runtime: "true"}}
+      - stage: installing
+        node: {labels: {katacontainers.io/kata-runtime: "false"}}
+        why: under way, or failed halfway
+      - stage: uninstalling
+        node: {labels: {katacontainers.io/kata-runtime: cleanup}}
+
+- group: kataconfiguration.openshift.io
+  kind: KataConfig
+  clusterScoped: true
+  placements:
+    - at: spec
+      labelSelector: kataConfigPoolSelector
+      perNode: []
+      adds:
+        # It installs through a MachineConfigPool, so taints play no part.
+        - {nodeSelector: {node-role.kubernetes.io/worker: ""}, tolerations: [{operator: Exists}]}
+        - when: [{path: spec.checkNodeEligibility, is: ["true"]}]
+          nodeSelector: {feature.node.kubernetes.io/runtime.kata: "true"}
+  phases:
+    - {phase: failed, when: [{condition: InProgress, reason: [Failed]}]}
+    - {phase: failed, when: [{path: status.kataNodes.failedToInstall}]}
+    - {phase: uninstalling, when: [{condition: InProgress, reason: [Uninstalling, BlockedByExistingKataPods]}]}
+    - {phase: installing, when: [{condition: InProgress, is: ["True"]}]}
+    - phase: ready
+      when:
+        - {condition: InProgress, is: ["False"]}
+        - {path: status.kataNodes.readyNodeCount, equalsPath: status.kataNodes.nodeCount}
+        - {path: status.kataNodes.nodeCount, is: ["0"], not: true}
+    - {phase: installing, when: [{condition: InProgress}]}
+  nodes:
+    stages:
+      - {stage: failed, node: {listedAt: status.kataNodes.failedToInstall}, why: the operator lists it as failed to install}
+      - {stage: failed, node: {listedAt: status.kataNodes.failedToUninstall}, why: the operator lists it as failed to uninstall}
+      - {stage: uninstalling, node: {listedAt: status.kataNodes.uninstalling}}
+      - {stage: uninstalling, node: {listedAt: status.kataNodes.waitingToUninstall}, why: waiting for its turn}
+      - {stage: done, node: {listedAt: status.kataNodes.installed}}
+      - {stage: installing, node: {listedAt: status.kataNodes.installing}}
+      - {stage: waiting, node: {listedAt: status.kataNodes.waitingToInstall}, why: waiting for its turn}
+    reportedTargeted: status.kataNodes.nodeCount
+    reportedDone: status.kataNodes.readyNodeCount
+  runtimeClasses: status.runtimeClasses[*]
+  reported: [status.kataNodes.nodeCount, status.kataNodes.readyNodeCount]
+
+- group: nvidia.com
+  kind: ClusterPolicy
+  clusterScoped: true
+  placements:
+    - at: spec
+      tolerations: daemonsets.tolerations
+      defaultTolerations: &gpu-taint [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+      perNode: []
+      adds:
+        - nodeSelector: {nvidia.com/gpu.present: "true"}
+          exceptNodes: {nvidia.com/gpu.deploy.operands: "false"}
+  phases:
+    - {phase: failed, when: [{condition: Error, is: ["True"], reason: [ReconcileFailed]}]}
+    # The operator calls itself ready when it has found no GPU to install on.
+    - {phase: pending, when: [{condition: Ready, reason: [NoGPUNodes, NFDLabelsMissing]}]}
+    - {phase: ready, when: [{path: status.state, is: [ready]}]}
+    - {phase: installing, when: [{path: status.state, is: [notReady]}]}
+  nodes: {}
+  reported: [status.state]
+
+- group: nvidia.com
+  kind: NVIDIADriver
+  clusterScoped: true
+  placements:
+    - at: spec
+      nodeSelector: nodeSelector
+      tolerations: tolerations
+      defaultSelector: {nvidia.com/gpu.present: "true"}
+      perNode: []
+      adds: [{nodeSelector: {nvidia.com/gpu.deploy.driver: "true"}, tolerations: *gpu-taint}]
+  phases:
+    - {phase: failed, when: [{condition: Error, is: ["True"], reason: [ReconcileFailed, ConflictingNodeSelector]}]}
+    - {phase: failed, when: [{condition: Ready, reason: [ReconcileFailed, ConflictingNodeSelector]}]}
+    - {phase: ready, when: [{path: status.state, is: [ready]}]}
+    - {phase: installing, when: [{path: status.state, is: [notReady]}]}
+  nodes: {}
+  reported: [status.state]
+
+- group: postgresql.cnpg.io
+  kind: Cluster
+  placements:
+    - {at: spec, nodeSelector: affinity.nodeSelector, affinity: affinity, tolerations: affinity.tolerations}
+  podLabels: {cnpg.io/cluster: "{name}"}
+  phases:
+    - phase: failed
+      message: status.phaseReason
+      when:
+        - path: status.phase
+          is: [Cluster is unrecoverable*, Unable to create*, Invalid cluster definition, Cluster has incomplete*, Cluster cannot*]
+    - {phase: installing, message: status.phase, when: [{path: status.phase, is: [Setting up primary, Creating a new replica]}]}
+    - {phase: ready, when: [{condition: Ready, is: ["True"]}, {path: status.readyInstances, equalsPath: spec.instances}]}
+    - phase: ready
+      when: [{path: status.phase, is: [Cluster in healthy state]}, {path: status.readyInstances, equalsPath: spec.instances}]
+    - {phase: degraded, message: status.phase, when: [{path: status.readyInstances}, {path: status.readyInstances, is: ["0"], not: true}]}
+    - {phase: installing, message: status.phase, when: [{path: status.phase}]}
+  reported: [status.phase, status.readyInstances, spec.instances]
+
+- group: monitoring.coreos.com
+  kind: Prometheus
+  placements: &pod-fields
+    - {at: spec, nodeSelector: nodeSelector, affinity: affinity, tolerations: tolerations}
+  phases: &prometheus-phases
+    - {phase: failed, when: [{condition: Reconciled, is: ["False"]}]}
+    - {phase: ready, when: [{condition: Available, is: ["True"]}]}
+    - {phase: degraded, when: [{condition: Available, is: [Degraded]}]}
+    - {phase: installing, when: [{condition: Available, is: ["False"]}]}
+  reported: &prometheus-status [status.availableReplicas, status.replicas, status.paused]
+
+- group: monitoring.coreos.com
+  kind: Alertmanager
+  placements: *pod-fields
+  phases: *prometheus-phases
+  reported: *prometheus-status
+
+- group: operator.knative.dev
+  kind: KnativeServing
+  placements:
+    # A later set replaces the fields of an earlier one with the same name.
+    - {at: "spec.deployments[*]", name: name, nodeSelector: nodeSelector, affinity: affinity, tolerations: tolerations}
+    - {at: "spec.workloads[*]", name: name, nodeSelector: nodeSelector, affinity: affinity, tolerations: tolerations}
+  phases:
+    - {phase: failed, when: [{condition: "*", is: ["False"], reason: [Error]}]}
+    - {phase: ready, when: [{condition: Ready, is: ["True"]}]}
+    - {phase: installing, when: [{condition: Ready}]}
+  reported: [status.version]
+
+- group: operators.coreos.com
+  kind: CatalogSource
+  placements:
+    - at: spec
+      nodeSelector: grpcPodConfig.nodeSelector
+      affinity: grpcPodConfig.affinity
+      tolerations: grpcPodConfig.tolerations
+      defaultSelector: {kubernetes.io/os: linux}
+      unless: [{path: spec.address}]
+  podLabels: {olm.catalogSource: "{name}"}
+  phases:
+    - {phase: failed, message: status.message, when: [{path: status.reason, is: [SpecInvalidError, ConfigMapError, RegistryServerError]}]}
+    - {phase: ready, when: [{path: status.connectionState.lastObservedState, is: [READY]}]}
+    - {phase: installing, message: status.connectionState.lastObservedState, when: [{path: status.connectionState.lastObservedState}]}
+  reported: [status.connectionState.lastObservedState, status.reason]
+
+- kind: ConfigMap
+  names: [config-defaults]
+  role: defaultTemplate
+  embedded: [data.default-pod-template, data.default-affinity-assistant-pod-template]
+  placements:
+    - {at: data.default-pod-template, nodeSelector: nodeSelector, affinity: affinity, tolerations: tolerations}
+    - {at: data.default-affinity-assistant-pod-template, nodeSelector: nodeSelector, affinity: affinity, tolerations: tolerations}
+
+- kind: ConfigMap
+  names: [trivy-operator]
+  role: template
+  embedded: ['data["scanJob.nodeSelector"]', 'data["scanJob.affinity"]', 'data["scanJob.tolerations"]']
+  placements:
+    - {at: data, nodeSelector: '["scanJob.nodeSelector"]', affinity: '["scanJob.affinity"]', tolerations: '["scanJob.tolerations"]'}
+
+# Istio's gateway ConfigMaps have no fixed name.
+- kind: ConfigMap
+  manifestsOnly: true
+  role: template
+  embedded: [data.deployment]
+  placements:
+    - {at: data.deployment.spec.template.spec, nodeSelector: nodeSelector, affinity: affinity, tolerations: tolerations}
