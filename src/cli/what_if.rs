@@ -1,0 +1,1 @@
+//! The what_if command.

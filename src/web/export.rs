@@ -1,0 +1,1 @@
+//! History as CSV and JSON Lines.

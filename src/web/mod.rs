@@ -1,0 +1,5 @@
+//! Pages, API, metrics and webhook.
+
+pub mod export;
+pub mod pages;
+pub mod webhook;

@@ -1,0 +1,20 @@
+//! Black-box tests of the built binary. Those that need other programs are ignored; `scripts/test` runs them.
+
+mod access;
+mod api;
+mod architecture;
+mod browser;
+mod cases;
+mod chart;
+mod check;
+mod conventions;
+mod database;
+mod differential;
+mod engine;
+mod history;
+mod incidents;
+mod pages;
+mod snapshots;
+mod support;
+mod watch;
+mod webhook;
