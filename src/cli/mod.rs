@@ -1,12 +1,129 @@
-//! The commands.
+//! The command line: parsing, logs, and how a command's result becomes an exit status.
 
 mod backup;
 mod check;
+mod completions;
 mod explain;
 mod input;
+mod logs;
 mod snapshot;
+mod terminal;
 mod what_if;
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::from(2)
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::model::words;
+
+const COULD_NOT_RUN: u8 = 2;
+const PLUGIN_NAME: &str = "kubectl-bayplan";
+
+/// Shows where Kubernetes workloads run, where they may run, why not elsewhere, and since when.
+#[derive(Parser)]
+#[command(name = "bayplan", version, propagate_version = true, arg_required_else_help = true)]
+#[command(after_help = "Exit status: 0 fine, 1 findings at or above --fail-on, 2 could not run.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logs: logs::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+
+    fn is_server(&self) -> bool {
+        false
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::from_arg_matches(&interface().get_matches()).unwrap_or_else(|error| error.exit());
+    let logs_json = cli.logs.is_json() && cli.command.is_server();
+    match run(cli) {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let line = terminal::safe(words::one_line(&format!("{error:#}"), 2000));
+            if logs_json && tracing::enabled!(tracing::Level::ERROR) {
+                tracing::error!("{line}");
+            } else {
+                // With stderr closed, the exit status is all that is left to tell it.
+                writeln!(io::stderr(), "bayplan: {line}").ok();
+            }
+            ExitCode::from(COULD_NOT_RUN)
+        }
+    }
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    cli.logs.start(cli.command.is_server())?;
+    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+    let result = runtime.block_on(cli.command.run());
+    // A blocked read, of stdin or from a credential plugin, must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+/// The whole command line, named as the user called it.
+fn interface() -> clap::Command {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == PLUGIN_NAME);
+    Cli::command()
+        .bin_name(if is_plugin { "kubectl bayplan" } else { "bayplan" })
+        .mut_args(with_variable)
+        .mut_subcommands(|command| command.display_name("bayplan").mut_args(with_variable))
+}
+
+/// Lets `--fail-on` come from `BAYPLAN_FAIL_ON`, and so on for every long flag.
+fn with_variable(arg: Arg) -> Arg {
+    let Some(flag) = arg.get_long() else { return arg };
+    let name = format!("BAYPLAN_{}", flag.to_uppercase().replace('-', "_"));
+    // CI systems and charts set a variable to nothing to mean that it is unset.
+    if std::env::var_os(&name).is_some_and(|value| value.is_empty()) {
+        return arg.env(None);
+    }
+    let is_switch = matches!(arg.get_action(), ArgAction::SetTrue);
+    let arg = arg.env(&*name.leak()).hide_env_values(true);
+    if is_switch { arg.value_parser(clap::builder::BoolishValueParser::new()) } else { arg }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    // Only a bare error is from writing the output: one with a context may be a broken connection to the cluster.
+    let kind = error.chain().next().and_then(|top| {
+        let written = top.downcast_ref::<io::Error>().map(io::Error::kind);
+        written.or_else(|| top.downcast_ref::<serde_json::Error>()?.io_error_kind())
+    });
+    kind == Some(io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        interface().debug_assert();
+    }
+
+    #[test]
+    fn a_broken_connection_is_not_a_closed_pipe() {
+        let broken = || anyhow::Error::from(io::Error::from(io::ErrorKind::BrokenPipe));
+        assert!(is_closed_pipe(&broken()));
+        assert!(!is_closed_pipe(&broken().context("cannot list pods")));
+    }
 }

@@ -1,0 +1,54 @@
+//! The one error type of pages and API.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::model::words;
+
+/// Why a request failed.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Error {
+    #[serde(skip)]
+    pub status: StatusCode,
+    /// One sentence that names the cause.
+    #[serde(rename = "error")]
+    pub message: String,
+}
+
+impl Error {
+    pub fn new(status: StatusCode, message: impl AsRef<str>) -> Self {
+        Self { status, message: words::one_line(message.as_ref(), 600) }
+    }
+
+    pub fn bad_request(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn not_found(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn unavailable(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+}
+
+/// The cause goes to the log only: it can hold paths and SQL.
+impl From<anyhow::Error> for Error {
+    fn from(cause: anyhow::Error) -> Self {
+        tracing::error!("a request failed: {}", words::one_line(&format!("{cause:#}"), 1000));
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "Bayplan could not answer. Its log has the cause.")
+    }
+}
+
+/// The JSON form. The error rides along, so that a layer can make a page of it.
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(&self)).into_response();
+        response.extensions_mut().insert(self);
+        response
+    }
+}
