@@ -8,6 +8,7 @@ pub mod fake_api;
 mod http;
 pub mod objects;
 mod process;
+mod reading;
 mod wait;
 
 pub use api::Api;
@@ -17,6 +18,7 @@ pub use control_plane::ControlPlane;
 pub use fake_api::FakeApi;
 pub use http::{Http, Response, serve};
 pub use process::{Output, Process, free_port, run, run_with_input, tool};
+pub use reading::alarms;
 pub use wait::{eventually, eventually_eq, within};
 
 /// A path as a command-line argument.

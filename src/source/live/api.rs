@@ -1,0 +1,135 @@
+//! Requests to the API server, each with a deadline. kube supplies the transport and the credentials.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use http::{Request, StatusCode, header};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::connection::Connection;
+use super::failure::Failure;
+
+/// For small requests. Two in a row, and the pause before them, must fit in the 30 s in which an outage is reported.
+pub const PROMPTLY: Duration = Duration::from_secs(10);
+const LARGEST_ANSWER: usize = 1 << 30;
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    last_heard: Arc<Mutex<Instant>>,
+}
+
+/// A successful answer whose body is still arriving.
+pub struct Answer {
+    body: Body,
+    api: Api,
+}
+
+impl Api {
+    pub async fn new(connection: &Connection) -> Result<Self, Failure> {
+        Ok(Self { client: connection.client().await?, last_heard: Arc::new(Mutex::new(Instant::now())) })
+    }
+
+    /// How long ago data last arrived on any request.
+    pub fn silence(&self) -> Duration {
+        self.last_heard.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
+        Ok(serde_json::from_slice(&self.bytes(path, PROMPTLY).await?)?)
+    }
+
+    /// Gives up after `patience` with nothing arriving, however long the whole takes.
+    pub async fn bytes(&self, path: &str, patience: Duration) -> Result<Vec<u8>, Failure> {
+        self.send(Request::get(path), patience).await?.whole(patience).await
+    }
+
+    pub async fn stream(&self, path: &str) -> Result<Answer, Failure> {
+        // A compressor would hold events back.
+        self.send(Request::get(path).header(header::ACCEPT_ENCODING, "identity"), PROMPTLY).await
+    }
+
+    async fn send(&self, request: http::request::Builder, patience: Duration) -> Result<Answer, Failure> {
+        let request = request.header(header::ACCEPT, "application/json, */*").body(Body::empty());
+        let request = request.map_err(|error| Failure::Garbled(error.to_string()))?;
+        let (head, body) = within(patience, self.client.send(request)).await?.into_parts();
+        let answer = Answer { body, api: self.clone() };
+        if head.status.is_success() {
+            return Ok(answer);
+        }
+        let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let body = answer.whole(patience).await.unwrap_or_default();
+        Err(Failure::of_status(Some(head.status.as_u16()), &body, retry_after))
+    }
+
+    /// The uid of `kube-system`, by which a cluster is known; `None` if we may not read it.
+    pub async fn cluster_uid(&self) -> Result<Option<String>, Failure> {
+        #[derive(Deserialize)]
+        struct Namespace {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            uid: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Namespace>,
+        }
+        let found = match self.json::<Namespace>("/api/v1/namespaces/kube-system").await {
+            // A role may have `list` without `get`.
+            Err(failure) if failure.is(StatusCode::FORBIDDEN) => {
+                let list = self.json::<List>("/api/v1/namespaces?fieldSelector=metadata.name%3Dkube-system").await;
+                list.map(|mut list| list.items.pop())
+            }
+            got => got.map(Some),
+        };
+        match found {
+            Ok(namespace) => Ok(namespace.and_then(|namespace| namespace.metadata.uid)),
+            Err(failure) if failure.is(StatusCode::FORBIDDEN) || failure.is(StatusCode::NOT_FOUND) => Ok(None),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// A server that is starting denies that custom kinds and rights exist. One that stays unready, over some check
+    /// that does not concern us, is used all the same.
+    pub async fn wait_until_started(&self) -> Result<(), Failure> {
+        for _ in 0..16 {
+            match self.bytes("/readyz", PROMPTLY).await {
+                Err(Failure::Refused { code: 500, .. }) => tokio::time::sleep(Duration::from_millis(500)).await,
+                Ok(_) | Err(Failure::Refused { .. }) => break,
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Answer {
+    /// Appends the next piece of the body, or returns false at its end. Nothing is lost if this is cancelled.
+    pub async fn read_into(&mut self, buffer: &mut Vec<u8>, patience: Duration) -> Result<bool, Failure> {
+        let Some(frame) = within(patience, async { self.body.frame().await.transpose() }).await? else {
+            return Ok(false);
+        };
+        *self.api.last_heard.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        buffer.extend_from_slice(frame.data_ref().map_or(&[][..], |data| data));
+        if buffer.len() > LARGEST_ANSWER {
+            return Err(Failure::Garbled("it is over 1 GiB long".to_owned()));
+        }
+        Ok(true)
+    }
+
+    async fn whole(mut self, patience: Duration) -> Result<Vec<u8>, Failure> {
+        let mut bytes = Vec::new();
+        while self.read_into(&mut bytes, patience).await? {}
+        Ok(bytes)
+    }
+}
+
+async fn within<T>(patience: Duration, work: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    let outcome = tokio::time::timeout(patience, work).await.map_err(|_| Failure::Silence(patience))?;
+    outcome.map_err(|error| Failure::of_transport(&error))
+}

@@ -1,0 +1,127 @@
+//! What the feeds of one session share: the way to the service, and a connection that is known to be sound.
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use http::StatusCode;
+use jiff::Timestamp;
+use tokio::sync::{mpsc, oneshot};
+
+use super::Event;
+use super::api::{Api, PROMPTLY};
+use super::backoff::Backoff;
+use super::collection::{Discovered, Groups};
+use super::failure::Failure;
+use super::status::Status;
+use crate::model::Change;
+
+const HEARTBEAT: Duration = Duration::from_secs(4);
+
+/// The way to the service. It outlasts sessions.
+pub struct Outlet {
+    pub server: String,
+    events: mpsc::Sender<Event>,
+    status: Mutex<Status>,
+    cluster_uid: OnceLock<String>,
+}
+
+impl Outlet {
+    pub fn new(server: String, events: mpsc::Sender<Event>) -> Self {
+        Self { server, events, status: Mutex::default(), cluster_uid: OnceLock::new() }
+    }
+
+    pub async fn send(&self, changes: Vec<Change>) {
+        if !changes.is_empty() {
+            self.events.send(Event::Changes(changes)).await.ok();
+        }
+    }
+
+    /// Edits the status, and tells the service if that changes the sum of it.
+    pub async fn report(&self, edit: impl FnOnce(&mut Status)) {
+        // With room reserved first, being cancelled cannot lose an event.
+        let Ok(room) = self.events.reserve().await else { return };
+        let mut status = self.status();
+        edit(&mut status);
+        if let Some(event) = status.news(Instant::now()) {
+            room.send(event);
+        }
+    }
+
+    /// Fails if the server does not answer, or is another cluster's.
+    pub async fn identify(&self, api: &Api) -> Result<(), Failure> {
+        let Some(theirs) = api.cluster_uid().await? else { return Ok(()) };
+        match self.cluster_uid.get() {
+            Some(ours) if *ours != theirs => return Err(Failure::OtherCluster { ours: ours.clone(), theirs }),
+            Some(_) => {}
+            None => {
+                if let Ok(room) = self.events.reserve().await {
+                    room.send(Event::Identified(self.cluster_uid.get_or_init(|| theirs).as_str().into()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn status(&self) -> MutexGuard<'_, Status> {
+        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Link<'a> {
+    pub api: Api,
+    pub outlet: &'a Outlet,
+    doubts: mpsc::UnboundedSender<oneshot::Sender<()>>,
+    groups: tokio::sync::Mutex<Option<(Instant, Discovered)>>,
+}
+
+impl<'a> Link<'a> {
+    /// The link, and its heartbeat, which must be polled and ends when the connection is lost.
+    pub fn new(api: Api, outlet: &'a Outlet) -> (Self, impl Future<Output = Failure>) {
+        let (doubts, raised) = mpsc::unbounded_channel();
+        (Self { api: api.clone(), outlet, doubts, groups: Default::default() }, heartbeat(api, outlet, raised))
+    }
+
+    /// Returns once the server has shown, since the call, that it answers and is still the same cluster.
+    /// If it does not, the session ends instead.
+    pub async fn confirm(&self) {
+        let (answer, answered) = oneshot::channel();
+        if self.doubts.send(answer).is_err() || answered.await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// The API groups as of no more than `age` ago, so that one request serves every feed.
+    pub async fn groups(&self, age: Duration) -> Discovered {
+        let asked = Instant::now();
+        let mut cached = self.groups.lock().await;
+        match &*cached {
+            Some((fetched, groups)) if *fetched + age >= asked => groups.clone(),
+            _ => cached.insert((Instant::now(), Groups::fetch(&self.api).await)).1.clone(),
+        }
+    }
+}
+
+/// Silence on a watch proves nothing, so ask a small question every few seconds, and whenever a feed has a doubt.
+async fn heartbeat(api: Api, outlet: &Outlet, mut raised: mpsc::UnboundedReceiver<oneshot::Sender<()>>) -> Failure {
+    loop {
+        let mut doubts = Vec::new();
+        tokio::time::timeout(HEARTBEAT, raised.recv_many(&mut doubts, usize::MAX)).await.ok();
+        let mut backoff = Backoff::default();
+        while let Err(failure) = outlet.identify(&api).await {
+            // A busy server is still there, and a new session would only add to its load.
+            let is_slow = matches!(failure, Failure::Silence(_)) && api.silence() < PROMPTLY / 2;
+            if !is_slow && !failure.is(StatusCode::TOO_MANY_REQUESTS) {
+                return failure;
+            }
+            backoff.wait(&failure).await;
+        }
+        for doubt in doubts {
+            doubt.send(()).ok();
+        }
+        if let Ok(room) = outlet.events.reserve().await
+            && outlet.status().is_up_to_date()
+        {
+            room.send(Event::Contact(Timestamp::now()));
+        }
+    }
+}

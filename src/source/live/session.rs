@@ -1,0 +1,142 @@
+//! Watching for good. A session is one client and the feeds on it; when it fails, the next takes up where it ended.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use futures::future::join_all;
+use jiff::SignedDuration;
+use tokio::sync::{mpsc, watch};
+
+use super::Event;
+use super::api::Api;
+use super::backoff::Backoff;
+use super::connection::Connection;
+use super::follower::Follower;
+use super::link::{Link, Outlet};
+use crate::model::{Change, Scope, words};
+use crate::settings::{Adapter, Settings};
+use crate::source::decode::{Decoder, feeds};
+
+const TICK: Duration = Duration::from_secs(1);
+/// A tick this late means that the process or its machine was not running.
+const SUSPENSION: Duration = Duration::from_secs(20);
+/// After a session that lasted this long, the next one starts at once.
+const SOUND_SESSION: Duration = Duration::from_secs(30);
+
+/// Sends events until their receiver is dropped. No failure ends it.
+pub async fn watch(connection: Connection, mut settings: watch::Receiver<Arc<Settings>>, events: mpsc::Sender<Event>) {
+    let outlet = Outlet::new(connection.server(), events.clone());
+    let mut in_force = settings.borrow_and_update().clone();
+    let mut followers = Vec::new();
+    adopt(&mut followers, &in_force, &in_force, &outlet).await;
+    loop {
+        tokio::select! {
+            biased;
+            () = events.closed() => return,
+            length = keep_time(&outlet) => {
+                let reason = format!("Bayplan was suspended for {}", words::duration(length));
+                outlet.report(|status| status.set_outage(Some(reason))).await;
+            }
+            Some(new) = other_adapters(&mut settings, &in_force) => {
+                adopt(&mut followers, &in_force, &new, &outlet).await;
+                in_force = new;
+            }
+            () = run_sessions(&connection, &mut followers, &outlet) => {}
+        }
+    }
+}
+
+/// Never returns.
+async fn run_sessions(connection: &Connection, followers: &mut [Follower], outlet: &Outlet) {
+    let mut backoff = Backoff::default();
+    loop {
+        outlet.report(|status| followers.iter().for_each(|follower| follower.fall_behind(status, None))).await;
+        let (link, heartbeat) = Link::new(connect(connection, outlet).await, outlet);
+        let started = Instant::now();
+        let failure = tokio::select! {
+            failure = heartbeat => failure,
+            _ = join_all(followers.iter_mut().map(|follower| follower.run(&link))) => continue,
+        };
+        tracing::debug!(%failure, "reconnecting");
+        outlet.report(|status| followers.iter().for_each(|follower| follower.fall_behind(status, None))).await;
+        if started.elapsed() >= SOUND_SESSION {
+            backoff = Backoff::default();
+        }
+        backoff.wait(&failure).await;
+    }
+}
+
+/// One failed request is no outage; failing to connect afresh is.
+async fn connect(connection: &Connection, outlet: &Outlet) -> Api {
+    let mut backoff = Backoff::default();
+    let mut kept = None;
+    loop {
+        let attempt = async {
+            // A new client may run a credential plugin, which an outage gives no reason for.
+            let api = match &kept {
+                Some(api) => api,
+                None => kept.insert(Api::new(connection).await?),
+            };
+            api.wait_until_started().await?;
+            outlet.identify(api).await.map(|()| api.clone())
+        };
+        match attempt.await {
+            Ok(api) => {
+                outlet.report(|status| status.set_outage(None)).await;
+                return api;
+            }
+            Err(failure) => {
+                outlet.report(|status| status.set_outage(Some(failure.explain(&outlet.server, None)))).await;
+                backoff.wait(&failure).await;
+                if failure.is_about_credentials() || backoff.failures % 8 == 0 {
+                    kept = None;
+                }
+            }
+        }
+    }
+}
+
+/// Lets time pass for the status, and returns when the process has been suspended, with for how long.
+async fn keep_time(outlet: &Outlet) -> SignedDuration {
+    loop {
+        let before = SystemTime::now();
+        tokio::time::sleep(TICK).await;
+        match before.elapsed() {
+            Ok(length) if length > SUSPENSION => return length.try_into().unwrap_or(SignedDuration::MAX),
+            _ => outlet.report(|_| {}).await,
+        }
+    }
+}
+
+async fn other_adapters(settings: &mut watch::Receiver<Arc<Settings>>, old: &Settings) -> Option<Arc<Settings>> {
+    settings.wait_for(|new| new.operands.adapters != old.operands.adapters).await.ok().map(|new| new.clone())
+}
+
+/// Makes the followers those that the new settings need. One whose adapters changed starts over, as it keeps other
+/// fields now.
+async fn adopt(followers: &mut Vec<Follower>, old: &Settings, new: &Arc<Settings>, outlet: &Outlet) {
+    let wanted = feeds(new);
+    let is_unchanged = |scope: &Scope| adapters(old, scope).eq(adapters(new, scope));
+    let outdated = |follower: &mut Follower| !wanted.contains(&follower.feed) || !is_unchanged(&follower.feed.scope);
+    let mut gone: Vec<Scope> = followers.extract_if(.., outdated).map(|follower| follower.feed.scope).collect();
+    gone.retain(|scope| wanted.iter().all(|feed| feed.scope != *scope));
+
+    outlet.send(gone.iter().map(|scope| Change::Listed(scope.clone(), Default::default())).collect()).await;
+    let reported = outlet.report(|status| {
+        status.set_feed_count(wanted.len());
+        gone.iter().for_each(|scope| status.settle(scope));
+        for feed in wanted {
+            if followers.iter().all(|follower| follower.feed != feed) {
+                let follower = Follower::new(feed, Decoder::new(new.clone()));
+                follower.fall_behind(status, None);
+                status.wait_for(&follower.feed.scope);
+                followers.push(follower);
+            }
+        }
+    });
+    reported.await;
+}
+
+fn adapters<'a>(settings: &'a Settings, scope: &'a Scope) -> impl Iterator<Item = &'a Arc<Adapter>> {
+    settings.adapters().filter(|adapter| adapter.subject_kind() == scope.kind)
+}
