@@ -1,1 +1,15 @@
-//! Reads YAML as kubectl does.
+//! Text and YAML, read as kubectl reads them. Knows nothing of Kubernetes objects.
+
+mod documents;
+mod leniency;
+mod parse;
+mod scalar;
+#[cfg(test)]
+mod tests;
+pub mod text;
+mod tree;
+
+pub use documents::{Document, documents, is_separator};
+pub use parse::{Error, Problem, parse, parse_list};
+pub use scalar::resolve;
+pub use tree::{Entry, Node, Position, Span, Value};
