@@ -1,0 +1,90 @@
+//! A sliding window over a stream, which counts lines and holds no more than the object being read.
+
+use std::io::Read;
+
+use anyhow::{Result, bail};
+
+use crate::source::yaml::text::MAX_BYTES;
+
+const CHUNK_BYTES: usize = if cfg!(test) { 7 } else { 256 << 10 };
+
+pub struct Window<'a> {
+    input: &'a mut dyn Read,
+    buffer: Vec<u8>,
+    start: usize,
+    line: usize,
+}
+
+impl<'a> Window<'a> {
+    pub fn new(input: &'a mut dyn Read) -> Self {
+        Self { input, buffer: Vec::new(), start: 0, line: 1 }
+    }
+
+    /// The line on which the unread bytes start.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.buffer.get(self.start..).unwrap_or_default()
+    }
+
+    /// Moves past `length` bytes and returns them.
+    pub fn take(&mut self, length: usize) -> &[u8] {
+        let taken = self.buffer.get(self.start..self.start + length).unwrap_or_default();
+        self.start += taken.len();
+        self.line += memchr::memchr_iter(b'\n', taken).count();
+        taken
+    }
+
+    /// Widens the window until `look` finds something in it. `None` means that the stream ended first.
+    pub fn find<T>(&mut self, look: impl Fn(&[u8]) -> Option<T>) -> Result<Option<T>> {
+        loop {
+            if let Some(found) = look(self.bytes()) {
+                return Ok(Some(found));
+            }
+            self.buffer.drain(..self.start);
+            self.start = 0;
+            if self.buffer.len() >= MAX_BYTES {
+                bail!("line {}: one object or line is larger than the limit of {} MiB", self.line, MAX_BYTES >> 20);
+            }
+            // Doubling keeps the repeated looking linear.
+            let wanted = self.buffer.len().max(CHUNK_BYTES).min(MAX_BYTES - self.buffer.len());
+            if (&mut self.input).take(wanted as u64).read_to_end(&mut self.buffer)? == 0 {
+                return Ok(None);
+            }
+        }
+    }
+
+    pub fn starts_with(&mut self, prefix: &[u8]) -> Result<bool> {
+        Ok(self.find(|bytes| Some(bytes.get(..prefix.len())? == prefix))?.unwrap_or(false))
+    }
+
+    /// The next line with its line end, or nothing at the end of the stream.
+    pub fn take_line(&mut self) -> Result<&[u8]> {
+        let length = self.find(|bytes| memchr::memchr(b'\n', bytes))?.map_or(self.bytes().len(), |end| end + 1);
+        Ok(self.take(length))
+    }
+
+    /// Moves to the next byte that is not white space, and returns it.
+    pub fn skip_space(&mut self) -> Result<Option<u8>> {
+        let offset = self.find(|bytes| bytes.iter().position(|byte| !byte.is_ascii_whitespace()))?;
+        self.take(offset.unwrap_or(self.bytes().len()));
+        Ok(self.bytes().first().copied())
+    }
+
+    /// Moves to `marker`, however far it is, or to the end of the stream; says which.
+    pub fn skip_to(&mut self, marker: &[u8]) -> Result<bool> {
+        loop {
+            if let Some(offset) = memchr::memmem::find(self.bytes(), marker) {
+                self.take(offset);
+                return Ok(true);
+            }
+            self.take(self.bytes().len().saturating_sub(marker.len()));
+            let kept = self.bytes().len();
+            if self.find(|bytes| (bytes.len() > kept).then_some(()))?.is_none() {
+                return Ok(false);
+            }
+        }
+    }
+}
