@@ -8,3 +8,4 @@ pub mod webhook;
 
 pub use error::Error;
 pub use params::Params;
+pub mod wire;

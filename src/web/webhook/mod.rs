@@ -1,1 +1,107 @@
-//! The admission webhook.
+//! The admission webhook. It only warns: whatever it is sent, and whatever goes wrong, it allows.
+
+mod tls;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::routing::post;
+use axum::{Json, Router};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+pub use self::tls::Listener;
+use crate::analysis::{self, View};
+use crate::model::{Change, Code, Severity, kubernetes_form, words};
+use crate::source::decode::Decoder;
+
+/// The API server takes objects of 3 MiB, and a review holds the old one and the new.
+const MAX_REVIEW_BYTES: usize = 8 << 20;
+const MAX_REVIEWS_AT_ONCE: usize = 32;
+/// For reading a review and again for judging it, so that the answer comes before the API server gives up.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The API server cuts warnings to 256 characters, and drops those past 4096 in all.
+const MAX_WARNING_CHARS: usize = 256;
+const MAX_WARNINGS: usize = 8;
+
+struct Webhook {
+    current: Box<dyn Fn() -> Option<Arc<View>> + Send + Sync>,
+    turns: Arc<Semaphore>,
+}
+
+kubernetes_form! {
+    struct Identified { request: Identity }
+    struct Identity { uid: String }
+}
+
+#[derive(Deserialize)]
+struct Review<'a> {
+    #[serde(borrow)]
+    request: Request<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request<'a> {
+    namespace: Option<String>,
+    sub_resource: Option<String>,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// `current` gives `None` until the first full view.
+pub fn router(current: impl Fn() -> Option<Arc<View>> + Send + Sync + 'static) -> Router {
+    let webhook = Webhook { current: Box::new(current), turns: Arc::new(Semaphore::new(MAX_REVIEWS_AT_ONCE)) };
+    Router::new().route("/admit", post(admit)).with_state(Arc::new(webhook))
+}
+
+async fn admit(State(webhook): State<Arc<Webhook>>, body: Body) -> Json<Value> {
+    let body = timeout(PATIENCE, axum::body::to_bytes(body, MAX_REVIEW_BYTES)).await;
+    let body = body.ok().and_then(Result::ok).unwrap_or_default();
+    let Identified { request } = serde_json::from_slice(&body).unwrap_or_default();
+    let warnings = timeout(PATIENCE, webhook.judge(body)).await.ok().flatten().unwrap_or_default();
+    let mut response = json!({"uid": request.uid, "allowed": true});
+    if !warnings.is_empty() {
+        response["warnings"] = warnings.into();
+    }
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
+
+impl Webhook {
+    async fn judge(&self, review: Bytes) -> Option<Vec<String>> {
+        let view = (self.current)()?;
+        let turn = self.turns.clone().acquire_owned().await.ok()?;
+        let judging = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            warnings(&view, &review)
+        });
+        judging.await.ok()?
+    }
+}
+
+fn warnings(view: &View, review: &[u8]) -> Option<Vec<String>> {
+    let Review { request } = serde_json::from_slice(review).ok()?;
+    if request.sub_resource.is_some_and(|name| !name.is_empty()) {
+        return None;
+    }
+    let object = request.object.get().as_bytes();
+    let namespace = request.namespace.filter(|name| !name.is_empty());
+    let decoder = Decoder::for_manifests(view.settings.clone(), namespace.as_deref().unwrap_or("default"));
+    let Change::Apply(key, object) = decoder.decode(&Decoder::kind_of(object)?, object)? else { return None };
+    if object.meta().is_some_and(|meta| meta.deleting) {
+        return None;
+    }
+    let preview = analysis::preview(view, &[(key, object)], Timestamp::now());
+    let mut findings: Vec<_> = preview.workloads.iter().flat_map(|workload| &workload.findings).collect();
+    // Whoever removes a selector by hand means to; it is a chart's upgrade that does so unnoticed.
+    findings.retain(|it| it.severity > Severity::Info && it.ignored.is_none() && it.code != Code::ConstraintRemoved);
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    let sentences = findings.iter().map(|finding| words::one_line(&finding.summary, MAX_WARNING_CHARS));
+    Some(sentences.take(MAX_WARNINGS).collect())
+}
