@@ -1,1 +1,54 @@
-//! The input command.
+//! The flags that say which cluster and which settings, and loading both once.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use jiff::Timestamp;
+
+use crate::analysis::{self, View};
+use crate::model::Cluster;
+use crate::settings::Settings;
+use crate::source::files;
+use crate::source::yaml::text;
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct Input {
+    /// The kubeconfig file; by default as in kubectl, or the service account inside a pod
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    /// Read the cluster from a saved file or folder, or `-`, and not from an API server; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub from: Vec<PathBuf>,
+    /// The settings file: pools, policies, ignore rules and adapters
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl Input {
+    pub fn settings(&self) -> Result<Arc<Settings>> {
+        Ok(Arc::new(self.config.as_deref().map(read_settings).transpose()?.unwrap_or_default()))
+    }
+
+    /// The cluster, and the moment to judge it at: now, unless a snapshot says when it was taken.
+    pub async fn cluster(&self, settings: &Arc<Settings>) -> Result<(Cluster, Timestamp)> {
+        if self.from.is_empty() {
+            bail!("give --from with a saved cluster")
+        }
+        let (cluster, taken) = files::load(&self.from, settings)?;
+        Ok((cluster, taken.unwrap_or_else(Timestamp::now)))
+    }
+
+    pub async fn view(&self, settings: &Arc<Settings>) -> Result<View> {
+        let (cluster, now) = self.cluster(settings).await?;
+        Ok(analysis::analyze(&cluster, settings, None, now))
+    }
+}
+
+pub fn read_settings(path: &Path) -> Result<Settings> {
+    Settings::parse(&text::read(path)?)
+        .map_err(|cause| anyhow!("the settings in {} are not valid: {cause}", text::name(path)))
+}

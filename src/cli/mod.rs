@@ -35,6 +35,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Report a cluster's placement faults, or those of manifests before they are applied
+    Check(check::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -42,6 +44,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Check(args) => check::run(args).await,
             Self::Completions(args) => completions::run(args),
         }
     }

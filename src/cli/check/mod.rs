@@ -1,1 +1,105 @@
-//! The check command.
+//! `bayplan check`: the findings of a cluster, or of manifests as if they were applied to it.
+
+mod json;
+mod report;
+mod sarif;
+mod text;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::Timestamp;
+
+use self::report::Report;
+use super::input::Input;
+use super::terminal;
+use crate::analysis;
+use crate::model::{Change, Cluster, Severity};
+use crate::settings::Settings;
+use crate::source::decode::feeds;
+use crate::source::manifests::Manifests;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Manifests to judge as if applied: files, folders, or `-` for standard input. Without any, the cluster is checked
+    #[arg(value_name = "FILE|DIR|-")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+    /// The namespace of manifests that name none; without manifests, the only namespace to report on
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Check the manifests alone, with no cluster, and say what that leaves unchecked
+    #[arg(long)]
+    offline: bool,
+    /// Exit with status 1 on a finding of this severity or worse
+    #[arg(long, value_name = "SEVERITY", default_value = "error")]
+    #[arg(value_parser = PossibleValuesParser::new(["error", "warning", "info"]).try_map(|name| name.parse::<Severity>()))]
+    fail_on: Severity,
+    /// The form of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let paths = args.files.iter().chain(&args.input.from).chain(&args.input.config);
+    ensure!(
+        paths.filter(|path| *path == Path::new("-")).count() <= 1,
+        "`-` can be given only once; save the other to a file"
+    );
+    ensure!(
+        !args.offline || !args.files.is_empty(),
+        "--offline checks manifests alone, so name some: FILE, DIR or `-`"
+    );
+    ensure!(!args.offline || args.input.from.is_empty(), "--offline uses no cluster, so it cannot go with --from");
+    let settings = args.input.settings()?;
+    let report = if args.files.is_empty() {
+        Report::of_cluster(&args.input.view(&settings).await?, args.namespace.as_deref())
+    } else {
+        check_manifests(&args, settings).await?
+    };
+
+    let written = match args.output {
+        Format::Text => terminal::print(&text::of(&report)),
+        Format::Json => terminal::print_json(&json::of(&report)),
+        Format::Sarif => terminal::print_json(&sarif::of(&report)),
+    };
+    // A reader that stops early, such as `head`, must not turn a failed check into a pass.
+    written.or_else(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error).context("cannot write the report"),
+    })?;
+    Ok(ExitCode::from(u8::from(report.findings.iter().any(|reported| reported.finding.severity >= args.fail_on))))
+}
+
+async fn check_manifests(args: &Args, settings: Arc<Settings>) -> Result<Report> {
+    let namespace = args.namespace.clone().unwrap_or_else(|| "default".into());
+    let manifests = Manifests::read(&args.files, settings.clone(), &namespace)?;
+    let (mut cluster, now) = if args.offline { no_cluster(&settings) } else { args.input.cluster(&settings).await? };
+    // A RuntimeClass whose manifest has a fault is not thereby missing.
+    for key in manifests.invalid.iter().filter_map(|invalid| invalid.subject.as_ref()) {
+        if key.kind == "RuntimeClass" {
+            cluster.apply(Change::Unreadable(key.clone(), "its manifest is not valid".into()));
+        }
+    }
+    Ok(Report::of_manifests(&analysis::analyze(&cluster, &manifests.settings, None, now), &manifests))
+}
+
+fn no_cluster(settings: &Settings) -> (Cluster, Timestamp) {
+    let mut cluster = Cluster::default();
+    for feed in feeds(settings) {
+        cluster.apply(Change::Unlisted(feed.scope, "--offline".into()));
+    }
+    (cluster, Timestamp::now())
+}

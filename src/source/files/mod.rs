@@ -3,6 +3,7 @@
 mod folder;
 mod json;
 mod list;
+mod receipt;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -13,45 +14,59 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
 pub use self::folder::expand;
-pub use self::list::Found;
-use super::decode::{Decoder, feeds};
+use self::list::Found;
+pub use self::receipt::Receipt;
+use super::decode::{Decoder, Feed, feeds};
 use super::yaml::text;
 use crate::model::{Change, Cluster, Object, subject_kind, words};
 use crate::settings::Settings;
 
-pub const HOW_TO_SAVE: &str = "save a cluster with `bayplan snapshot cluster.json`, or with \
+const HOW_TO_SAVE: &str = "save a cluster with `bayplan snapshot cluster.json`, or with \
     `kubectl get nodes,namespaces,pods,deploy,rs,sts,ds,jobs,cronjobs,runtimeclasses -A -o json`";
 
-pub fn load(paths: &[PathBuf], settings: &Arc<Settings>) -> Result<Cluster> {
+/// A cluster, and the moment at which it was saved if the files say.
+pub fn load(paths: &[PathBuf], settings: &Arc<Settings>) -> Result<(Cluster, Option<Timestamp>)> {
     let mut cluster = Cluster::default();
-    read(paths, settings, &mut |change| _ = cluster.apply(change))?;
-    Ok(cluster)
+    let taken = read(paths, settings, &mut |change| _ = cluster.apply(change), &mut |_, _, _| Ok(()))?;
+    Ok((cluster, taken))
 }
 
-/// Every object in the files, then `Unlisted` for each kind of which they show no sign.
-pub fn read(paths: &[PathBuf], settings: &Arc<Settings>, emit: &mut dyn FnMut(Change)) -> Result<()> {
+/// Is shown each object's `apiVersion`, `kind` and JSON.
+pub type RawSink<'a> = dyn FnMut(&str, &str, &[u8]) -> Result<()> + 'a;
+
+/// Emits every object in the files, then `Unlisted` for each kind of which they show no sign.
+pub fn read(
+    paths: &[PathBuf],
+    settings: &Arc<Settings>,
+    emit: &mut dyn FnMut(Change),
+    on_raw: &mut RawSink,
+) -> Result<Option<Timestamp>> {
     let decoder = Decoder::new(settings.clone());
-    let mut saved_kinds = BTreeSet::new();
+    let (mut saved_kinds, mut receipt) = (BTreeSet::new(), Receipt::default());
     let (mut has_node, mut unreadable_node) = (false, None);
     scan(paths, &mut |found| {
-        let (Found::Object { api_version, kind, .. } | Found::ListOf { api_version, kind }) = found;
-        let kind = subject_kind(api_version, kind);
-        if let Found::Object { json, .. } = found
-            && let Some(change) = decoder.decode(&kind, json)
-        {
+        let (Found::Object { api_version, kind: plain_kind, .. } | Found::ListOf { api_version, kind: plain_kind }) =
+            found;
+        let kind = subject_kind(api_version, plain_kind);
+        saved_kinds.insert(kind.clone());
+        let Found::Object { json, .. } = found else { return Ok(()) };
+        if (api_version, plain_kind) == (Receipt::API_VERSION, Receipt::KIND) {
+            receipt = serde_json::from_slice(json)?;
+            saved_kinds.extend(receipt.listed.iter().cloned());
+            receipt.unreadable.iter().for_each(|(key, cause)| emit(Change::Unreadable(key.clone(), cause.clone())));
+        } else if let Some(change) = decoder.decode(&kind, json) {
             has_node |= matches!(change, Change::Apply(_, Object::Node(_)));
             if let Change::Unreadable(key, cause) = &change {
                 serde_json::from_slice::<IgnoredAny>(json).map_err(|error| anyhow!("not valid JSON: {error} of it"))?;
-                if kind == "Node" {
-                    unreadable_node = Some(format!("{key}: {cause}"));
-                }
+                unreadable_node = unreadable_node.take().or((kind == "Node").then(|| format!("{key}: {cause}")));
             }
             emit(change);
+            on_raw(api_version, plain_kind, json)?;
         }
-        saved_kinds.insert(kind);
         Ok(())
     })?;
     if !has_node {
@@ -61,14 +76,19 @@ pub fn read(paths: &[PathBuf], settings: &Arc<Settings>, emit: &mut dyn FnMut(Ch
             None => bail!("there are no nodes in {names}; {HOW_TO_SAVE}"),
         }
     }
-    for feed in feeds(settings).into_iter().filter(|feed| !saved_kinds.contains(&feed.scope.kind)) {
-        emit(Change::Unlisted(feed.scope, "not in the saved files".into()));
+    for Feed { scope, .. } in feeds(settings) {
+        match receipt.unlisted.get(&scope.kind) {
+            Some(why) => emit(Change::Unlisted(scope, why.clone())),
+            None if !saved_kinds.contains(&scope.kind) => {
+                emit(Change::Unlisted(scope, "not in the saved files".into()))
+            }
+            None => {}
+        }
     }
-    Ok(())
+    Ok(receipt.taken)
 }
 
-/// What the files hold, undecoded.
-pub fn scan(paths: &[PathBuf], sink: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
+fn scan(paths: &[PathBuf], sink: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
     for path in paths {
         for file in expand(path)? {
             let outcome = text::open(&file).map_err(Into::into).and_then(|mut input| stream::read(&mut input, sink));

@@ -42,11 +42,13 @@ pub struct Location {
     /// From Helm's `# Source:` comment.
     pub template: Option<Rc<str>>,
     pub span: Span,
+    /// Its lines must not be shown.
+    pub is_secret: bool,
 }
 
 impl Origin {
     pub fn at(&self, span: Span) -> Location {
-        Location { file: self.file.clone(), template: self.template.clone(), span }
+        Location { file: self.file.clone(), template: self.template.clone(), span, is_secret: false }
     }
 }
 

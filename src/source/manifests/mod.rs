@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use self::location::Origin;
-pub use self::location::{File, Location};
+pub use self::location::Location;
+use self::location::{File, Origin};
 use self::object::Written;
 use super::decode::Decoder;
 use super::files;
@@ -130,7 +130,11 @@ impl Manifests {
         let objects = readable.as_ref().map(object::flatten).unwrap_or_default();
         let holder = objects.iter().rfind(|written| written.node.span.start.line <= fault.span.start.line);
         let subject = holder.and_then(|written| self.key_of(written)).filter(|key| !key.name.is_empty());
-        self.invalid.push(Invalid { subject, summary: fault.summary, location: origin.at(fault.span) });
+        // What is reported ends up in CI logs, so nothing of a Secret is quoted.
+        let is_secret = holder.is_some_and(|written| written.kind.as_deref() == Some("Secret"));
+        let summary = if is_secret { format!("The YAML of this Secret is broken: {message}.") } else { fault.summary };
+        let location = Location { is_secret, ..origin.at(fault.span) };
+        self.invalid.push(Invalid { subject, summary, location });
     }
 
     fn decoder(&self) -> Decoder {

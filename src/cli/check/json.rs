@@ -1,0 +1,33 @@
+//! The report as JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::report::{Reach, Report, Reported};
+use crate::web::wire::{FindingJson, LocationJson};
+
+pub fn of(report: &Report) -> Value {
+    json!({
+        "findings": report.findings.iter().map(finding).collect::<Vec<_>>(),
+        "ignored": report.ignored.iter().map(finding).collect::<Vec<_>>(),
+        "notChecked": report.not_checked.iter().map(|hole| &hole.kind).collect::<BTreeSet<_>>(),
+        "notes": report.notes,
+        "workloads": report.reach.iter().map(workload).collect::<Vec<_>>(),
+    })
+}
+
+fn finding(reported: &Reported) -> FindingJson {
+    let location = reported.location.as_ref().map(|location| LocationJson {
+        file: location.file.name.clone(),
+        line: location.span.start.line,
+        column: location.span.start.column + 1,
+        template: location.template.as_deref().map(String::from),
+    });
+    FindingJson { location, since: None, ..FindingJson::from(&reported.finding) }
+}
+
+fn workload(reach: &Reach) -> Value {
+    let by_pool: BTreeMap<_, _> = reach.pools.iter().map(|(pool, eligible, _)| (pool, *eligible)).collect();
+    json!({"subject": reach.subject, "eligibleNodeCount": by_pool.values().sum::<usize>(), "eligibleByPool": by_pool})
+}

@@ -1,0 +1,65 @@
+//! The report as SARIF 2.1.0, for code-scanning services.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::report::{Report, Reported};
+use super::text::not_checked_sentences;
+use crate::model::Severity;
+use crate::source::manifests::Location;
+
+const URI_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+pub fn of(report: &Report) -> Value {
+    let all = || report.findings.iter().chain(&report.ignored);
+    let codes: BTreeSet<_> = all().map(|reported| reported.finding.code).collect();
+    let rules =
+        codes.iter().map(|code| json!({"id": code, "shortDescription": {"text": code.as_str().replace('-', " ")}}));
+    let notes = report.notes.iter().cloned().chain(not_checked_sentences(report));
+    let notes = notes.map(|note| json!({"level": "note", "message": {"text": note}}));
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "bayplan", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>()}},
+            "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": notes.collect::<Value>()}],
+            "columnKind": "unicodeCodePoints",
+            "results": all().map(result).collect::<Value>(),
+        }],
+    })
+}
+
+fn result(Reported { finding, location }: &Reported) -> Value {
+    let mut text = format!("{}: {}", finding.subject, finding.summary);
+    text.extend(finding.fixes.first().map(|fix| format!("\nFix: {}", fix.summary)));
+    text.extend(
+        location.iter().filter_map(|at| at.template.as_ref()).map(|template| format!("\nRendered from {template}.")),
+    );
+    let mut place = json!({"logicalLocations": [{"fullyQualifiedName": finding.subject, "kind": "resource"}]});
+    if let Some(location) = location {
+        place["physicalLocation"] = physical(location);
+    }
+    let suppressions =
+        finding.ignored.iter().map(|ignored| json!({"kind": "external", "justification": ignored.reason}));
+    json!({
+        "ruleId": finding.code,
+        "level": if finding.severity == Severity::Info { "note" } else { finding.severity.as_str() },
+        "message": {"text": text},
+        "locations": [place],
+        "partialFingerprints": {"bayplan/v1": format!("{}:{}:{}", finding.code, finding.subject, finding.cause)},
+        "suppressions": suppressions.collect::<Value>(),
+    })
+}
+
+fn physical(location: &Location) -> Value {
+    let name = location.file.name.replace(std::path::MAIN_SEPARATOR, "/");
+    let scheme = if Path::new(&name).is_absolute() { "file://" } else { "" };
+    let uri =
+        format!("{scheme}{}", utf8_percent_encode(name.trim_start_matches("./").trim_matches(['<', '>']), URI_PATH));
+    let (start, end) = (location.span.start, location.span.end.max(location.span.start));
+    let region = json!({"startLine": start.line, "startColumn": start.column + 1, "endLine": end.line, "endColumn": end.column + 1});
+    json!({"artifactLocation": {"uri": uri}, "region": region})
+}
