@@ -49,6 +49,11 @@ impl Connection {
         format!("{}://{address}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/'))
     }
 
+    /// Where kubectl would put an object that names no namespace.
+    pub fn namespace(&self) -> &str {
+        &self.config.default_namespace
+    }
+
     /// A client with no open connections and with the credentials as they are now, so that signing in again or
     /// rotating a token needs no restart. It retries nothing and has no deadlines.
     pub async fn client(&self) -> Result<Client, Failure> {
