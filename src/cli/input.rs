@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
 use crate::analysis::{self, View};
 use crate::model::Cluster;
 use crate::settings::Settings;
 use crate::source::files;
+use crate::source::live::{self, Connection};
 use crate::source::yaml::text;
 
 #[derive(clap::Args, Clone, Debug)]
@@ -33,10 +34,14 @@ impl Input {
         Ok(Arc::new(self.config.as_deref().map(read_settings).transpose()?.unwrap_or_default()))
     }
 
+    pub async fn connection(&self) -> Result<Connection> {
+        Connection::find(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
     /// The cluster, and the moment to judge it at: now, unless a snapshot says when it was taken.
     pub async fn cluster(&self, settings: &Arc<Settings>) -> Result<(Cluster, Timestamp)> {
         if self.from.is_empty() {
-            bail!("give --from with a saved cluster")
+            return Ok((live::load(&self.connection().await?, settings.clone()).await?, Timestamp::now()));
         }
         let (cluster, taken) = files::load(&self.from, settings)?;
         Ok((cluster, taken.unwrap_or_else(Timestamp::now)))

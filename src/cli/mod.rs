@@ -37,6 +37,8 @@ struct Cli {
 enum Command {
     /// Report a cluster's placement faults, or those of manifests before they are applied
     Check(check::Args),
+    /// Save the cluster, with only the fields that Bayplan reads, for use with --from
+    Snapshot(snapshot::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -45,6 +47,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Check(args) => check::run(args).await,
+            Self::Snapshot(args) => snapshot::run(args).await,
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 
@@ -21,6 +21,7 @@ use crate::analysis;
 use crate::model::{Change, Cluster, Severity};
 use crate::settings::Settings;
 use crate::source::decode::feeds;
+use crate::source::live::{self, Connection};
 use crate::source::manifests::Manifests;
 
 #[derive(clap::Args, Debug)]
@@ -84,9 +85,22 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn check_manifests(args: &Args, settings: Arc<Settings>) -> Result<Report> {
-    let namespace = args.namespace.clone().unwrap_or_else(|| "default".into());
-    let manifests = Manifests::read(&args.files, settings.clone(), &namespace)?;
-    let (mut cluster, now) = if args.offline { no_cluster(&settings) } else { args.input.cluster(&settings).await? };
+    let is_live = !args.offline && args.input.from.is_empty();
+    // Input that cannot be read is reported first, even with no cluster to be had.
+    let connection = if is_live { Some(args.input.connection().await) } else { None };
+    let usual = connection.iter().flatten().next().map_or("default", |_: &Connection| "default");
+    let manifests = Manifests::read(&args.files, settings.clone(), args.namespace.as_deref().unwrap_or(usual))?;
+    let (mut cluster, now) = match connection {
+        Some(connection) => {
+            let cluster = async { live::load(&connection?, settings).await }.await;
+            (
+                cluster.map_err(|error| anyhow!("{error:#} (--offline checks manifests without a cluster)"))?,
+                Timestamp::now(),
+            )
+        }
+        None if args.offline => no_cluster(&settings),
+        None => args.input.cluster(&settings).await?,
+    };
     // A RuntimeClass whose manifest has a fault is not thereby missing.
     for key in manifests.invalid.iter().filter_map(|invalid| invalid.subject.as_ref()) {
         if key.kind == "RuntimeClass" {

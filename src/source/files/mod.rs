@@ -31,12 +31,12 @@ const HOW_TO_SAVE: &str = "save a cluster with `bayplan snapshot cluster.json`, 
 /// A cluster, and the moment at which it was saved if the files say.
 pub fn load(paths: &[PathBuf], settings: &Arc<Settings>) -> Result<(Cluster, Option<Timestamp>)> {
     let mut cluster = Cluster::default();
-    let taken = read(paths, settings, &mut |change| _ = cluster.apply(change), &mut |_, _, _| Ok(()))?;
+    let taken = read(paths, settings, &mut |change| _ = cluster.apply(change), &mut |_, _, _| {})?;
     Ok((cluster, taken))
 }
 
 /// Is shown each object's `apiVersion`, `kind` and JSON.
-pub type RawSink<'a> = dyn FnMut(&str, &str, &[u8]) -> Result<()> + 'a;
+pub type RawSink<'a> = dyn FnMut(&str, &str, &[u8]) + 'a;
 
 /// Emits every object in the files, then `Unlisted` for each kind of which they show no sign.
 pub fn read(
@@ -65,7 +65,7 @@ pub fn read(
                 unreadable_node = unreadable_node.take().or((kind == "Node").then(|| format!("{key}: {cause}")));
             }
             emit(change);
-            on_raw(api_version, plain_kind, json)?;
+            on_raw(api_version, plain_kind, json);
         }
         Ok(())
     })?;

@@ -1,6 +1,6 @@
 //! What `bayplan snapshot` saves beside the objects, so that the file is judged as the cluster was.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ pub struct Receipt {
     /// How long a pod has waited is counted to this moment.
     pub taken: Option<Timestamp>,
     /// The kinds that were listed, as subjects write them, even those of which there was nothing.
-    pub listed: Vec<Text>,
+    pub listed: BTreeSet<Text>,
     /// Why each other kind could not be listed.
     pub unlisted: BTreeMap<Text, Text>,
     /// Why each of these objects could not be decoded.
