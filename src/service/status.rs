@@ -1,0 +1,50 @@
+//! How the service is doing, for pages, probes and metrics.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::model::Text;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Status {
+    /// A full view from the source is being served. It stays true through an outage.
+    pub ready: bool,
+    /// The view is the last one in the database, from before this start.
+    pub restored: bool,
+    /// Always true for files and the demo.
+    pub connected: bool,
+    /// For a restored view, when the last run last heard from the cluster.
+    pub last_contact: Option<Timestamp>,
+    /// Why it is not connected; `None` also until the first attempt has ended.
+    pub disconnect_cause: Option<String>,
+    /// The server's URL, the names of the files, or "sample cluster".
+    pub server: String,
+    pub sample: bool,
+    pub from_files: bool,
+    /// In order of kind; empty for files and the demo.
+    pub kinds: Vec<KindStatus>,
+    /// Why history is not being recorded.
+    pub write_failure: Option<String>,
+    pub write_failures: u64,
+    /// Why the settings file was not reloaded. The last good settings are in force.
+    pub settings_error: Option<String>,
+    pub database_bytes: u64,
+    pub evaluations: u64,
+    pub evaluation_total: Duration,
+    pub last_evaluation: Duration,
+}
+
+/// One watched kind. The counters run from the start.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KindStatus {
+    pub kind: Text,
+    /// It has been listed, or found absent or forbidden, and no new list is under way.
+    pub settled: bool,
+    /// Objects read by the latest list.
+    pub listed: usize,
+    pub lists: u64,
+    pub failures: u64,
+    /// Objects received, by list or watch.
+    pub events: u64,
+}
