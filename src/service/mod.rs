@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-pub use self::status::{KindStatus, Status};
+pub use self::status::Status;
 use crate::analysis::View;
 use crate::model::Change;
 use crate::settings::Settings;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::model::Text;
+use crate::source::live::Progress;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Status {
@@ -22,8 +22,12 @@ pub struct Status {
     pub server: String,
     pub sample: bool,
     pub from_files: bool,
-    /// In order of kind; empty for files and the demo.
-    pub kinds: Vec<KindStatus>,
+    /// While lists are under way, at the start or later.
+    pub listing: Option<Progress>,
+    /// Changes received from the source since the start.
+    pub events: u64,
+    /// How often contact has been lost since the start.
+    pub disconnects: u64,
     /// Why history is not being recorded.
     pub write_failure: Option<String>,
     pub write_failures: u64,
@@ -33,18 +37,4 @@ pub struct Status {
     pub evaluations: u64,
     pub evaluation_total: Duration,
     pub last_evaluation: Duration,
-}
-
-/// One watched kind. The counters run from the start.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct KindStatus {
-    pub kind: Text,
-    /// It has been listed, or found absent or forbidden, and no new list is under way.
-    pub settled: bool,
-    /// Objects read by the latest list.
-    pub listed: usize,
-    pub lists: u64,
-    pub failures: u64,
-    /// Objects received, by list or watch.
-    pub events: u64,
 }
