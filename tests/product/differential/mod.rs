@@ -1,0 +1,134 @@
+//! Bayplan's verdicts against those of the real scheduler and DaemonSet controller, on random clusters.
+//! `DIFFERENTIAL_SEED` and `DIFFERENTIAL_WORKLOADS` choose others, and more.
+
+mod cluster;
+mod dice;
+mod features;
+mod oracle;
+mod storage;
+mod workloads;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::support::{Bayplan, ControlPlane, elements, objects, text};
+use dice::Dice;
+use workloads::Workload;
+
+const WORKLOADS_PER_CLUSTER: u64 = 300;
+
+type Nodes = BTreeSet<String>;
+
+#[test]
+#[ignore = "needs a control plane; run scripts/test"]
+fn verdicts_equal_those_of_kubernetes() {
+    let first_seed = knob("DIFFERENTIAL_SEED", 1);
+    let clusters = knob("DIFFERENTIAL_WORKLOADS", 1500).div_ceil(WORKLOADS_PER_CLUSTER);
+    let mut tally = Tally::default();
+    for seed in first_seed..first_seed + clusters {
+        compare_cluster(seed, &mut tally);
+    }
+
+    println!("{} workloads, {} verdicts, {} disagreements", tally.workloads, tally.verdicts, tally.disagreements.len());
+    tally.disagreements.sort_by_key(String::len);
+    let simplest: Vec<_> = tally.disagreements.iter().take(12).map(String::as_str).collect();
+    assert!(simplest.is_empty(), "the simplest disagreements:\n\n{}", simplest.join("\n\n"));
+    if clusters >= 4 {
+        tally.assert_every_feature_mattered();
+    }
+}
+
+fn knob(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+fn compare_cluster(seed: u64, tally: &mut Tally) {
+    let mut dice = Dice::new(seed);
+    let mut written = cluster::generate(&mut dice);
+    let mut workloads = vec![workloads::plain()];
+    workloads.extend((1..WORKLOADS_PER_CLUSTER).map(|number| workloads::generate(&mut dice, number)));
+    written.extend(workloads.iter().map(|workload| workload.object.clone()));
+
+    let plane = ControlPlane::start();
+    oracle::load(&plane.api, &written);
+    let mut truth = oracle::ask_scheduler(&plane, &workloads);
+
+    // The file has the objects as a person wrote them; the server adds defaults, and admission changes the probes.
+    let user = Bayplan::new();
+    let from_file = explain(&user, &["--from", &user.write("cluster.json", objects::list(&written))]);
+    let live = explain(&user, &["--kubeconfig", plane.kubeconfig()]);
+    truth.extend(oracle::ask_daemon_set_controller(&plane));
+
+    let earlier_disagreements = tally.disagreements.len();
+    for workload in &workloads {
+        let subject = subject(&workload.object);
+        let expected = truth.get(&subject).cloned();
+        let mut asked = vec![("file", &from_file, subject.clone()), ("live", &live, subject)];
+        if let (Some(probe), Some(_)) = (&workload.probe, &expected) {
+            asked.push(("live", &live, self::subject(probe)));
+        }
+        let expected = expected.unwrap_or_default();
+        let field = if workload.probe.is_some() { "fits" } else { "eligible" };
+        let wrong = asked.iter().find_map(|(source, verdicts, subject)| {
+            let verdict = verdicts.get(subject).unwrap_or_else(|| panic!("explain ({source}) leaves out {subject}"));
+            let ours: Nodes = elements(&verdict[field]).iter().map(|node| text(node).to_owned()).collect();
+            let extra: Vec<_> = ours.difference(&expected).collect();
+            let missing: Vec<_> = expected.difference(&ours).collect();
+            (ours != expected).then(|| format!("{subject} ({source}): {field} adds {extra:?} and lacks {missing:?}"))
+        });
+        tally.disagreements.extend(wrong.map(|wrong| format!("seed {seed}, {wrong}\n{}", workload.template)));
+        tally.verdicts += asked.len();
+        tally.count(workload, &expected, &truth[&self::subject(&workloads[0].object)]);
+    }
+
+    if tally.disagreements.len() > earlier_disagreements {
+        let kept = format!("{}/differential-{seed}.json", env!("CARGO_TARGET_TMPDIR"));
+        std::fs::write(&kept, objects::list(&written)).unwrap();
+        println!("the cluster of seed {seed} is in {kept}");
+    }
+}
+
+fn explain(user: &Bayplan, source: &[&str]) -> BTreeMap<String, Value> {
+    let output = user.run(&[&["explain", "--all", "-o", "json"], source].concat()).success().json();
+    elements(&output["workloads"])
+        .iter()
+        .map(|verdict| (text(&verdict["subject"]).to_owned(), verdict.clone()))
+        .collect()
+}
+
+fn subject(object: &Value) -> String {
+    let metadata = &object["metadata"];
+    format!("{}/{}/{}", text(&object["kind"]), text(&metadata["namespace"]), text(&metadata["name"]))
+}
+
+#[derive(Default)]
+struct Tally {
+    workloads: usize,
+    verdicts: usize,
+    placed_nowhere: usize,
+    /// Features that, on their own, left some nodes open and yet changed which.
+    decisive: BTreeSet<&'static str>,
+    disagreements: Vec<String>,
+}
+
+impl Tally {
+    fn count(&mut self, workload: &Workload, nodes: &Nodes, nodes_of_plain_pod: &Nodes) {
+        self.workloads += 1;
+        self.placed_nowhere += usize::from(nodes.is_empty());
+        if let [feature] = workload.features[..]
+            && workload.probe.is_some()
+            && !nodes.is_empty()
+            && nodes != nodes_of_plain_pod
+        {
+            self.decisive.insert(feature);
+        }
+    }
+
+    /// Agreement proves nothing if the generator only asks easy questions.
+    fn assert_every_feature_mattered(&self) {
+        let idle: Vec<_> = features::ALL.iter().map(|(name, _)| name).filter(|n| !self.decisive.contains(*n)).collect();
+        assert!(idle.is_empty(), "these features never decided a verdict: {idle:?}");
+        assert!(self.placed_nowhere * 2 < self.workloads, "{} workloads fit nowhere", self.placed_nowhere);
+    }
+}
