@@ -88,7 +88,7 @@ async fn check_manifests(args: &Args, settings: Arc<Settings>) -> Result<Report>
     let is_live = !args.offline && args.input.from.is_empty();
     // Input that cannot be read is reported first, even with no cluster to be had.
     let connection = if is_live { Some(args.input.connection().await) } else { None };
-    let usual = connection.iter().flatten().next().map_or("default", |_: &Connection| "default");
+    let usual = connection.iter().flatten().next().map_or("default", Connection::namespace);
     let manifests = Manifests::read(&args.files, settings.clone(), args.namespace.as_deref().unwrap_or(usual))?;
     let (mut cluster, now) = match connection {
         Some(connection) => {

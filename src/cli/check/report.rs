@@ -66,9 +66,8 @@ impl Report {
             true => format!("against {}", words::count(preview.nodes.nodes().len(), "node")),
             false => "without a cluster".to_owned(),
         };
-        let (objects, workloads) = (manifests.object_count, preview.workloads.len());
         let mut report = Self {
-            scope: format!("{} ({}) {against}", words::count(objects, "object"), words::count(workloads, "workload")),
+            scope: format!("{} {against}", words::count(manifests.object_count, "object")),
             not_checked: view.surroundings.not_checked.clone(),
             ..Self::default()
         };

@@ -80,6 +80,7 @@ pub fn read_document(window: &mut Window, list: &mut List) -> Result<Vec<u8>> {
 fn read_items(window: &mut Window, list: &mut List) -> Result<()> {
     each_until(window, b']', |window| {
         let line = window.line();
+        window.settle();
         list.add(take_value(window)?, line)
     })
 }

@@ -1,6 +1,7 @@
 //! Walks one stream in which JSON values, YAML documents and the logs of `kubectl cluster-info dump`
 //! may follow one another.
 
+use std::cell::RefCell;
 use std::io::Read;
 
 use anyhow::{Result, anyhow};
@@ -8,7 +9,7 @@ use anyhow::{Result, anyhow};
 use super::json;
 use super::list::{List, Sink};
 use super::window::Window;
-use crate::source::yaml;
+use crate::source::yaml::{self, Allowance};
 
 const LOGS_START: &[u8] = b"==== START logs";
 const LOGS_END: &[u8] = b"==== END logs";
@@ -16,7 +17,7 @@ const DUMP_FOOTER: &[u8] = b"Cluster info dumped to";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub fn read(input: &mut dyn Read, sink: &mut Sink) -> Result<()> {
-    let window = &mut Window::new(input);
+    let (window, mut allowance) = (&mut Window::new(input), Allowance::for_file());
     while let Some(first) = window.find(|bytes| bytes.iter().copied().find(|byte| !matches!(byte, b' ' | b'\t')))? {
         if window.starts_with(LOGS_START)? {
             let line = window.line();
@@ -32,8 +33,13 @@ pub fn read(input: &mut dyn Read, sink: &mut Sink) -> Result<()> {
         } else {
             let (line, mut list) = (window.line(), List::new(sink));
             let is_json = window.find(looks_like_json)?.unwrap_or(false);
-            let members = if is_json { json::read_document(window, &mut list) } else { read_yaml(window, &mut list) }?;
+            let members = if is_json {
+                json::read_document(window, &mut list)
+            } else {
+                read_yaml(window, &mut list, &mut allowance)
+            }?;
             list.finish(&members, line)?;
+            window.settle();
         }
     }
     Ok(())
@@ -51,18 +57,19 @@ fn at_document_end(window: &mut Window) -> Result<bool> {
     Ok(window.starts_with(LOGS_START)? || window.starts_with(DUMP_FOOTER)? || yaml::is_separator(window.bytes()))
 }
 
-fn read_yaml(window: &mut Window, list: &mut List) -> Result<Vec<u8>> {
-    let first_line = window.line();
+fn read_yaml(window: &mut Window, list: &mut List, allowance: &mut Allowance) -> Result<Vec<u8>> {
+    let (first_line, window) = (window.line(), RefCell::new(window));
     let (mut read_outcome, mut item_outcome) = (Ok(()), Ok(()));
     let (mut line, mut offset) = (String::new(), 0);
     let characters = std::iter::from_fn(|| {
         if offset == line.len() {
             offset = 0;
-            read_outcome = next_yaml_line(window, &mut line);
+            read_outcome = next_yaml_line(&mut window.borrow_mut(), &mut line);
         }
         line.get(offset..)?.chars().next().inspect(|character| offset += character.len_utf8())
     });
-    let rest = yaml::parse_list(characters.fuse(), first_line, &mut |item| {
+    let rest = yaml::parse_list(characters.fuse(), first_line, allowance, &mut |item| {
+        window.borrow_mut().settle();
         if item_outcome.is_ok() {
             item_outcome = list.add(item.to_json().to_string().as_bytes(), item.span.start.line);
         }

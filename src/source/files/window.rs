@@ -13,11 +13,13 @@ pub struct Window<'a> {
     buffer: Vec<u8>,
     start: usize,
     line: usize,
+    /// What has been taken since the last whole object.
+    pending: usize,
 }
 
 impl<'a> Window<'a> {
     pub fn new(input: &'a mut dyn Read) -> Self {
-        Self { input, buffer: Vec::new(), start: 0, line: 1 }
+        Self { input, buffer: Vec::new(), start: 0, line: 1, pending: 0 }
     }
 
     /// The line on which the unread bytes start.
@@ -33,8 +35,14 @@ impl<'a> Window<'a> {
     pub fn take(&mut self, length: usize) -> &[u8] {
         let taken = self.buffer.get(self.start..self.start + length).unwrap_or_default();
         self.start += taken.len();
+        self.pending += taken.len();
         self.line += memchr::memchr_iter(b'\n', taken).count();
         taken
+    }
+
+    /// Says that what has been taken is done with, and no longer counts toward the limit on one object.
+    pub fn settle(&mut self) {
+        self.pending = 0;
     }
 
     /// Widens the window until `look` finds something in it. `None` means that the stream ended first.
@@ -45,11 +53,12 @@ impl<'a> Window<'a> {
             }
             self.buffer.drain(..self.start);
             self.start = 0;
-            if self.buffer.len() >= MAX_BYTES {
-                bail!("line {}: one object or line is larger than the limit of {} MiB", self.line, MAX_BYTES >> 20);
+            let room = MAX_BYTES.saturating_sub(self.pending + self.buffer.len());
+            if room == 0 {
+                bail!("line {}: no object ends within the limit of {} MiB", self.line, MAX_BYTES >> 20);
             }
             // Doubling keeps the repeated looking linear.
-            let wanted = self.buffer.len().max(CHUNK_BYTES).min(MAX_BYTES - self.buffer.len());
+            let wanted = self.buffer.len().max(CHUNK_BYTES).min(room);
             if (&mut self.input).take(wanted as u64).read_to_end(&mut self.buffer)? == 0 {
                 return Ok(None);
             }
@@ -81,6 +90,7 @@ impl<'a> Window<'a> {
                 return Ok(true);
             }
             self.take(self.bytes().len().saturating_sub(marker.len()));
+            self.settle();
             let kept = self.bytes().len();
             if self.find(|bytes| (bytes.len() > kept).then_some(()))?.is_none() {
                 return Ok(false);

@@ -128,7 +128,7 @@ fn parse_embedded(entry: &Entry, is_json: bool, file: &File, mut explainer: Expl
     let in_place = in_place.filter(|_| !text.lines().any(|line| yaml::is_separator(line.as_bytes())));
     let (document, is_in_place) =
         (Document { text: in_place.as_deref().unwrap_or(text), first_line }, in_place.is_some());
-    match yaml::parse(document) {
+    match yaml::parse(document, &mut yaml::Allowance::default()) {
         Ok(inner) if is_in_place => Ok(Ok(inner)),
         Ok(inner) => Ok(Ok(placed_at(&inner, span_of(entry)))),
         Err(yaml::Error { at, problem: Problem::Syntax(message) }) if is_in_place => {

@@ -7,6 +7,9 @@ use super::stray::{self, Frame, path_of};
 use super::values;
 use crate::source::yaml::{Entry, Node, Span, Value};
 
+/// For one object. Past this, more are no help.
+const MAX_FAULTS: usize = 50;
+
 /// One `invalid-manifest` diagnosis.
 #[derive(Clone, Debug)]
 pub struct Fault {
@@ -37,13 +40,23 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn report(&mut self, span: Span, summary: String) {
-        if !self.derailed {
+        if !self.derailed && self.verdict.faults.len() < MAX_FAULTS {
             self.verdict.faults.push(Fault { span, summary });
         }
     }
 
     fn complain(&mut self, span: Span, complaint: &str) {
-        self.report(span, format!("`{}` {complaint}.", path_of(&self.frames)));
+        // A toleration or expression is known by its key, and not by its place in a list.
+        let key = self
+            .frames
+            .iter()
+            .rev()
+            .take(3)
+            .find_map(|frame| frame.node.text("key").filter(|_| frame.shape.is_placement()));
+        let key = key
+            .filter(|key| !complaint.contains(&format!("\"{key}\"")))
+            .map(|key| format!(" (key `{}`)", values::shortened(key)));
+        self.report(span, format!("`{}`{} {complaint}.", path_of(&self.frames), key.unwrap_or_default()));
     }
 
     fn visit(&mut self, frame: Frame<'a>) {

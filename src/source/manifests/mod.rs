@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 pub use self::location::Location;
 use self::location::{File, Origin};
@@ -28,6 +28,7 @@ use super::yaml::{self, Document, Node, Problem, Span, text};
 use crate::model::{FieldPath, Key, Object, Text};
 use crate::settings::Settings;
 
+const MAX_DOCUMENTS: usize = 200_000;
 /// How much YAML may be parsed again, in all, to explain broken documents.
 const EXPLAINING_BYTES: usize = 16 << 20;
 
@@ -60,7 +61,7 @@ pub struct Manifests {
     pub sound: Vec<Manifest>,
     pub invalid: Vec<Invalid>,
     pub skipped: Vec<Skipped>,
-    /// Of every kind, also those that have nothing to do with placement.
+    /// Of every kind, also those that have nothing to do with placement. A broken document counts as one.
     pub object_count: usize,
     namespace: String,
     explaining_budget: usize,
@@ -78,14 +79,14 @@ impl Manifests {
     pub fn read(paths: &[PathBuf], settings: Arc<Settings>, namespace: &str) -> Result<Self> {
         let mut manifests = Self::new(settings, namespace);
         for path in paths {
-            let seen_before = manifests.object_count + manifests.invalid.len();
+            let seen_before = manifests.object_count;
             for file in files::expand(path)? {
                 let name = text::name(&file);
                 manifests
                     .add_file(File::new(name.clone(), text::read(&file)?))
                     .context(format!("cannot read {name}"))?;
             }
-            if manifests.object_count + manifests.invalid.len() == seen_before {
+            if manifests.object_count == seen_before {
                 bail!(
                     "there is no Kubernetes object in {}; a `helm template` that fails prints nothing, so run it \
                      alone with --debug to see why",
@@ -110,9 +111,11 @@ impl Manifests {
 
     fn add_file(&mut self, file: File) -> Result<()> {
         let file = Rc::new(file);
-        for document in yaml::documents(file.text()) {
+        let (documents, mut allowance) = (yaml::documents(file.text()), yaml::Allowance::for_file());
+        ensure!(documents.len() <= MAX_DOCUMENTS, "it has more documents than the limit of {MAX_DOCUMENTS}");
+        for document in documents {
             let origin = Origin { file: file.clone(), template: location::helm_source(document.text) };
-            match yaml::parse(document) {
+            match yaml::parse(document, &mut allowance) {
                 Ok(root) => object::flatten(&root).into_iter().try_for_each(|written| self.add(&written, &origin))?,
                 Err(yaml::Error { at, problem: Problem::Syntax(message) }) => {
                     self.add_broken(document, at, &message, &origin);
@@ -127,6 +130,7 @@ impl Manifests {
         let demerits = |root: &Node| object::flatten(root).iter().map(|it| it.demerits(&self.settings)).sum();
         let mut explainer = syntax::Explainer { demerits: &demerits, budget: &mut self.explaining_budget };
         let (fault, readable) = explainer.explain(document, at, message);
+        self.object_count += 1;
         let objects = readable.as_ref().map(object::flatten).unwrap_or_default();
         let holder = objects.iter().rfind(|written| written.node.span.start.line <= fault.span.start.line);
         let subject = holder.and_then(|written| self.key_of(written)).filter(|key| !key.name.is_empty());

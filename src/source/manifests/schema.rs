@@ -3,6 +3,7 @@
 use super::shape::Role::{Holder, Operand, Placement};
 use super::shape::Shape::{Integer, LabelKey, LabelValue, Labels, OneOf, Text};
 use super::shape::{Record, Shape};
+use crate::model::label::check_key;
 use crate::source::yaml::{Node, Value};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -83,8 +84,11 @@ pub fn affinity() -> Shape {
 
 pub fn node_affinity() -> Shape {
     // The API server checks that values are legal labels only in required terms.
-    Record::new(Placement, [(REQUIRED, node_selector_terms()), (PREFERRED, weighted("preference", node_term(Text)))])
-        .one()
+    Record::new(
+        Placement,
+        [(REQUIRED, node_selector_terms()), (PREFERRED, weighted("preference", node_term(Text), &["weight"]))],
+    )
+    .one()
 }
 
 fn node_selector_terms() -> Shape {
@@ -94,7 +98,10 @@ fn node_selector_terms() -> Shape {
 fn node_term(value: Shape) -> Shape {
     let expressions = requirement(LabelKey, &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"], value);
     let fields = requirement(OneOf(&["metadata.name"]), &["In", "NotIn"], Text).rule(|term| {
-        (length(term, "values") != 1).then(|| ("values", "must have exactly one node name in `values`".into()))
+        let is_node_name = |name: &str| check_key(&format!("{name}/a")).is_ok();
+        let is_sound =
+            matches!(term.get("values").map(Node::items), Some([name]) if name.as_str().is_some_and(is_node_name));
+        (!is_sound).then(|| ("values", "must have exactly one node name, in lower case, in `values`".into()))
     });
     Record::new(Placement, [("matchExpressions", expressions.many()), ("matchFields", fields.many())]).one()
 }
@@ -128,16 +135,22 @@ fn pod_affinity() -> Shape {
         ("mismatchLabelKeys", LabelKey.many()),
     ];
     let term = Record::new(Placement, fields).required(&["topologyKey"]);
-    Record::new(Placement, [(REQUIRED, term.clone().many()), (PREFERRED, weighted("podAffinityTerm", term.one()))])
-        .one()
+    Record::new(
+        Placement,
+        [
+            (REQUIRED, term.clone().many()),
+            (PREFERRED, weighted("podAffinityTerm", term.one(), &["weight", "podAffinityTerm"])),
+        ],
+    )
+    .one()
 }
 
-fn weighted(name: &str, term: Shape) -> Shape {
+fn weighted(name: &str, term: Shape, required: &'static [&'static str]) -> Shape {
     let rule = |term: &Node| {
         let weight = integer(term, "weight").filter(|weight| !(1..=100).contains(weight))?;
         Some(("weight", format!("has the `weight` {weight}, and it must be from 1 to 100")))
     };
-    Record::new(Placement, [("weight", Integer), (name, term)]).required(&["weight"]).rule(rule).many()
+    Record::new(Placement, [("weight", Integer), (name, term)]).required(required).rule(rule).many()
 }
 
 pub fn tolerations() -> Shape {

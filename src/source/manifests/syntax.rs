@@ -65,7 +65,7 @@ impl Explainer<'_> {
 
     fn parse(&mut self, text: &str, first_line: usize) -> Option<Result<Node, yaml::Error>> {
         *self.budget = self.budget.checked_sub(text.len())?;
-        Some(yaml::parse(Document { text, first_line }))
+        Some(yaml::parse(Document { text, first_line }, &mut yaml::Allowance::default()))
     }
 
     fn parse_until(&mut self, document: Document, end: usize) -> Option<Node> {

@@ -68,6 +68,9 @@ fn not_a_map(node: &Node, shape: &Shape) -> String {
             Some(pairs) => format!("; write {pairs}, with no `- ` before it"),
             None => "; remove the `- ` before its entries".into(),
         },
+        (Value::Text(text), _) if text.contains(": ") || text.starts_with('{') => {
+            "; remove the quotes around it, or the `|` before it".into()
+        }
         (Value::Text(text), _) if let Some(pairs) = respaced(text) => {
             format!("; write {pairs} on a line of its own, with a space after the colon")
         }
@@ -81,7 +84,6 @@ fn not_a_map(node: &Node, shape: &Shape) -> String {
 
 /// `a:b` or `a=b,c=d` as the entries that were meant.
 fn respaced(text: &str) -> Option<String> {
-    let text = text.replace(": ", ":");
     let pairs = text.split([',', ' ', '\n']).filter(|pair| !pair.is_empty()).take(8).map(|pair| {
         let (key, value) = pair.split_once([':', '=']).filter(|(key, _)| check_key(key).is_ok())?;
         let value = value.trim_matches(['"', '\'']);

@@ -15,7 +15,7 @@ pub fn is_separator(line: &[u8]) -> bool {
 }
 
 /// Each document keeps the separator that opens it. JSON values that follow one another are documents too.
-pub fn documents(text: &str) -> Vec<Document<'_>> {
+pub fn documents(text: &str) -> impl ExactSizeIterator<Item = Document<'_>> {
     let mut starts = vec![0];
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let follows = |offset: usize| text.get(offset..).is_some_and(|rest| rest.trim_start().starts_with('{'));
@@ -27,12 +27,10 @@ pub fn documents(text: &str) -> Vec<Document<'_>> {
     starts.push(text.len());
 
     let mut first_line = 1;
-    let pieces = starts.iter().zip(starts.iter().skip(1)).filter_map(|(&start, &end)| text.get(start..end));
-    pieces
-        .map(|text| {
-            let document = Document { text, first_line };
-            first_line += text.matches('\n').count();
-            document
-        })
-        .collect()
+    (1..starts.len()).map(move |index| {
+        let text = text.get(starts[index - 1]..starts[index]).unwrap_or_default();
+        let document = Document { text, first_line };
+        first_line += text.matches('\n').count();
+        document
+    })
 }

@@ -10,6 +10,6 @@ pub mod text;
 mod tree;
 
 pub use documents::{Document, documents, is_separator};
-pub use parse::{Error, Problem, parse, parse_list};
+pub use parse::{Allowance, Error, Problem, parse, parse_list};
 pub use scalar::resolve;
 pub use tree::{Entry, Node, Position, Span, Value};

@@ -15,7 +15,7 @@ use super::tree::{Entry, Node, Position, Span, Value};
 use super::{leniency, scalar};
 
 pub const MAX_DEPTH: usize = 200;
-/// Aliases may add this much to a document, and `ALIAS_FACTOR` times what has been written out.
+/// Aliases may add this much to a file, and `ALIAS_FACTOR` times what has been written out.
 const ALIAS_BYTES: usize = 16 << 20;
 const ALIAS_FACTOR: usize = 10;
 /// What a value counts for beside its text.
@@ -46,8 +46,23 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// What aliases may still add. One is shared by all of a file's documents, so that many small bombs add up.
+#[derive(Clone, Copy, Default)]
+pub struct Allowance {
+    free_bytes: usize,
+    written_bytes: usize,
+    aliased_bytes: usize,
+}
+
+impl Allowance {
+    /// The default, for text inside a file, has only what its own size earns.
+    pub fn for_file() -> Self {
+        Self { free_bytes: ALIAS_BYTES, ..Self::default() }
+    }
+}
+
 /// An empty document is null.
-pub fn parse(document: Document) -> Result<Node, Error> {
+pub fn parse(document: Document, allowance: &mut Allowance) -> Result<Node, Error> {
     let opening = document.text.lines().next().filter(|line| is_separator(line.as_bytes()));
     let trailer = opening.and_then(|line| line.get(3..)).unwrap_or_default().trim();
     if !trailer.is_empty() && !trailer.starts_with('#') {
@@ -59,14 +74,14 @@ pub fn parse(document: Document) -> Result<Node, Error> {
     let text = if document.text.lines().all(skippable) { "" } else { document.text };
     let text = text.strip_prefix("---").filter(|rest| rest.starts_with('#')).unwrap_or(text);
     let mut text = Cow::Borrowed(text);
+    let allowance_before = *allowance;
     let mut mends_left = MAX_BYTES / text.len().max(MAX_BYTES / MAX_MENDS);
     loop {
-        let mut builder = Builder::new(Parser::new_from_str_with_options(&text, options()), document.first_line, None);
-        let outcome = builder.document();
-        let refusal = builder.refusal.take().filter(|_| mends_left > 0);
-        drop(builder);
-        let mended = refusal.and_then(|error| leniency::mend(&text, &error));
+        let parser = Parser::new_from_str_with_options(&text, options());
+        let (outcome, refusal) = Builder::new(parser, document.first_line, allowance, None).finish();
+        let mended = refusal.filter(|_| mends_left > 0).and_then(|error| leniency::mend(&text, &error));
         let Some(mended) = mended else { return outcome };
+        *allowance = allowance_before;
         text = Cow::Owned(mended);
         mends_left -= 1;
     }
@@ -76,9 +91,10 @@ pub fn parse(document: Document) -> Result<Node, Error> {
 pub fn parse_list(
     text: impl Iterator<Item = char>,
     first_line: usize,
+    allowance: &mut Allowance,
     on_item: &mut dyn FnMut(Node),
 ) -> Result<Node, Error> {
-    Builder::new(Parser::new_from_iter_with_options(text, options()), first_line, Some(on_item)).document()
+    Builder::new(Parser::new_from_iter_with_options(text, options()), first_line, allowance, Some(on_item)).document()
 }
 
 fn options() -> Options {
@@ -104,9 +120,8 @@ struct Builder<'input, 'sink, T: BorrowedInput<'input>> {
     first_line: usize,
     on_item: Option<&'sink mut dyn FnMut(Node)>,
     anchors: FxHashMap<usize, Anchored>,
-    written_bytes: usize,
-    aliased_bytes: usize,
-    /// What has gone to `on_item`, and so is no longer held.
+    allowance: &'sink mut Allowance,
+    /// What was in earlier documents or has gone to `on_item`, and so is no longer held.
     released_bytes: usize,
     /// The deepest level reached inside the value being built, aliases included.
     deepest: usize,
@@ -115,19 +130,27 @@ struct Builder<'input, 'sink, T: BorrowedInput<'input>> {
 }
 
 impl<'input, 'sink, T: BorrowedInput<'input>> Builder<'input, 'sink, T> {
-    fn new(parser: Parser<'input, T>, first_line: usize, on_item: Option<&'sink mut dyn FnMut(Node)>) -> Self {
+    fn new(
+        parser: Parser<'input, T>,
+        first_line: usize,
+        allowance: &'sink mut Allowance,
+        on_item: Option<&'sink mut dyn FnMut(Node)>,
+    ) -> Self {
         let anchors = FxHashMap::default();
         Self {
             parser,
             first_line,
             on_item,
             anchors,
-            written_bytes: 0,
-            aliased_bytes: 0,
-            released_bytes: 0,
+            released_bytes: allowance.written_bytes + allowance.aliased_bytes,
+            allowance,
             deepest: 0,
             refusal: None,
         }
+    }
+
+    fn finish(mut self) -> (Result<Node, Error>, Option<ScanError>) {
+        (self.document(), self.refusal)
     }
 
     fn document(&mut self) -> Result<Node, Error> {
@@ -167,18 +190,18 @@ impl<'input, 'sink, T: BorrowedInput<'input>> Builder<'input, 'sink, T> {
     }
 
     fn expanded_bytes(&self) -> usize {
-        self.written_bytes + self.aliased_bytes
+        self.allowance.written_bytes + self.allowance.aliased_bytes
     }
 
     /// `holds_objects` marks the places where a list is one of objects: the root, and its `items`.
     fn node(&mut self, event: Event, mut span: Span, depth: usize, holds_objects: bool) -> Result<Node, Error> {
         let bytes_before = self.expanded_bytes();
         let deepest_before = std::mem::replace(&mut self.deepest, depth);
-        self.written_bytes += NODE_BYTES;
+        self.allowance.written_bytes += NODE_BYTES;
         self.keep_within_limits(span.start)?;
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                self.written_bytes += text.len();
+                self.allowance.written_bytes += text.len();
                 (resolve(&text, style, tag.as_deref(), span.start)?, anchor)
             }
             Event::SequenceStart(_, anchor, _) => (self.list(&mut span, depth, holds_objects)?, anchor),
@@ -197,9 +220,10 @@ impl<'input, 'sink, T: BorrowedInput<'input>> Builder<'input, 'sink, T> {
     fn keep_within_limits(&self, at: Position) -> Result<(), Error> {
         let message = if self.deepest > MAX_DEPTH {
             return Err(too_deep(at));
-        } else if self.aliased_bytes > ALIAS_BYTES + ALIAS_FACTOR * self.written_bytes {
+        } else if self.allowance.aliased_bytes > self.allowance.free_bytes + ALIAS_FACTOR * self.allowance.written_bytes
+        {
             let mebibytes = ALIAS_BYTES >> 20;
-            format!("aliases expand past the limit of {mebibytes} MiB plus {ALIAS_FACTOR} times the document's size")
+            format!("aliases expand past the limit of {mebibytes} MiB plus {ALIAS_FACTOR} times the file's size")
         } else if self.expanded_bytes() - self.released_bytes > MAX_BYTES {
             format!("one object is larger than the limit of {} MiB", MAX_BYTES >> 20)
         } else {
@@ -210,7 +234,7 @@ impl<'input, 'sink, T: BorrowedInput<'input>> Builder<'input, 'sink, T> {
 
     fn alias(&mut self, anchor: usize, at: Position, depth: usize) -> Result<Value, Error> {
         let anchored = self.anchors.get(&anchor).ok_or_else(|| syntax(at, "an anchor contains an alias of itself"))?;
-        self.aliased_bytes += anchored.bytes;
+        self.allowance.aliased_bytes += anchored.bytes;
         self.deepest = depth + anchored.height;
         self.keep_within_limits(at)?;
         Ok(anchored.value.clone())

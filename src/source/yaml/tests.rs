@@ -6,6 +6,10 @@ use serde_json::{Value as Json, json};
 use super::parse::MAX_DEPTH;
 use super::*;
 
+fn parse(document: Document) -> Result<Node, Error> {
+    super::parse(document, &mut Allowance::for_file())
+}
+
 fn read(text: &str) -> Result<Json, Error> {
     parse(Document { text, first_line: 1 }).map(|node| node.to_json())
 }
@@ -54,7 +58,7 @@ fn what_kubectl_refuses_is_a_syntax_error() {
 #[test]
 fn documents_fail_alone_and_keep_the_lines_of_the_file() {
     let text = "%YAML 1.1\n---\na: |\n  ---\n--- # note\nb: [\n---\n# only this\n---#\nc: 1\n...\n";
-    let read: Vec<_> = documents(text).into_iter().map(parse).collect();
+    let read: Vec<_> = documents(text).map(parse).collect();
     let values: Vec<_> = read.iter().map(|node| node.as_ref().ok().map(Node::to_json)).collect();
     assert_eq!(json!(values), json!([null, {"a": "---\n"}, null, null, {"c": 1}]));
     assert_eq!(read[2].as_ref().unwrap_err().at.line, 6);
@@ -63,7 +67,7 @@ fn documents_fail_alone_and_keep_the_lines_of_the_file() {
 
 #[test]
 fn json_values_in_a_row_are_documents() {
-    let read = documents("{\n\t\"a\":\t\"\\/\\ud83d\\udea2\"\n}\n{\"b\":2}{\"c\":3}\n").into_iter().map(parse);
+    let read = documents("{\n\t\"a\":\t\"\\/\\ud83d\\udea2\"\n}\n{\"b\":2}{\"c\":3}\n").map(parse);
     let values: Vec<_> = read.map(|node| node.unwrap().to_json()).collect();
     assert_eq!(json!(values), json!([{"a": "/🚢"}, {"b": 2}, {"c": 3}]));
 }
@@ -79,6 +83,14 @@ fn limits_stop_bombs_and_let_honest_input_through() {
     }
     assert!(read(&format!("{}x", "- ".repeat(MAX_DEPTH))).is_ok());
     assert!(read(&format!("a: &a {{k: v}}\nb: [{}]", "*a,".repeat(5000))).is_ok());
+}
+
+#[test]
+fn small_bombs_in_one_file_add_up() {
+    let text = format!("a: &a {}\nb: [{}]", "x".repeat(10_000), "*a,".repeat(1000));
+    let mut allowance = Allowance::for_file();
+    let passes = [(); 2].map(|()| super::parse(Document { text: &text, first_line: 1 }, &mut allowance).is_ok());
+    assert_eq!(passes, [true, false]);
 }
 
 fn random_value(rng: &mut Rng, depth: usize) -> Json {
@@ -113,7 +125,9 @@ fn random_values_survive_either_style_whole_or_streamed() {
         for text in [block_style(&list, 0), format!("{list:#}")] {
             assert_eq!(read(&text).unwrap(), list, "seed {seed}");
             let mut streamed = Vec::new();
-            let rest = parse_list(text.chars(), 1, &mut |item| streamed.push(item.to_json())).unwrap();
+            let rest =
+                parse_list(text.chars(), 1, &mut Allowance::for_file(), &mut |item| streamed.push(item.to_json()))
+                    .unwrap();
             assert_eq!((&json!(streamed), rest.text("kind")), (&items, Some("List")), "seed {seed}");
         }
     }
@@ -125,7 +139,7 @@ fn any_text_splits_without_loss_and_fails_inside_its_document() {
     for seed in 0..3000 {
         let mut rng = Rng::with_seed(seed);
         let text: String = (0..rng.usize(..30)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-        let documents = documents(&text);
+        let documents: Vec<_> = documents(&text).collect();
         assert_eq!(documents.iter().map(|document| document.text).collect::<String>(), text, "seed {seed}");
         for document in documents {
             if let Err(error) = parse(document) {
