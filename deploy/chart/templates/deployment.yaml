@@ -1,0 +1,136 @@
+{{- $name := include "bayplan.fullname" . -}}
+{{- $image := .Values.image -}}
+{{- $hasMetrics := include "bayplan.hasMetrics" . -}}
+{{- $hasProxy := .Values.oauth2Proxy.enabled -}}
+{{- /* Behind the sidecar, the kubelet cannot reach Bayplan's own port. */ -}}
+{{- $probePort := $hasProxy | ternary 4180 8080 -}}
+{{- if and $hasProxy $hasMetrics }}{{ $probePort = 9090 }}{{ end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "bayplan.metadata" (list . "" nil) | nindent 2 }}
+spec:
+  # The database has one writer.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      {{- include "bayplan.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "bayplan.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "bayplan.serviceAccount" . | quote }}
+      automountServiceAccountToken: true
+      # Service links would be BAYPLAN_* variables.
+      enableServiceLinks: false
+      os:
+        name: linux
+      nodeSelector:
+        {{- merge (dict "kubernetes.io/os" "linux") (.Values.nodeSelector | default dict) | toYaml | nindent 8 }}
+      {{- range $field := list "tolerations" "affinity" "imagePullSecrets" }}
+      {{- with get $.Values $field }}
+      {{ $field }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: bayplan
+          {{- if $image.digest }}
+          image: "{{ $image.repository }}@{{ $image.digest }}"
+          {{- else }}
+          image: "{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion | toJson | trimAll "\"" }}"
+          {{- end }}
+          imagePullPolicy: {{ $image.pullPolicy }}
+          args:
+            - serve
+            {{- if $hasProxy }}
+            - --listen=127.0.0.1:8080
+            - --allow-host={{ (include "bayplan.redirectUrl" . | urlParse).host }}
+            {{- else }}
+            - --listen=:8080
+            {{- end }}
+            - --auth={{ .Values.auth.mode }}
+            - --auth-grace={{ .Values.auth.grace }}
+            - --config=/etc/bayplan/settings/settings.yaml
+            - --log-format={{ .Values.log.format }}
+            - --log-level={{ .Values.log.level }}
+            {{- if $hasMetrics }}
+            - --metrics-listen=:9090
+            {{- end }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-listen=:8443
+            - --tls-cert=/etc/bayplan/tls/tls.crt
+            - --tls-key=/etc/bayplan/tls/tls.key
+            {{- end }}
+          env:
+            - {name: BAYPLAN_DB, value: /data/bayplan.db}
+            - {name: SQLITE_TMPDIR, value: /data}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- if or (not $hasProxy) $hasMetrics .Values.webhook.enabled }}
+          ports:
+            {{- if not $hasProxy }}
+            - {name: http, containerPort: 8080}
+            {{- end }}
+            {{- if $hasMetrics }}
+            - {name: metrics, containerPort: 9090}
+            {{- end }}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: 8443}
+            {{- end }}
+          {{- end }}
+          # No probe depends on the API server: the pod must stay reachable during an outage.
+          startupProbe:
+            httpGet: {path: /healthz, port: {{ $probePort }}}
+            periodSeconds: 2
+            failureThreshold: 300
+          readinessProbe:
+            httpGet: {path: /healthz, port: {{ $probePort }}}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: {{ $probePort }}}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: settings, mountPath: /etc/bayplan/settings, readOnly: true}
+            {{- if .Values.webhook.enabled }}
+            - {name: tls, mountPath: /etc/bayplan/tls, readOnly: true}
+            {{- end }}
+        {{- if $hasProxy }}
+        {{- include "bayplan.sidecar" . | nindent 8 }}
+        {{- end }}
+      volumes:
+        - name: data
+          {{- if .Values.persistence.enabled }}
+          persistentVolumeClaim:
+            claimName: {{ .Values.persistence.existingClaim | default $name | quote }}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+        - name: settings
+          configMap:
+            name: {{ $name }}
+        {{- if .Values.webhook.enabled }}
+        - name: tls
+          secret:
+            secretName: {{ $name }}-webhook
+        {{- end }}

@@ -1,0 +1,139 @@
+image:
+  # No image is published: build and push one, as docs/install.md shows.
+  repository: bayplan
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:...; takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+
+auth:
+  # kubernetes: a bearer token that may list nodes and all pods. none: whoever can connect.
+  mode: kubernetes
+  # How long those who are signed in stay in while the API server cannot be asked.
+  grace: 1h
+
+# The settings file (docs/settings.md). A change takes effect without a restart.
+# Each adapter under operands.adapters extends the ClusterRole and the webhook; give its `plural` if that is irregular.
+settings: {}
+
+log:
+  format: json
+  level: info
+
+persistence:
+  # Without a volume, history ends with the pod.
+  enabled: true
+  # Room for the history's size cap (4Gi by default), its write-ahead log and one backup.
+  size: 10Gi
+  # Empty takes the cluster's default. SQLite needs block storage, not NFS.
+  storageClass: ""
+  existingClaim: ""
+  # Keep the claim when the release is uninstalled.
+  keep: true
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+
+# kubernetes.io/os: linux is always added.
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
+
+# On OpenShift, set the three ids to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+rbac:
+  create: true
+
+service:
+  type: ClusterIP
+  port: 80
+  annotations: {}
+
+ingress:
+  enabled: false
+  host: ""
+  className: ""
+  annotations: {}
+  # The Secret with the host's certificate. Leave it empty only where TLS ends before the Ingress.
+  tlsSecretName: ""
+
+metrics:
+  # A port with /metrics and no sign-in. A ServiceMonitor turns it on too.
+  enabled: false
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where the alerts link to. Defaults to the Ingress, else to http://localhost:8080.
+  dashboardUrl: ""
+
+networkPolicy:
+  enabled: false
+  # Who may reach each port, as NetworkPolicy peers. Empty is the pods of the release's namespace.
+  # `kubectl port-forward` always may, and the webhook's port is open to all, as the API server has no pod to select.
+  dashboardFrom: []
+  metricsFrom: []
+
+# Single sign-on. Bayplan then listens on loopback, and only the sidecar reaches it.
+oauth2Proxy:
+  enabled: false
+  image: quay.io/oauth2-proxy/oauth2-proxy:v7.15.1
+  issuerUrl: ""
+  # Defaults to https://<ingress.host>/oauth2/callback.
+  redirectUrl: ""
+  # A Secret with the keys client-id, client-secret and cookie-secret.
+  existingSecret: ""
+  # Who may sign in. With auth.mode none, one of the two is required.
+  allowedGroups: []
+  emailDomains: []
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+    limits:
+      memory: 128Mi
+
+# Warnings at `kubectl apply`. It never refuses anything.
+webhook:
+  enabled: false
+  timeoutSeconds: 2
+  namespaceSelector: {}
+  # Without cert-manager, the chart makes a certificate and keeps it across upgrades.
+  certManager:
+    enabled: false
+    # Empty makes a self-signed Issuer.
+    issuerRef: {}
