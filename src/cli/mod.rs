@@ -3,9 +3,12 @@
 mod backup;
 mod check;
 mod completions;
+mod demo;
 mod explain;
 mod input;
 mod logs;
+mod serve;
+mod server;
 mod snapshot;
 mod terminal;
 mod what_if;
@@ -35,6 +38,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the dashboard on a built-in sample cluster
+    Demo(demo::Args),
+    /// Run the dashboard on your cluster
+    Serve(serve::Args),
     /// Report a cluster's placement faults, or those of manifests before they are applied
     Check(check::Args),
     /// Save the cluster, with only the fields that Bayplan reads, for use with --from
@@ -46,6 +53,8 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Demo(args) => demo::run(args).await,
+            Self::Serve(args) => serve::run(args).await,
             Self::Check(args) => check::run(args).await,
             Self::Snapshot(args) => snapshot::run(args).await,
             Self::Completions(args) => completions::run(args),
@@ -53,7 +62,7 @@ impl Command {
     }
 
     fn is_server(&self) -> bool {
-        false
+        matches!(self, Self::Demo(_) | Self::Serve(_))
     }
 }
 

@@ -1,11 +1,35 @@
-//! Pages, API, metrics and webhook.
+//! Pages, API, metrics and webhook. A request reads one view, and never the cluster itself.
 
+pub mod access;
+pub mod api;
 mod error;
 pub mod export;
+mod limits;
+mod listener;
+mod metrics;
+mod moment;
 pub mod pages;
 mod params;
+mod plain;
+mod routes;
 pub mod webhook;
-
-pub use error::Error;
-pub use params::Params;
 pub mod wire;
+
+use tokio_util::sync::CancellationToken;
+
+pub use self::access::User;
+pub use self::error::Error;
+pub use self::limits::blocking;
+pub use self::listener::Listener;
+pub use self::moment::Moment;
+pub use self::params::Params;
+pub use self::routes::Site;
+use crate::service::Service;
+
+/// What every handler may use.
+#[derive(Clone)]
+pub struct App {
+    pub service: Service,
+    /// A response that streams must end with this.
+    pub shutdown: CancellationToken,
+}

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use axum::extract::FromRequestParts;
+use axum::http::Uri;
 use axum::http::request::Parts;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -18,6 +19,10 @@ pub struct Params(Vec<(String, String)>);
 impl Params {
     pub fn read(query: &[u8]) -> Self {
         Self(form_urlencoded::parse(query).into_owned().collect())
+    }
+
+    pub fn of(uri: &Uri) -> Self {
+        Self::read(uri.query().unwrap_or_default().as_bytes())
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -54,7 +59,7 @@ impl<S: Sync> FromRequestParts<S> for Params {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        Ok(Self::read(parts.uri.query().unwrap_or_default().as_bytes()))
+        Ok(Self::of(&parts.uri))
     }
 }
 

@@ -1,0 +1,83 @@
+//! `bayplan serve`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use jiff::SignedDuration;
+
+use super::input::Input;
+use super::server::{self, Dashboard, address};
+use crate::service::{Options, Source};
+use crate::web::access::{Gate, is_loopback};
+use crate::web::{Listener, webhook};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// The history database [default: one file per cluster in your data folder; none with --from]
+    #[arg(long, value_name = "FILE")]
+    db: Option<PathBuf>,
+    #[command(flatten)]
+    dashboard: Dashboard,
+    /// Who may read; required unless --listen is on loopback, where the default is none
+    #[arg(long, value_enum, value_name = "MODE")]
+    auth: Option<Auth>,
+    /// How long those who are signed in stay in while the API server cannot be asked
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
+    auth_grace: Duration,
+    /// Another address, with only /metrics and the probes, and no sign-in
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    metrics_listen: Option<SocketAddr>,
+    /// The address of the admission webhook, at /admit
+    #[arg(long, value_name = "ADDR", value_parser = address, requires_all = ["tls_cert", "tls_key"])]
+    webhook_listen: Option<SocketAddr>,
+    /// The webhook's certificate chain, in PEM; reloaded when it changes
+    #[arg(long, value_name = "FILE", requires = "webhook_listen")]
+    tls_cert: Option<PathBuf>,
+    /// The webhook's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "webhook_listen")]
+    tls_key: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Auth {
+    /// Whoever can connect
+    None,
+    /// Those with a Kubernetes token that may list nodes and all pods
+    Kubernetes,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let length = text.parse::<SignedDuration>().ok().and_then(|length| length.try_into().ok());
+    length.ok_or("write it like 90s, 15m or 1h")
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let Args { input, dashboard, .. } = args;
+    if args.auth.is_none() && !is_loopback(dashboard.listen.ip()) {
+        bail!(
+            "{} is open to other machines, so choose who may read: --auth kubernetes, or --auth none behind a proxy \
+             that signs people in",
+            dashboard.listen
+        );
+    }
+    let settings = input.settings()?;
+
+    let mut ports = dashboard.bind()?;
+    ports.metrics = args.metrics_listen.map(|address| Listener::bind(address, "--metrics-listen")).transpose()?;
+    if let Some(Auth::Kubernetes) = args.auth {
+        let connection = input.connection().await.context("--auth kubernetes needs an API server to ask")?;
+        ports.gate = Some(Gate::new(connection, args.auth_grace));
+    }
+    if let (Some(address), Some(certificate), Some(key)) = (args.webhook_listen, args.tls_cert, args.tls_key) {
+        ports.webhook = Some(webhook::Listener::bind(address, certificate, key).await?);
+    }
+
+    let Input { kubeconfig, context, from, config } = input;
+    let source = if from.is_empty() { Source::Live { kubeconfig, context } } else { Source::Files(from) };
+    server::run(Options { source, settings, settings_file: config, database: args.db }, ports).await
+}

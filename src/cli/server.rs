@@ -1,0 +1,135 @@
+//! What `serve` and `demo` share: addresses, and running the service and its ports until a signal.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::service::{Options, Service};
+use crate::web::access::{Gate, Hosts};
+use crate::web::{App, Listener, Site, webhook};
+
+/// How long a first attempt on the cluster may take before the address is announced anyway.
+const FIRST_ATTEMPT: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Dashboard {
+    /// The dashboard's address; `:PORT` is every interface
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
+    pub listen: SocketAddr,
+    /// A host name to answer to beside loopback's, such as a proxy's; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Hosts::name)]
+    allow_host: Vec<String>,
+}
+
+/// Bound before anything else is done, so that a taken port is told at once.
+pub struct Ports {
+    dashboard: Listener,
+    hosts: Hosts,
+    pub gate: Option<Gate>,
+    pub metrics: Option<Listener>,
+    pub webhook: Option<webhook::Listener>,
+}
+
+impl Dashboard {
+    pub fn bind(self) -> Result<Ports> {
+        let hosts = Hosts::new(self.listen, self.allow_host);
+        Ok(Ports {
+            dashboard: Listener::bind(self.listen, "--listen")?,
+            hosts,
+            gate: None,
+            metrics: None,
+            webhook: None,
+        })
+    }
+}
+
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    if let Some(port) = text.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
+        let has_ipv6 = TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0)).is_ok();
+        return Ok(if has_ipv6 { (Ipv6Addr::UNSPECIFIED, port).into() } else { (Ipv4Addr::UNSPECIFIED, port).into() });
+    }
+    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("write HOST:PORT, such as 127.0.0.1:8080")
+}
+
+/// The first signal lets requests and the last write finish; a second one does not.
+pub async fn run(options: Options, ports: Ports) -> Result<ExitCode> {
+    let shutdown = CancellationToken::new();
+    let mut signal = signals().context("cannot listen for signals")?;
+    let mut work = tokio::spawn(work(options, ports, shutdown.clone()));
+    loop {
+        tokio::select! {
+            ended = &mut work => return ended?.map(|()| ExitCode::SUCCESS),
+            () = signal() => {
+                if shutdown.is_cancelled() {
+                    bail!("stopped at once by a second signal");
+                }
+                tracing::info!("stopping");
+                shutdown.cancel();
+            }
+        }
+    }
+}
+
+async fn work(options: Options, ports: Ports, shutdown: CancellationToken) -> Result<()> {
+    let Some(started) = shutdown.run_until_cancelled(Service::start(options, shutdown.clone())).await else {
+        return Ok(());
+    };
+    let (service, task) = started?;
+    let site = Site::new(App { service: service.clone(), shutdown: shutdown.clone() });
+    let addresses = (ports.dashboard.address, ports.metrics.as_ref().map(|port| port.address));
+
+    let mut tasks = JoinSet::new();
+    tasks.spawn(async { task.await? });
+    tasks.spawn(ports.dashboard.serve(site.dashboard(ports.hosts, ports.gate), shutdown.clone()));
+    if let Some(port) = ports.metrics {
+        tasks.spawn(port.serve(site.monitoring(), shutdown.clone()));
+    }
+    if let Some(port) = ports.webhook {
+        tasks.spawn(port.serve(site.webhook(), shutdown.clone()));
+    }
+    tokio::spawn(shutdown.clone().run_until_cancelled_owned(announce(service, addresses)));
+
+    let mut outcome = Ok(());
+    while let Some(ended) = tasks.join_next().await {
+        shutdown.cancel();
+        outcome = outcome.and(ended.unwrap_or_else(|panic| Err(panic.into())));
+    }
+    outcome
+}
+
+/// A start that fails at its first attempt should say only why, and not invite anyone to an address.
+async fn announce(service: Service, (dashboard, metrics): (SocketAddr, Option<SocketAddr>)) {
+    let mut changes = service.changes();
+    let has_something_to_show = || service.status().connected || service.status().restored;
+    let first_attempt = async { while !has_something_to_show() && changes.changed().await.is_ok() {} };
+    tokio::time::timeout(FIRST_ATTEMPT, first_attempt).await.ok();
+    tracing::info!("listening on http://{dashboard}");
+    if let Some(address) = metrics {
+        tracing::info!("metrics at http://{address}/metrics");
+    }
+}
+
+#[cfg(unix)]
+fn signals() -> std::io::Result<impl AsyncFnMut()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move || {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn signals() -> std::io::Result<impl AsyncFnMut()> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move || {
+        interrupt.recv().await;
+    })
+}

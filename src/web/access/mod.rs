@@ -1,0 +1,159 @@
+//! Who may read: the `Host` check, and sign-in with a Kubernetes token. No token is ever logged or put in a URL.
+
+mod hosts;
+mod memory;
+mod review;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+
+pub use self::hosts::{Hosts, is_loopback};
+use self::memory::{Answers, SESSION_LENGTH, Sessions};
+use self::review::{Reviewer, Verdict};
+use super::routes::is_for_programs;
+use super::{App, Error, Params, plain as pages};
+use crate::source::live::Connection;
+
+const COOKIE: &str = "bayplan_session";
+const CHALLENGE: [(header::HeaderName, &str); 1] = [(header::WWW_AUTHENTICATE, "Bearer realm=\"bayplan\"")];
+
+/// The name of whoever is signed in. It is in the extensions of their requests.
+#[derive(Clone, Debug, PartialEq)]
+pub struct User(pub String);
+
+/// Lets in those who may list nodes and all pods.
+pub struct Gate {
+    reviewer: Reviewer,
+    answers: Answers,
+    sessions: Sessions,
+}
+
+impl Gate {
+    /// While the API server cannot be asked, its last yes holds for `grace`.
+    pub fn new(connection: Connection, grace: Duration) -> Self {
+        Self { reviewer: Reviewer::new(connection), answers: Answers::new(grace), sessions: Sessions::default() }
+    }
+
+    async fn identify(&self, token: &str) -> Result<User, Error> {
+        match self.answers.verdict(token, Instant::now(), self.reviewer.review(token)).await {
+            Some(Verdict::Allowed(user)) => Ok(user),
+            Some(Verdict::Forbidden(User(name))) => Err(Error::new(
+                StatusCode::FORBIDDEN,
+                format!("{name} may not list nodes and the pods of all namespaces, so may not see them here."),
+            )),
+            Some(Verdict::Invalid) => Err(Error::new(
+                StatusCode::UNAUTHORIZED,
+                "The cluster does not accept this token. It may have expired.",
+            )),
+            None => {
+                Err(Error::unavailable("The API server cannot be asked about this token, so nobody new can sign in."))
+            }
+        }
+    }
+
+    fn token(&self, headers: &HeaderMap) -> Option<String> {
+        let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let in_session = || sessions(headers).find_map(|name| self.sessions.token(name, Instant::now()));
+        authorization.and_then(bearer).map(str::to_owned).or_else(in_session)
+    }
+}
+
+/// Puts `private` behind the gate, if there is one, and adds the ways in and out.
+pub fn guard(private: Router<App>, gate: Option<Gate>) -> Router<App> {
+    let Some(gate) = gate.map(Arc::new) else { return private };
+    let form = async |params: Params| pages::sign_in(destination(params.get("next")), None);
+    let doors = Router::new().route("/sign-in", get(form).post(sign_in)).route("/sign-out", post(sign_out));
+    private.layer(from_fn_with_state(gate.clone(), require_user)).merge(doors.with_state(gate))
+}
+
+async fn require_user(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
+    let refusal = match gate.token(request.headers()) {
+        None => None,
+        Some(token) => match gate.identify(&token).await {
+            Ok(user) => {
+                request.extensions_mut().insert(user);
+                return next.run(request).await;
+            }
+            Err(refusal) => Some(refusal),
+        },
+    };
+    if is_for_programs(request.uri().path()) {
+        let missing =
+            || Error::new(StatusCode::UNAUTHORIZED, "Send a Kubernetes token as Authorization: Bearer TOKEN.");
+        return (CHALLENGE, refusal.unwrap_or_else(missing)).into_response();
+    }
+    sign_in_page(request.uri().path_and_query().map(|url| url.as_str()), refusal)
+}
+
+fn sign_in_page(next: Option<&str>, refusal: Option<Error>) -> Response {
+    let status = refusal.as_ref().map_or(StatusCode::UNAUTHORIZED, |refusal| refusal.status);
+    let page = pages::sign_in(destination(next), refusal.as_ref().map(|refusal| &*refusal.message));
+    (status, CHALLENGE, page).into_response()
+}
+
+async fn sign_in(State(gate): State<Arc<Gate>>, headers: HeaderMap, body: Bytes) -> Response {
+    let form = Params::read(&body);
+    let Some(pasted) = form.get("token") else { return sign_in_page(form.get("next"), None) };
+    let token = bearer(pasted).unwrap_or(pasted);
+    match gate.identify(token).await {
+        Ok(user) => {
+            tracing::info!(user = user.0, "signed in");
+            let cookie = cookie(&gate.sessions.open(token, Instant::now()), SESSION_LENGTH, &headers);
+            (cookie, Redirect::to(destination(form.get("next")))).into_response()
+        }
+        Err(refusal) => sign_in_page(form.get("next"), Some(refusal)),
+    }
+}
+
+async fn sign_out(State(gate): State<Arc<Gate>>, headers: HeaderMap) -> Response {
+    sessions(&headers).for_each(|name| gate.sessions.close(name));
+    (cookie("", Duration::ZERO, &headers), Redirect::to("/sign-in")).into_response()
+}
+
+fn bearer(authorization: &str) -> Option<&str> {
+    let (scheme, token) = authorization.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+fn sessions(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    // Split as bytes, since another program's cookie on the same host need not be text.
+    let cookies = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    cookies.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+}
+
+/// `Lax`, so that a link in an alert or a chat opens signed in.
+fn cookie(value: &str, lifetime: Duration, request: &HeaderMap) -> [(header::HeaderName, String); 1] {
+    let says_https = |name| request.get(name).is_some_and(|value| value.as_bytes().starts_with(b"https"));
+    let secure = if says_https("origin") || says_https("x-forwarded-proto") { "; Secure" } else { "" };
+    let seconds = lifetime.as_secs();
+    [(header::SET_COOKIE, format!("{COOKIE}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"))]
+}
+
+/// `next` if it is a path on this site. Browsers read a backslash as a slash, and drop tabs and line breaks.
+fn destination(next: Option<&str>) -> &str {
+    let is_plain = |next: &str| next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    let has_token = |next: &str| next.contains("token=");
+    next.filter(|next| next.starts_with('/') && !next.starts_with("//") && is_plain(next) && !has_token(next))
+        .unwrap_or("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn signing_in_never_leads_off_the_site() {
+        assert_eq!(destination(Some("/findings?code=a&b=%2F")), "/findings?code=a&b=%2F");
+        for next in ["//a.example", "/\\a.example", "/\t/a.example", "https://a.example", "a.example", "/?token=t"] {
+            assert_eq!(destination(Some(next)), "/", "{next}");
+        }
+    }
+}

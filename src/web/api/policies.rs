@@ -1,0 +1,103 @@
+//! `/policies`, and when each was broken.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use axum::extract::{Path, State};
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::list::{Asked, At, List, Listed, Paging};
+use crate::analysis::PolicyReport;
+use crate::findings::Verdict;
+use crate::settings::Policy;
+use crate::store::Breach;
+use crate::web::{App, Moment};
+
+const MOST_BREACHES: usize = 50_000;
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Policy)]
+pub struct PolicyJson {
+    name: String,
+    /// As in the settings.
+    #[schema(value_type = Object)]
+    definition: Policy,
+    /// The nodes that its selector matches.
+    node_count: usize,
+    /// How many workloads are `compliant`, `lucky`, `outside` and `intruder`. `/workloads?policy=` lists them.
+    verdicts: BTreeMap<&'static str, usize>,
+    /// Faults of the policy itself.
+    notes: Vec<String>,
+}
+
+/// The settings' policies and how they stand, by name
+#[utoipa::path(get, path = "/policies", params(Paging, At), responses((status = OK, body = List<PolicyJson>)))]
+pub async fn policies(Asked(paging): Asked<Paging>, moment: Moment) -> Listed<PolicyJson> {
+    let is_wanted = |report: &PolicyReport| {
+        paging.subject.is_none() || report.workloads.iter().any(|(workload, _)| paging.takes(&workload.subject))
+    };
+    let json = |report: PolicyReport| {
+        let count = |verdict| report.workloads.iter().filter(|(_, has)| *has == verdict).count();
+        PolicyJson {
+            name: report.policy.name.to_string(),
+            definition: report.policy.clone(),
+            node_count: report.nodes.len(),
+            verdicts: Verdict::ALL.iter().map(|verdict| (verdict.as_str(), count(*verdict))).collect(),
+            notes: report.notes,
+        }
+    };
+    paging.page(
+        &moment,
+        moment.view.policies().into_iter().filter(is_wanted),
+        |report| report.policy.name.clone(),
+        json,
+    )
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Breach)]
+pub struct BreachJson {
+    subject: String,
+    /// `outside` or `intruder`.
+    verdict: &'static str,
+    #[schema(format = DateTime)]
+    since: String,
+    /// Null while it lasts.
+    #[schema(format = DateTime)]
+    until: Option<String>,
+}
+
+/// From when to when each workload broke a policy, newest first
+#[utoipa::path(
+    get,
+    path = "/policies/{name}/breaches",
+    params(("name" = String, Path), Paging, At),
+    responses((status = OK, body = List<BreachJson>))
+)]
+pub async fn breaches(
+    State(app): State<App>,
+    name: Path<String>,
+    Asked(paging): Asked<Paging>,
+    moment: Moment,
+) -> Listed<BreachJson> {
+    let all = app.service.record().breaches(&name, moment.at.unwrap_or_else(Timestamp::now), MOST_BREACHES).await?;
+    if all.is_empty() && moment.view.settings.policies.iter().all(|policy| policy.name != name.as_str()) {
+        return Err(moment.lacks("policy", &*name));
+    }
+    let is_cut = all.len() == MOST_BREACHES;
+    let wanted = all.into_iter().filter(|breach| paging.takes(&breach.value.0));
+    let json = |Breach { value: (subject, verdict), since, until }| BreachJson {
+        subject: subject.to_string(),
+        verdict: verdict.as_str(),
+        since: since.to_string(),
+        until: until.map(|until| until.to_string()),
+    };
+    let mut page = paging.page(&moment, wanted, |breach| (Reverse(breach.since), breach.value.clone()), json)?;
+    if is_cut {
+        page.standing.warn(format!("Only the latest {MOST_BREACHES} breaches are listed; `at` reaches earlier ones."));
+    }
+    Ok(page)
+}

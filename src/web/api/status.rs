@@ -1,0 +1,75 @@
+//! `/status`.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::list::{At, Standing};
+use super::strings;
+use crate::web::{App, Error, Moment, Params};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Status)]
+pub struct StatusJson {
+    version: &'static str,
+    /// The API server's URL, or what stands in its place.
+    server: String,
+    /// The data is the demo's.
+    sample: bool,
+    /// A full view has been read since the start.
+    ready: bool,
+    connected: bool,
+    disconnect_cause: Option<String>,
+    #[schema(format = DateTime)]
+    last_contact: Option<String>,
+    /// The kinds that are being listed.
+    waiting_for: Vec<String>,
+    node_count: usize,
+    /// Unfinished pods, bound or not.
+    pod_count: usize,
+    workload_count: usize,
+    /// Why each kind in `notChecked` is there.
+    not_checked_reasons: BTreeMap<String, String>,
+    /// The earliest moment that `at` can show.
+    #[schema(format = DateTime)]
+    record_begins: Option<String>,
+    /// Why history is not being recorded.
+    write_failure: Option<String>,
+    /// Why the settings file was not reloaded.
+    settings_error: Option<String>,
+    database_bytes: u64,
+    #[serde(flatten)]
+    standing: Standing,
+}
+
+/// How Bayplan is doing, and how large the cluster is
+#[utoipa::path(get, path = "/status", params(At), responses((status = OK, body = StatusJson)))]
+pub async fn status(State(app): State<App>, params: Params) -> Result<Json<StatusJson>, Error> {
+    let moment = Moment::of(&app.service, params.time("at")?).await?;
+    let standing = Standing::from(&moment);
+    let Moment { view, status, .. } = moment;
+    let holes = view.surroundings.not_checked.iter();
+    Ok(Json(StatusJson {
+        version: env!("CARGO_PKG_VERSION"),
+        server: status.server,
+        sample: status.sample,
+        ready: status.ready,
+        connected: status.connected,
+        disconnect_cause: status.disconnect_cause,
+        last_contact: status.last_contact.map(|time| time.to_string()),
+        waiting_for: strings(status.listing.iter().flat_map(|progress| &progress.waiting_for)),
+        node_count: view.nodes.nodes().len(),
+        pod_count: view.totals().pod_count,
+        workload_count: view.workloads.len(),
+        not_checked_reasons: holes.map(|hole| (hole.kind.to_string(), hole.reason.to_string())).collect(),
+        record_begins: app.service.record().earliest().map(|time| time.to_string()),
+        write_failure: status.write_failure,
+        settings_error: status.settings_error,
+        database_bytes: status.database_bytes,
+        standing,
+    }))
+}

@@ -1,0 +1,62 @@
+//! The one view that a request reads: the present one, or that of its `at`.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use jiff::Timestamp;
+
+use super::{App, Error, Params};
+use crate::analysis::View;
+use crate::service::{Service, Status};
+use crate::store::Coverage;
+
+#[derive(Clone)]
+pub struct Moment {
+    pub view: Arc<View>,
+    /// `None` is the present.
+    pub at: Option<Timestamp>,
+    /// Whether the record can vouch for `at`; `Recorded` for the present.
+    pub coverage: Coverage,
+    /// How the service is doing now, whatever `at` is.
+    pub status: Status,
+}
+
+impl Moment {
+    /// Before the first sync, the present is an empty view: see [`Self::known`].
+    pub async fn of(service: &Service, at: Option<Timestamp>) -> Result<Self, Error> {
+        // In this order, a status that says "ready" is never paired with the empty view from before.
+        let status = service.status();
+        let Some(time) = at else { return Ok(Self { view: service.view(), at, coverage: Coverage::Recorded, status }) };
+        let past = service.record().at(time).await?;
+        Ok(Self { view: past.view, at, coverage: past.coverage, status })
+    }
+
+    /// Refuses before the first sync, when an empty list would pass for a healthy cluster.
+    pub fn known(self) -> Result<Self, Error> {
+        match &self.status.disconnect_cause {
+            _ if self.at.is_some() || self.status.ready || self.status.restored => Ok(self),
+            Some(cause) => Err(Error::unavailable(format!("Bayplan has not seen the cluster yet: {cause}"))),
+            None => Err(Error::unavailable("Bayplan is still reading the cluster. Try again in a moment.")),
+        }
+    }
+
+    /// Whether it is offered as the present, and may be out of date.
+    pub fn is_stale(&self) -> bool {
+        self.at.is_none() && !(self.status.ready && self.status.connected)
+    }
+
+    /// A 404 that does not let a moment which was never recorded pass for proof of absence.
+    pub fn lacks(&self, what: &str, name: impl Display) -> Error {
+        Error::not_found(format!("There is no {what} {name}. {}", self.coverage.warning().unwrap_or_default()))
+    }
+}
+
+impl FromRequestParts<App> for Moment {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Error> {
+        Self::of(&app.service, Params::of(&parts.uri).time("at")?).await?.known()
+    }
+}
