@@ -81,3 +81,41 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let source = if from.is_empty() { Source::Live { kubeconfig, context } } else { Source::Files(from) };
     server::run(Options { source, settings, settings_file: config, database: args.db }, ports).await
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use k8s_openapi::api::rbac::v1::ClusterRole;
+    use serde_json::Value;
+
+    use crate::settings::Settings;
+    use crate::source::decode::feeds;
+
+    #[test]
+    fn the_cluster_role_grants_exactly_what_is_asked_for() {
+        let manifest = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/bayplan.yaml")).unwrap();
+        let objects: Vec<Value> = serde_saphyr::from_multiple(&manifest).unwrap();
+        let role = objects.into_iter().find(|object| object["kind"] == "ClusterRole").unwrap();
+        let mut granted = BTreeSet::new();
+        for rule in serde_json::from_value::<ClusterRole>(role).unwrap().rules.unwrap() {
+            let group = rule.api_groups.unwrap().join(",");
+            for resource in rule.resources.unwrap() {
+                for name in rule.resource_names.clone().unwrap_or(vec![String::new()]) {
+                    granted.extend(rule.verbs.iter().map(|verb| format!("{verb} {group}/{resource}/{name}")));
+                }
+            }
+        }
+
+        let mut asked = BTreeSet::from([
+            "get /namespaces/kube-system".to_owned(),
+            "create authentication.k8s.io/tokenreviews/".to_owned(),
+            "create authorization.k8s.io/subjectaccessreviews/".to_owned(),
+        ]);
+        for feed in feeds(&Settings::default()) {
+            let (plural, name) = (feed.plural.unwrap(), feed.scope.name.unwrap_or_default());
+            asked.extend(["list", "watch"].map(|verb| format!("{verb} {}/{plural}/{name}", feed.group)));
+        }
+        assert_eq!(granted, asked);
+    }
+}
