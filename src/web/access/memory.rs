@@ -11,6 +11,8 @@ use super::review::Verdict;
 
 const ALLOWED_FOR: Duration = Duration::from_secs(10);
 const REFUSED_FOR: Duration = Duration::from_secs(2);
+/// So that a hanging API server holds up few of the requests of those who are signed in.
+const RETRY_AFTER: Duration = Duration::from_secs(30);
 pub const SESSION_LENGTH: Duration = Duration::from_secs(12 * 3600);
 const MOST_KEPT: usize = 4096;
 const MOST_NEW_AT_ONCE: usize = 16;
@@ -30,8 +32,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 struct Answer {
     verdict: Verdict,
     given: Instant,
-    /// When the API server was last asked, whether or not it answered.
-    asked: Instant,
+    /// When the API server is to be asked again.
+    due: Instant,
     /// Held while it is asked again, so that a page's requests share one review.
     asking: Arc<tokio::sync::Mutex<()>>,
 }
@@ -73,10 +75,10 @@ impl Answers {
             false => now.duration_since(answer.given) < REFUSED_FOR,
         });
         let answer = match known {
-            Some(recent) if now.duration_since(recent.asked) < ALLOWED_FOR => return Some(recent.verdict),
+            Some(recent) if now < recent.due => return Some(recent.verdict),
             _ => match review.await {
-                Some(verdict) => Answer { verdict, given: now, asked: now, asking: Arc::default() },
-                None => Answer { asked: now, ..known? },
+                Some(verdict) => Answer { verdict, given: now, due: now + ALLOWED_FOR, asking: Arc::default() },
+                None => Answer { due: now + RETRY_AFTER, ..known? },
             },
         };
         let mut by_token = lock(&self.by_token);
