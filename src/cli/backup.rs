@@ -1,16 +1,56 @@
 //! `bayplan backup`: a consistent copy of a database, also while it is being written.
 
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
+
+use crate::source::live::Connection;
+use crate::store;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to put the copy; it must not exist yet
+    /// Where to put the copy, or `-` for standard output; it must not exist yet
     file: PathBuf,
+    /// The database to copy; by default the one that `serve` keeps for the kubeconfig's cluster
+    #[arg(long, value_name = "FILE")]
+    db: Option<PathBuf>,
+    /// The kubeconfig file; by default as in kubectl
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    anyhow::bail!("there is no database to copy to {}", args.file.display())
+    let database = match args.db {
+        Some(database) => database,
+        None => {
+            let connection = Connection::find(args.kubeconfig.as_deref(), args.context.as_deref()).await;
+            store::default_path(&connection.context("cannot tell which database to copy; name it with --db")?.server())?
+        }
+    };
+    if args.file == Path::new("-") {
+        to_standard_output(&database).await?;
+    } else {
+        store::backup(&database, &args.file).await?;
+        writeln!(io::stdout(), "Copied {} to {}", database.display(), args.file.display())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// By way of a file beside the database, since in a pod no other folder may be writable.
+async fn to_standard_output(database: &Path) -> Result<()> {
+    if io::stdout().is_terminal() {
+        bail!("a database is not for a terminal; redirect the output to a file");
+    }
+    let copy = database.with_file_name(format!("bayplan-backup-{:08x}", fastrand::u32(..)));
+    store::backup(database, &copy).await?;
+    let opened = File::open(&copy);
+    fs::remove_file(&copy)?;
+    io::copy(&mut opened?, &mut io::stdout().lock())?;
+    Ok(io::stdout().flush()?)
 }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::server::{self, Dashboard};
 use crate::service::{Options, Source};
+use crate::source::demo;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,11 +13,6 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let options = Options {
-        source: Source::Sample(Box::new(std::iter::empty())),
-        settings: Default::default(),
-        settings_file: None,
-        database: None,
-    };
+    let options = Options { source: Source::Sample, settings: demo::settings(), settings_file: None, database: None };
     server::run(options, args.dashboard.bind()?).await
 }

@@ -46,6 +46,8 @@ enum Command {
     Check(check::Args),
     /// Save the cluster, with only the fields that Bayplan reads, for use with --from
     Snapshot(snapshot::Args),
+    /// Copy the database, also while it is in use
+    Backup(backup::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -57,6 +59,7 @@ impl Command {
             Self::Serve(args) => serve::run(args).await,
             Self::Check(args) => check::run(args).await,
             Self::Snapshot(args) => snapshot::run(args).await,
+            Self::Backup(args) => backup::run(args).await,
             Self::Completions(args) => completions::run(args),
         }
     }

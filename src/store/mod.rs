@@ -1,50 +1,61 @@
-//! Placement results and their history, in SQLite. All the SQL is here.
+//! Placement results and their history, in SQLite. All the SQL is here. One `Writer` stores what changed between
+//! views; any number of `Record`s read, and never wait for it.
 
 mod answers;
+mod backup;
+mod entries;
+mod file;
+mod moment;
+mod prune;
+mod rows;
+mod series;
+#[cfg(test)]
+mod tests;
+mod writer;
 
-pub use answers::{Breach, Coverage, Filter, Page, Past, Span, Timeline, TrendPoint};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::Result;
 use jiff::Timestamp;
+use sqlx::SqlitePool;
 
-use crate::analysis::history::{Entry, Gap};
-use crate::findings::Finding;
-use crate::model::Key;
+pub use self::answers::{Breach, Coverage, Filter, Page, Past, Span, Timeline, TrendPoint};
+pub use self::backup::backup;
+pub use self::file::default_path;
+pub use self::writer::Writer;
+use crate::analysis::View;
+use crate::analysis::history::Gap;
 
 /// Reads the record.
+#[derive(Clone)]
+pub struct Record {
+    pool: SqlitePool,
+    head: Arc<Mutex<Head>>,
+    moments: Arc<moment::Cache>,
+}
+
+/// Where the record stands, as of the last commit.
 #[derive(Clone, Default)]
-pub struct Record;
+struct Head {
+    /// What the table `present` holds.
+    view: Arc<View>,
+    began: Option<i64>,
+    latest: Option<i64>,
+    pruned: Option<i64>,
+    open_gap: Option<Gap>,
+}
 
 impl Record {
-    pub async fn at(&self, _time: Timestamp) -> Result<Past> {
-        Ok(Past { view: Default::default(), coverage: Coverage::BeforeRecord(None) })
-    }
-
-    pub async fn history(&self, _filter: &Filter, _cursor: Option<i64>, _limit: usize) -> Result<Page> {
-        Ok(Page::default())
-    }
-
-    pub async fn opening(&self, _finding: &Finding) -> Result<Option<Entry>> {
-        Ok(None)
-    }
-
+    /// The earliest moment that can be shown.
     pub fn earliest(&self) -> Option<Timestamp> {
-        None
+        let head = self.head();
+        head.pruned.max(head.began).map(timestamp)
     }
 
-    pub async fn gaps(&self, _from: Timestamp, _to: Timestamp) -> Result<Vec<Gap>> {
-        Ok(Vec::new())
+    fn head(&self) -> MutexGuard<'_, Head> {
+        self.head.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    pub async fn trend(&self, _from: Timestamp, _to: Timestamp, _steps: u32) -> Result<Vec<TrendPoint>> {
-        Ok(Vec::new())
-    }
-
-    pub async fn timeline(&self, _subject: &Key, _to: Timestamp) -> Result<Timeline> {
-        Ok(Timeline::default())
-    }
-
-    pub async fn breaches(&self, _policy: &str, _to: Timestamp, _limit: usize) -> Result<Vec<Breach>> {
-        Ok(Vec::new())
-    }
+fn timestamp(milliseconds: i64) -> Timestamp {
+    Timestamp::from_millisecond(milliseconds).unwrap_or(Timestamp::MAX)
 }

@@ -1,9 +1,11 @@
 //! A history entry, as it is stored, served and exported.
 
+use std::fmt::{self, Display};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::model::{Code, Key, Severity, Text, named_enum};
+use crate::model::{Code, Key, Severity, Text, named_enum, words};
 
 named_enum! {
     /// What an entry records.
@@ -113,6 +115,85 @@ pub struct Gap {
     pub until: Option<Timestamp>,
     /// A clause: `Bayplan was not running`.
     pub cause: String,
+}
+
+impl Entry {
+    pub fn new(time: Timestamp, kind: EntryType, subject: Option<&Key>, summary: String) -> Self {
+        let (subject, dating, detail) = (subject.cloned(), Dating::Observed, Detail::default());
+        Self { id: 0, time, kind, subject, summary, manager: None, dating, pools: Vec::new(), detail }
+    }
+
+    /// The entry for a gap, dated when it ended, or `now` while it lasts.
+    pub fn of_gap(gap: Gap, now: Timestamp) -> Self {
+        let Gap { since, until, cause } = &gap;
+        let time = until.unwrap_or(now);
+        let length = words::duration(time.duration_since(*since));
+        let summary = match until {
+            Some(until) => format!("Nothing was recorded for {length}, from {since:.0} to {until:.0}: {cause}"),
+            None => format!("Nothing has been recorded for {length}, since {since:.0}: {cause}"),
+        };
+        let detail = Detail { gap: Some(gap), ..Detail::default() };
+        Self { detail, ..Self::new(time, EntryType::WatchGap, None, summary) }
+    }
+
+    /// Its manager becomes the first that wrote any of the changes.
+    pub(super) fn with_changes(mut self, changes: Vec<FieldChange>) -> Self {
+        self.manager = changes.iter().find_map(|change| change.manager.clone());
+        self.detail.changes = changes;
+        self
+    }
+
+    pub(super) fn in_pools<'a>(mut self, pools: impl IntoIterator<Item = &'a Text>) -> Self {
+        self.pools.extend(pools.into_iter().cloned());
+        self.pools.sort();
+        self.pools.dedup();
+        self
+    }
+
+    /// Says in the summary too what its time means, since that is all that some readers see.
+    pub(super) fn date_as(&mut self, dating: Dating) {
+        self.dating = dating;
+        match dating {
+            Dating::FirstSeen if self.kind != EntryType::FirstSeen => self.summary.push_str(" (first seen)"),
+            Dating::AfterGap => self.summary.push_str(" (noticed after a gap)"),
+            _ => {}
+        }
+    }
+}
+
+impl FieldChange {
+    pub(super) fn new(field: String, before: Option<impl Display>, after: Option<impl Display>) -> Self {
+        let (before, after) = (before.map(|value| value.to_string()), after.map(|value| value.to_string()));
+        Self { field, before, after, manager: None }
+    }
+
+    /// Credits the field's present writer, unless the field was removed: who removes a field leaves no trace.
+    pub(super) fn written_by(self, manager: Option<&Text>) -> Self {
+        Self { manager: manager.filter(|_| self.after.is_some()).and_then(Text::non_empty), ..self }
+    }
+}
+
+/// A clause: `label disk went from "ssd" to "hdd"`.
+impl Display for FieldChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quoted = |value: &str| match words::one_line(value, 120) {
+            line if line.contains('"') => format!("[{line}]"),
+            line => format!("\"{line}\""),
+        };
+        let field = &self.field;
+        match (self.before.as_deref(), self.after.as_deref()) {
+            (Some(before), Some(after)) => write!(f, "{field} went from {} to {}", quoted(before), quoted(after)),
+            (None, Some("")) if field.starts_with("taint ") => write!(f, "{field} was added"),
+            (Some(""), None) if field.starts_with("taint ") => write!(f, "{field} was removed"),
+            (None, Some(after)) => write!(f, "{field} was set to {}", quoted(after)),
+            (before, None) => write!(f, "{field} {} was removed", quoted(before.unwrap_or_default())),
+        }
+    }
+}
+
+/// `, written by kubectl-label`, or nothing.
+pub(super) fn credit(manager: Option<&Text>) -> String {
+    manager.map(|manager| format!(", written by {}", words::one_line(manager, 128))).unwrap_or_default()
 }
 
 fn as_string<S: Serializer>(id: &i64, serializer: S) -> Result<S::Ok, S::Error> {

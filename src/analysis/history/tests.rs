@@ -1,0 +1,1 @@
+//! History entries for small, hand-made views.

@@ -1,0 +1,62 @@
+//! What cannot be read has not gone away. A running watch keeps the last it knew of such objects; after a restart only
+//! the record has them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::surroundings::unlisted;
+use crate::analysis::{View, Workload};
+use crate::model::{Code, Key, Node};
+
+/// `after`, with what `before` knew of the things that `after` cannot see. `None` when there are no such things.
+pub fn with_last_known(before: &View, after: &View) -> Option<View> {
+    let holes = &after.surroundings.not_checked;
+    let is_unseen = |key: &Key| {
+        holes.iter().any(|hole| hole.kind == key.kind)
+            && after.cluster.as_ref().is_none_or(|cluster| cluster.get(key).is_none() && !cluster.lacks(key))
+    };
+    let is_blind_to = |kind: &str| {
+        unlisted(after).any(|known| known == kind)
+            && after.cluster.as_ref().is_some_and(|cluster| cluster.of_kind(kind).next().is_none())
+    };
+    if holes.is_empty() {
+        return None;
+    }
+
+    let mut nodes: Vec<Arc<Node>> = Vec::new();
+    if holes.iter().any(|hole| hole.kind == "Node") {
+        let missing = before.nodes.nodes().iter().filter(|node| after.nodes.get(&node.name).is_none());
+        nodes.extend(missing.filter(|node| is_unseen(&Key::new("Node", "", &node.name))).cloned());
+    }
+    let (no_nodes, no_pods) = (is_blind_to("Node") && !nodes.is_empty(), is_blind_to("Pod"));
+    let mut kept: BTreeMap<&Key, Workload> = BTreeMap::new();
+    for (subject, old) in &before.workloads {
+        match after.workloads.get(subject) {
+            Some(new) if Arc::ptr_eq(old, new) => {}
+            _ if no_nodes || is_unseen(subject) => _ = kept.insert(subject, Workload::clone(old)),
+            Some(new) if no_pods && (old.bound_pods() > 0 || old.facts.unbound > 0) => {
+                kept.insert(subject, with_pods_of(old, new));
+            }
+            _ => {}
+        }
+    }
+    if nodes.is_empty() && kept.is_empty() {
+        return None;
+    }
+    nodes.extend(after.nodes.nodes().iter().cloned());
+    let seen = after.workloads.values().filter(|new| !kept.contains_key(&new.subject)).map(|new| Workload::clone(new));
+    let workloads: Vec<Workload> = seen.collect();
+    let workloads = workloads.into_iter().chain(kept.into_values());
+    Some(View::restore(after.time, after.settings.clone(), after.surroundings.clone(), nodes, workloads))
+}
+
+/// The new workload, with what was known of its pods and what followed from them.
+fn with_pods_of(old: &Workload, new: &Workload) -> Workload {
+    let mut workload = Workload { pods_by_node: old.pods_by_node.clone(), operand: old.operand.clone(), ..new.clone() };
+    workload.facts.unbound = old.facts.unbound;
+    workload.facts.verdicts.clone_from(&old.facts.verdicts);
+    let needs_no_pods = [Code::NoMatchingNode, Code::TaintNotTolerated, Code::PartialMatch, Code::DeprecatedLabel];
+    workload.findings.retain(|finding| needs_no_pods.contains(&finding.code));
+    workload.findings.extend(old.findings.iter().filter(|finding| !needs_no_pods.contains(&finding.code)).cloned());
+    workload
+}

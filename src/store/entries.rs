@@ -1,0 +1,182 @@
+//! Writing and finding history entries.
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
+
+use super::rows::JsonArray;
+use super::{Filter, Page, Record, timestamp};
+use crate::analysis::history::{Entry, EntryType, Gap};
+use crate::findings::Finding;
+use crate::model::Text;
+
+const IDS_PER_MILLISECOND: i64 = 1_000_000;
+
+type Row = (i64, String, String, String, Option<String>, String, String, String);
+
+macro_rules! select_entries {
+    ($condition:literal) => {
+        concat!("SELECT id, type, subject, summary, manager, dating, pools, detail FROM history WHERE ", $condition)
+    };
+}
+
+pub fn first_id(milliseconds: i64) -> i64 {
+    milliseconds.saturating_mul(IDS_PER_MILLISECOND)
+}
+
+fn last_id(milliseconds: i64) -> i64 {
+    first_id(milliseconds).saturating_add(IDS_PER_MILLISECOND - 1)
+}
+
+/// Stores entries at one time, after any that it has already.
+pub async fn insert(connection: &mut SqliteConnection, time: i64, entries: Vec<Entry>) -> Result<()> {
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let next = sqlx::query_scalar("SELECT coalesce(max(id) + 1, ?1) FROM history WHERE id BETWEEN ?1 AND ?2");
+    let next: i64 = next.bind(first_id(time)).bind(last_id(time)).fetch_one(&mut *connection).await?;
+    let mut entries = (next..).zip(entries);
+    loop {
+        let mut rows = JsonArray::default();
+        while !rows.is_full()
+            && let Some((id, entry)) = entries.next()
+        {
+            let Entry { kind, subject, summary, manager, dating, pools, detail, .. } = entry;
+            let (namespace, subject) = subject.map(|key| (key.namespace.clone(), key.to_string())).unwrap_or_default();
+            rows.push(&(id, kind, subject, namespace, summary, manager, dating, pools, detail))?;
+        }
+        let Some(rows) = rows.finish() else { return Ok(()) };
+        let insert = "INSERT INTO history (id, type, subject, namespace, summary, manager, dating, pools, detail)
+            SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, value ->> 6,
+                value -> 7, value -> 8
+            FROM json_each(?)";
+        sqlx::query(insert).bind(rows).execute(&mut *connection).await?;
+    }
+}
+
+fn entry((id, kind, subject, summary, manager, dating, pools, detail): Row) -> Result<Entry> {
+    let read = || {
+        anyhow::Ok(Entry {
+            id,
+            time: timestamp(id / IDS_PER_MILLISECOND),
+            kind: kind.parse().map_err(anyhow::Error::msg)?,
+            subject: subject.parse().ok(),
+            summary,
+            manager: manager.map(Text::from),
+            dating: dating.parse().map_err(anyhow::Error::msg)?,
+            pools: serde_json::from_str(&pools)?,
+            detail: serde_json::from_str(&detail)?,
+        })
+    };
+    read().with_context(|| format!("history entry {id} cannot be read"))
+}
+
+fn is_about_the_record(kind: EntryType) -> bool {
+    matches!(kind, EntryType::WatchGap | EntryType::HistoryPruned)
+}
+
+impl Record {
+    /// Newest first. A cursor stays valid whatever is written or pruned meanwhile.
+    pub async fn history(&self, filter: &Filter, cursor: Option<i64>, limit: usize) -> Result<Page> {
+        let lowest = filter.from.map_or(0, |from| first_id(from.as_millisecond()));
+        let before_cursor = cursor.map_or(i64::MAX, |cursor| cursor.saturating_sub(1));
+        let highest = filter.to.map_or(i64::MAX, |to| last_id(to.as_millisecond())).min(before_cursor);
+        let (limit, one_more) = (limit.max(1), i64::try_from(limit.max(1)).unwrap_or(i64::MAX).saturating_add(1));
+        let everything = Filter::default();
+        let filter_for = |kind| match kind {
+            _ if filter.with_gaps && is_about_the_record(kind) => Some(&everything),
+            _ => (filter.types.is_empty() || filter.types.contains(&kind)).then_some(filter),
+        };
+
+        let mut query = QueryBuilder::new(select_entries!("id IN (SELECT NULL WHERE false"));
+        for (kind, filter) in EntryType::ALL.iter().filter_map(|kind| Some((*kind, filter_for(*kind)?))) {
+            query.push(" UNION ALL SELECT id FROM (SELECT id FROM ");
+            push_source(&mut query, filter, kind);
+            query.push(" AND id BETWEEN ").push_bind(lowest).push(" AND ").push_bind(highest);
+            query.push(" ORDER BY id DESC LIMIT ").push_bind(one_more).push(")");
+        }
+        query.push(" ORDER BY 1 DESC LIMIT ").push_bind(one_more).push(") ORDER BY id DESC");
+        let rows: Vec<Row> = query.build_query_as().fetch_all(&self.pool).await?;
+        let mut items = rows.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+
+        let takes_gaps = filter_for(EntryType::WatchGap)
+            .is_some_and(|f| f.subject.is_none() && f.namespace.is_none() && f.pool.is_none());
+        let is_a_range = filter.from.zip(filter.to).is_none_or(|(from, to)| from <= to);
+        if cursor.is_none() && takes_gaps && is_a_range {
+            items.splice(..0, self.gap_at_end(filter).await?);
+        }
+        let has_more = items.len() > limit;
+        items.truncate(limit);
+        Ok(Page { next: items.last().filter(|_| has_more).map(|last| last.id), items })
+    }
+
+    /// The gap that the filter's range ends in: its entry is dated after the range, or is not written yet.
+    async fn gap_at_end(&self, filter: &Filter) -> Result<Option<Entry>> {
+        let now = Timestamp::now();
+        let end = filter.to.unwrap_or(now);
+        let later = sqlx::query_as(select_entries!("type = 'watch-gap' AND id > ? ORDER BY id LIMIT 1"));
+        let later = later.bind(last_id(end.as_millisecond())).fetch_optional(&self.pool).await?;
+        let later = later.map(entry).transpose()?.filter(|_| filter.to.is_some());
+        // Only a download shows a gap that still lasts, so that a listed entry never changes.
+        let open =
+            self.head().open_gap.clone().filter(|_| filter.with_gaps && filter.from.is_none_or(|from| from <= now));
+        let open = open.map(|gap| Entry { id: last_id(now.as_millisecond()), ..Entry::of_gap(gap, now) });
+        Ok(later.or(open).filter(|entry| entry.detail.gap.as_ref().is_some_and(|gap| gap.since < end)))
+    }
+
+    /// The entry that opened a finding. Its `trigger` is the change behind that, if one is known.
+    pub async fn opening(&self, finding: &Finding) -> Result<Option<Entry>> {
+        let query = sqlx::query_as(select_entries!(
+            "subject = ? AND type = 'finding-opened' AND id >= ?
+                AND detail ->> '$.finding.code' = ? AND detail ->> '$.finding.cause' = ?
+            ORDER BY id LIMIT 1"
+        ));
+        let query = query.bind(finding.subject.to_string()).bind(first_id(finding.since.as_millisecond()));
+        let row = query.bind(finding.code.as_str()).bind(finding.cause.as_str()).fetch_optional(&self.pool).await?;
+        row.map(entry).transpose()
+    }
+
+    /// The gaps that overlap a range, oldest first.
+    pub async fn gaps(&self, from: Timestamp, to: Timestamp) -> Result<Vec<Gap>> {
+        // Read first: should it close meanwhile, its entry is found as well, and takes its place.
+        let open = self.head().open_gap.clone();
+        let query = sqlx::query_as(select_entries!(
+            "type = 'watch-gap' AND id >= ?1 AND id <= coalesce(
+                (SELECT min(id) FROM history WHERE type = 'watch-gap' AND id > ?2), ?2
+            ) ORDER BY id"
+        ));
+        let query = query.bind(first_id(from.as_millisecond())).bind(last_id(to.as_millisecond()));
+        let entries = query.fetch_all(&self.pool).await?.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+        let mut gaps: Vec<Gap> = entries.into_iter().filter_map(|entry| entry.detail.gap).chain(open).collect();
+        gaps.dedup_by_key(|gap| gap.since);
+        gaps.retain(|gap| gap.since <= to);
+        Ok(gaps)
+    }
+}
+
+/// Names the index, since the planner has no statistics and the narrowest filter is known.
+fn push_source(query: &mut QueryBuilder<Sqlite>, filter: &Filter, kind: EntryType) {
+    query.push(match filter {
+        Filter { subject: Some(_), .. } => "history AS entry INDEXED BY history_by_subject",
+        Filter { pool: Some(_), .. } => "history_by_pool",
+        Filter { namespace: Some(_), .. } => "history INDEXED BY history_by_namespace",
+        _ => "history INDEXED BY history_by_type",
+    });
+    query.push(" WHERE type = ").push_bind(kind.as_str());
+    if let Some(subject) = &filter.subject {
+        query.push(" AND subject = ").push_bind(subject.to_string());
+    }
+    if let Some(namespace) = &filter.namespace {
+        query.push(" AND namespace = ").push_bind(namespace);
+    }
+    match &filter.pool {
+        Some(pool) if filter.subject.is_some() => {
+            query.push(
+                " AND EXISTS (SELECT 1 FROM history_by_pool WHERE type = entry.type AND id = entry.id AND pool = ",
+            );
+            query.push_bind(pool).push(")");
+        }
+        Some(pool) => _ = query.push(" AND pool = ").push_bind(pool),
+        None => {}
+    }
+}

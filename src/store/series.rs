@@ -1,0 +1,115 @@
+//! Values along time: open findings, an operand's phases and stages, and the breaches of a policy.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use sqlx::SqliteConnection;
+
+use super::{Breach, Record, Span, Timeline, TrendPoint, timestamp};
+use crate::analysis::View;
+use crate::analysis::history::changed_workloads;
+use crate::model::{Key, Severity};
+
+const MINUTE: i64 = 60_000;
+const MOST_STEPS: u32 = 1000;
+
+/// Open findings that are not ignored: errors, warnings and infos.
+pub type Tally = [i64; 3];
+
+/// The tally of `after`, given that of `before`.
+pub fn tally(mut tally: Tally, before: &View, after: &View) -> Tally {
+    for (old, new) in changed_workloads(before, after) {
+        for (workload, step) in [(old, -1), (new, 1)] {
+            for finding in workload.iter().flat_map(|w| &w.findings).filter(|finding| finding.ignored.is_none()) {
+                tally[match finding.severity {
+                    Severity::Error => 0,
+                    Severity::Warning => 1,
+                    Severity::Info => 2,
+                }] += step;
+            }
+        }
+    }
+    tally
+}
+
+pub async fn write_tally(connection: &mut SqliteConnection, time: i64, [errors, warnings, infos]: Tally) -> Result<()> {
+    let upsert = "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET
+        most_errors = max(most_errors, ?2), most_warnings = max(most_warnings, ?3), most_infos = max(most_infos, ?4),
+        errors = ?2, warnings = ?3, infos = ?4";
+    let minute = time - time.rem_euclid(MINUTE);
+    sqlx::query(upsert).bind(minute).bind(errors).bind(warnings).bind(infos).execute(connection).await?;
+    Ok(())
+}
+
+/// Adds a span to those before it, as part of the last one if it only continues that.
+fn extend<T: PartialEq>(spans: &mut Vec<Span<T>>, value: T, since: i64, until: Option<i64>) {
+    let (since, until) = (timestamp(since), until.map(timestamp));
+    match spans.last_mut() {
+        Some(last) if last.value == value && last.until == Some(since) => last.until = until,
+        _ => spans.push(Span { value, since, until }),
+    }
+}
+
+impl Record {
+    /// A point for each of `steps` equal parts of a range, to the minute. Parts before the record have none.
+    pub async fn trend(&self, from: Timestamp, to: Timestamp, steps: u32) -> Result<Vec<TrendPoint>> {
+        let Some(earliest) = self.earliest() else { return Ok(Vec::new()) };
+        let (from, steps) = (from.as_millisecond(), i64::from(steps.clamp(1, MOST_STEPS)));
+        let start = |step: i64| from + (to.as_millisecond() - from).max(0) * step / steps;
+        let ranges = (0..steps).map(|step| (start(step), start(step + 1)));
+        let ranges: Vec<_> = ranges.filter(|(_, end)| *end >= earliest.as_millisecond()).collect();
+        let query = "WITH steps AS (SELECT value ->> 0 AS start, value ->> 1 AS end FROM json_each(?1))
+            SELECT start,
+                max(coalesce(max(within.most_errors), 0), coalesce(earlier.errors, 0)),
+                max(coalesce(max(within.most_warnings), 0), coalesce(earlier.warnings, 0)),
+                max(coalesce(max(within.most_infos), 0), coalesce(earlier.infos, 0))
+            FROM steps
+            LEFT JOIN tallies AS earlier ON earlier.minute = (SELECT max(minute) FROM tallies WHERE minute <= start - ?2)
+            LEFT JOIN tallies AS within ON within.minute > start - ?2 AND within.minute <= end
+            GROUP BY start ORDER BY start";
+        let rows =
+            sqlx::query_as(query).bind(serde_json::to_string(&ranges)?).bind(MINUTE).fetch_all(&self.pool).await?;
+        let point = |(time, errors, warnings, infos)| TrendPoint { time: timestamp(time), errors, warnings, infos };
+        Ok(rows.into_iter().map(point).collect())
+    }
+
+    /// An operand's life up to `to`. A span that still held then has no end.
+    pub async fn timeline(&self, subject: &Key, to: Timestamp) -> Result<Timeline> {
+        let query = "SELECT part = 'operand', item, coalesce(value ->> 'phase', value ->> 'stage'), since,
+                iif(until <= ?2, until, NULL)
+            FROM (
+                SELECT part, item, value, since, until FROM past WHERE subject = ?1 AND part IN ('operand', 'stage')
+                UNION ALL
+                SELECT part, item, value, since, NULL FROM present WHERE subject = ?1 AND part IN ('operand', 'stage')
+            ) WHERE since <= ?2 ORDER BY since";
+        let rows: Vec<(bool, String, String, i64, Option<i64>)> =
+            sqlx::query_as(query).bind(subject.to_string()).bind(to.as_millisecond()).fetch_all(&self.pool).await?;
+        let mut timeline = Timeline::default();
+        for (is_phase, node, value, since, until) in rows {
+            if is_phase {
+                extend(&mut timeline.phases, value.parse().map_err(anyhow::Error::msg)?, since, until);
+            } else {
+                let stages = timeline.stages.entry(node.into()).or_default();
+                extend(stages, value.parse().map_err(anyhow::Error::msg)?, since, until);
+            }
+        }
+        Ok(timeline)
+    }
+
+    /// Who broke a policy up to `to`: those who still did then, and then the rest, the latest first.
+    pub async fn breaches(&self, policy: &str, to: Timestamp, limit: usize) -> Result<Vec<Breach>> {
+        let query = r#"SELECT subject, value, since, iif(until <= ?2, until, NULL) AS ended FROM (
+                SELECT subject, value, since, until FROM past
+                WHERE part = 'verdict' AND value IN ('"outside"', '"intruder"') AND item = ?1
+                UNION ALL
+                SELECT subject, value, since, NULL FROM present
+                WHERE part = 'verdict' AND value IN ('"outside"', '"intruder"') AND item = ?1
+            ) WHERE since <= ?2 ORDER BY ended IS NOT NULL, since DESC, subject LIMIT ?3"#;
+        let query =
+            sqlx::query_as(query).bind(policy).bind(to.as_millisecond()).bind(i64::try_from(limit).unwrap_or(-1));
+        let breach = |(subject, verdict, since, until): (String, String, i64, Option<i64>)| {
+            let value = (subject.parse().map_err(anyhow::Error::msg)?, serde_json::from_str(&verdict)?);
+            Ok(Span { value, since: timestamp(since), until: until.map(timestamp) })
+        };
+        query.fetch_all(&self.pool).await?.into_iter().map(breach).collect()
+    }
+}
