@@ -78,7 +78,7 @@ impl Follower {
             // A server that has just started forbids everything for a moment.
             _ if failure.is(StatusCode::FORBIDDEN) => !self.was_served || failures >= FAILURES_BEFORE_HOLE,
             _ if is_vital(&self.feed) => false,
-            Failure::Silence(_) => true,
+            Failure::Silence(_) => !self.was_served || failures > 1,
             _ => failures >= FAILURES_BEFORE_HOLE,
         };
         if is_hole {

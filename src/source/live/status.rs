@@ -8,6 +8,8 @@ use crate::model::Scope;
 
 /// How long nodes or pods may go unwatched before the view counts as stale.
 const TOLERANCE: Duration = Duration::from_secs(15);
+/// The same for any other kind, which as a rule has become a hole long before.
+const WIDER_TOLERANCE: Duration = Duration::from_secs(90);
 
 /// A feed that is neither being watched nor known to be a hole.
 struct Lag {
@@ -114,9 +116,10 @@ impl Status {
     }
 
     fn overdue(&self, now: Instant) -> Option<String> {
-        let mut late = self.lagging.values().filter(|lag| lag.is_vital && now.duration_since(lag.since) > TOLERANCE);
+        let tolerance = |lag: &Lag| if lag.is_vital { TOLERANCE } else { WIDER_TOLERANCE };
+        let mut late = self.lagging.values().filter(|lag| now.duration_since(lag.since) > tolerance(lag));
         // A long first list is no fault; a long later one leaves the view stale.
-        let catching_up = || self.has_synced.then(|| "catching up with the cluster's nodes and pods".to_owned());
+        let catching_up = || self.has_synced.then(|| "catching up with the changes in the cluster".to_owned());
         late.clone().find_map(|lag| lag.trouble.clone()).or_else(|| late.next().and_then(|_| catching_up()))
     }
 }
@@ -156,6 +159,15 @@ mod tests {
         assert!(status.news(now + TOLERANCE / 2).is_none() && !status.is_up_to_date());
         status.settle(&scope("Node"));
         assert!(status.news(now + TOLERANCE * 2).is_none() && status.is_up_to_date());
+    }
+
+    #[test]
+    fn no_kind_stays_behind_unsaid() {
+        let now = Instant::now();
+        let mut status = synced(now);
+        status.fall_behind(&scope("Job"), false, None, now);
+        assert!(status.news(now + TOLERANCE * 2).is_none());
+        assert!(matches!(status.news(now + WIDER_TOLERANCE * 2), Some(Event::Lost(_))));
     }
 
     #[test]
