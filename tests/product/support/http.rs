@@ -27,6 +27,7 @@ impl Http {
     }
 
     fn with_tls(tls: TlsConfig) -> Self {
+        rustls::crypto::ring::default_provider().install_default().ok();
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
