@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::findings::{Finding, Verdict};
+use crate::findings::{Depends, Finding, Verdict};
 use crate::model::{Activity, Cluster, Hole, Key, ManagedBy, Node, ScalablePool, Shared, Text, Writers};
 use crate::operands::Operand;
 use crate::placement::{NodeIndex, NodeSet, Profile};
@@ -59,7 +59,7 @@ pub struct Workload {
     /// The present only: who wrote its constraints.
     pub writers: Writers,
     /// The present only: what its findings depend on besides its own object, its pods and the nodes.
-    pub(super) depends: super::Depends,
+    pub(super) depends: Depends,
 }
 
 /// What is stored of a workload, beside its profile, pod counts, findings and operand state.

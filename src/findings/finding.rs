@@ -69,6 +69,19 @@ impl Finding {
         }
     }
 
+    #[must_use]
+    pub(super) fn about(mut self, keys: impl IntoIterator<Item = Text>) -> Self {
+        self.keys.extend(keys);
+        self.keys.sort();
+        self.keys.dedup();
+        self
+    }
+
+    #[must_use]
+    pub(super) fn at(self, path: Option<FieldPath>) -> Self {
+        Self { path, ..self }
+    }
+
     /// Whether both are the same finding, whatever has changed in the telling.
     pub fn is_same(&self, other: &Self) -> bool {
         self.code == other.code && self.subject == other.subject && self.cause == other.cause

@@ -237,6 +237,14 @@ impl Cluster {
         self.pods_by_owner.range(first..).map(|(owner, _)| owner)
     }
 
+    /// Every key by which something names an owner of this kind; some may repeat.
+    pub fn owners_of_kind<'a>(&'a self, kind: &'a Text) -> impl Iterator<Item = &'a Key> {
+        let first = Key::new(kind, "", "");
+        let of_others = self.ownership.range((first.clone(), Key::default())..).map(|(owner, _)| owner);
+        let is_kind = move |owner: &&Key| owner.kind == *kind;
+        self.pod_owners(first).take_while(is_kind).chain(of_others.take_while(is_kind))
+    }
+
     /// The controllers and resources that name this owner.
     pub fn children<'a>(&'a self, owner: &Key) -> impl Iterator<Item = &'a Key> + use<'a> {
         seconds(&self.ownership, owner)

@@ -127,6 +127,7 @@ named_enum! {
         OperandFailed = "operand-failed",
         InvalidManifest = "invalid-manifest",
         ConstraintRemoved = "constraint-removed",
+        SelectorIgnored = "selector-ignored",
     }
 }
 

@@ -48,6 +48,8 @@ pub struct Writers {
     pub labels: Shared<Labels>,
     /// By field: `taints`, `unschedulable`, `nodeName`, `nodeSelector`, `affinity`, `tolerations`, `runtimeClassName`.
     pub fields: Shared<Labels>,
+    /// When a cordoned node was cordoned, if that is known.
+    pub cordoned_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,6 +61,9 @@ pub struct Node {
     /// Sorted, and without the taint that repeats `cordoned`.
     pub taints: Vec<Taint>,
     pub cordoned: bool,
+    /// No controller has put the cordon's taint on it, which matters only to topology spread.
+    #[serde(skip)]
+    pub cordon_lacks_taint: bool,
     pub ready: bool,
     pub allocatable: Resources,
     /// The pool, where the provider gives it in an annotation.
@@ -199,6 +204,8 @@ pub struct Resource {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Namespace {
     pub labels: Labels,
+    /// The annotation that holds `node_selector`.
+    pub selector_annotation: &'static str,
     pub node_selector: Labels,
     pub tolerations: Vec<Toleration>,
 }

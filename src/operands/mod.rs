@@ -1,8 +1,13 @@
 //! Reads a custom resource's constraints and install state through its adapter.
 
+mod install;
+mod phase;
 mod placements;
 mod predicate;
+mod stages;
 mod status;
 
+pub use install::{Install, Installer};
+pub use phase::Progress;
 pub use placements::{Fields, Placement, placements};
 pub use status::{NodeStage, Operand};

@@ -15,6 +15,9 @@ pub struct Operand {
     pub since: Timestamp,
     /// When a node's stage or the operator's report last changed; `stallAfter` counts from here.
     pub progressed: Timestamp,
+    /// Placement, not the passing of time, makes progress impossible.
+    #[serde(default)]
+    pub blocked: bool,
     /// Each targeted node, in order of name. Stored as rows of their own.
     #[serde(skip)]
     pub nodes: Vec<NodeStage>,

@@ -23,7 +23,8 @@ pub fn admit(site: &Site, namespace: &Text, mut profile: Profile, needs: &Needs,
     }
     let defaults = site.cluster.namespace(namespace).filter(|found| has_defaults(found));
     if let Some(defaults) = defaults {
-        let evidence = witness.map(|witness| witness.pod).or_else(|| site.newest_pod(namespace));
+        let newest = site.newest_pod(namespace);
+        let evidence = witness.map(|witness| witness.pod).or(newest.as_deref());
         let shown = evidence.map(|pod| &*pod.template.constraints);
         let selects = shown.is_none_or(|pod| label::contains_all(&pod.node_selector, &defaults.node_selector));
         let selector = if selects { defaults.node_selector.clone() } else { Labels::new() };

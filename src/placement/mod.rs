@@ -15,7 +15,7 @@ pub use check::{Category, Check, Rule, passing_all};
 pub use filters::{Candidate, Site, checks};
 pub use index::NodeIndex;
 pub use node_set::NodeSet;
-pub use pools::Pool;
+pub use pools::{Pool, is_pool_label};
 pub use profile::{Added, Mode, Origin, Profile, Refusal, VolumeReach};
 pub use scalable::{could_add_node, declared_pools, remember_autoscaled};
 pub use scenario::{LabelEdit, Scenario, TaintEdit};

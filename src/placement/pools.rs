@@ -38,6 +38,10 @@ const PROVIDER_LABELS: &[&str] = &[
 const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 const GENERIC_LABELS: &[&str] = &["agentpool", "nodepool"];
 
+pub fn is_pool_label(key: &str) -> bool {
+    PROVIDER_LABELS.contains(&key) || GENERIC_LABELS.contains(&key)
+}
+
 /// The pool's name, and what gave it.
 pub fn name(node: &Node, configured: &[Text]) -> (Text, Text) {
     let by_label = |key: &str| Some((node.labels.get(key)?.non_empty()?, Text::from(key)));

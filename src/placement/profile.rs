@@ -4,8 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{NodeIndex, NodeSet, checks, passing_all};
-use crate::model::{Constraints, Labels, Requirement, Term, Text, Toleration, kubernetes_form, label, pooled};
+use super::{Category, Check, NodeIndex, NodeSet, Rule, checks, passing_all};
+use crate::model::{
+    Constraints, Labels, Node, Requirement, Taint, Term, Text, Toleration, kubernetes_form, label, pooled,
+};
 
 pooled!(Profile);
 
@@ -98,6 +100,21 @@ impl Profile {
     pub fn selected(&self, nodes: &NodeIndex) -> NodeSet {
         let by_affinity = self.own.affinity.as_ref().map_or_else(|| nodes.all(), |terms| nodes.matching_terms(terms));
         self.anded().fold(by_affinity, |set, (wanted, _)| set.and(&nodes.matching(&wanted)))
+    }
+
+    /// The nodes that it could use if none were cordoned, unwell, arriving or leaving, and no volume tied it down.
+    pub fn reach(&self, nodes: &NodeIndex) -> NodeSet {
+        let counts = |check: &&Check| match &check.rule {
+            Rule::Taint(taint) => !taint.is_passing(),
+            rule => rule.category() == Category::Labels,
+        };
+        passing_all(nodes, checks(self, nodes).iter().filter(counts))
+    }
+
+    /// The taints, a cordon included, that keep its next pod off a node.
+    pub fn blockers(&self, node: &Node) -> Vec<Taint> {
+        let all = node.taints.iter().cloned().chain(node.cordoned.then(Taint::cordon));
+        all.filter(|taint| self.is_blocked_by(taint)).collect()
     }
 
     /// The requirements that hold whatever the affinity says, each with its origin.

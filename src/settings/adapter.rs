@@ -36,6 +36,7 @@ pub struct Adapter {
     pub cluster_scoped: bool,
     /// Patterns for the object's name; none takes every object of the kind.
     pub names: Vec<Text>,
+    pub except_names: Vec<Text>,
     pub manifests_only: bool,
     pub role: Role,
     /// Strings that hold YAML or JSON.
@@ -117,6 +118,8 @@ pub struct NodeRules {
     pub stages: Vec<StageRule>,
     /// The phase follows from the nodes' stages, not from the operator's status.
     pub decide_phase: bool,
+    /// The operator waits for every matching node, also those whose taints keep its pods off.
+    pub counts_tainted_nodes: bool,
     /// The DaemonSets that install it; they are its own even without an owner reference.
     pub installers: Vec<Installer>,
     /// The operator never updates its installers after an edit.
@@ -154,6 +157,8 @@ pub struct NodeTest {
     pub labels: Labels,
     /// A map of labels in the object; `labels` is used when it is absent.
     pub labels_at: Option<FieldPath>,
+    /// The node has no label key that starts with this.
+    pub without_prefix: Option<Text>,
     /// A list of node names in the object.
     pub listed_at: Option<FieldPath>,
 }
@@ -171,7 +176,9 @@ impl Adapter {
             Some((kind, group)) => self.kind == kind && self.group == group,
             None => self.kind == key.kind && kind_info(&key.kind).is_none_or(|info| self.group == info.group),
         };
-        is_kind && (self.names.is_empty() || self.names.iter().any(|pattern| glob(pattern, &key.name)))
+        is_kind
+            && Test::suits(&self.names, &key.name)
+            && !self.except_names.iter().any(|pattern| glob(pattern, &key.name))
     }
 
     /// Every field that the adapter reads; nothing else of the object is kept.

@@ -12,6 +12,7 @@
       perNode: []
   nodes:
     decidePhase: true
+    countsTaintedNodes: true
     installersAreFixed: true
     installers:
       - {name: cc-operator-pre-install-daemon, stage: pre-install}
@@ -34,6 +35,7 @@
 - group: apps
   kind: DaemonSet
   names: [kata-deploy, kata-deploy-*, kata-as-coco-runtime, kata-as-coco-runtime-*]
+  exceptNames: ["*-node-feature-discovery*", "*-nfd*", "*-cleanup"]
   nodes:
     decidePhase: true
     stages:
@@ -44,7 +46,7 @@
         node: {labels: {"kata-deploy.katacontainers.io/{suffix}": "false"}}
         why: under way, or failed halfway
       - stage: done
-        node: {labels: {katacontainers.io/kata-runtime: "true"}}
+        node: {labels: {katacontainers.io/kata-runtime: "true"}, withoutPrefix: kata-deploy.katacontainers.io/}
       - stage: installing
         node: {labels: {katacontainers.io/kata-runtime: "false"}}
         why: under way, or failed halfway
@@ -60,7 +62,9 @@
       perNode: []
       adds:
         # It installs through a MachineConfigPool, so taints play no part.
-        - {nodeSelector: {node-role.kubernetes.io/worker: ""}, tolerations: [{operator: Exists}]}
+        - nodeSelector: {node-role.kubernetes.io/worker: ""}
+          exceptNodes: {kubernetes.io/os: windows}
+          tolerations: [{operator: Exists}]
         - when: [{path: spec.checkNodeEligibility, is: ["true"]}]
           nodeSelector: {feature.node.kubernetes.io/runtime.kata: "true"}
   phases:

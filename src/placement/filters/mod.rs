@@ -68,7 +68,7 @@ pub struct Site<'a> {
     pub cluster: &'a Cluster,
     pub nodes: &'a NodeIndex,
     free: RefCell<FxHashMap<Text, Arc<[i64]>>>,
-    newest_pods: RefCell<FxHashMap<Text, Option<&'a Pod>>>,
+    newest_pods: RefCell<FxHashMap<Text, Option<Arc<Pod>>>>,
 }
 
 impl<'a> Site<'a> {
@@ -92,11 +92,15 @@ impl<'a> Site<'a> {
     }
 
     /// The namespace's latest pod from a controller: it shows which admission plugins are on.
-    pub(super) fn newest_pod(&self, namespace: &Text) -> Option<&'a Pod> {
-        *self.newest_pods.borrow_mut().entry(namespace.clone()).or_insert_with(|| {
-            let made = self.cluster.pods(Some(namespace)).filter(|pod| pod.is_admitted() && pod.owner.is_some());
-            made.max_by_key(|pod| pod.since).map(|pod| &**pod)
-        })
+    pub(super) fn newest_pod(&self, namespace: &Text) -> Option<Arc<Pod>> {
+        self.newest_pods
+            .borrow_mut()
+            .entry(namespace.clone())
+            .or_insert_with(|| {
+                let made = self.cluster.pods(Some(namespace)).filter(|pod| pod.is_admitted() && pod.owner.is_some());
+                made.max_by_key(|pod| pod.since).cloned()
+            })
+            .clone()
     }
 
     /// EKS and GKE run the ExtendedResourceToleration plugin.

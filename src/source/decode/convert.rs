@@ -96,7 +96,13 @@ pub fn drop_condition_times(body: &mut Value) {
 }
 
 fn node(node: wire::Node, key: &Key, json: &[u8]) -> Converted {
-    let wire::Node { metadata, spec: wire::NodeSpec { mut taints, unschedulable }, status } = node;
+    let wire::Node { metadata, spec: wire::NodeSpec { taints, unschedulable }, status } = node;
+    let mut writers = managers::of_node(json);
+    let tainted_at = taints.iter().find(|taint| taint.key == label::UNSCHEDULABLE).and_then(|taint| taint.time_added);
+    writers.cordoned_at = writers.cordoned_at.or(tainted_at).filter(|_| unschedulable);
+    let mut taints: Vec<Taint> =
+        taints.into_iter().map(|wire::NodeTaint { key, value, effect, .. }| Taint { key, value, effect }).collect();
+    let cordon_lacks_taint = unschedulable && !taints.contains(&Taint::cordon());
     if unschedulable {
         taints.retain(|taint| *taint != Taint::cordon());
     }
@@ -106,10 +112,11 @@ fn node(node: wire::Node, key: &Key, json: &[u8]) -> Converted {
         uid: metadata.uid.as_str().into(),
         taints,
         cordoned: unschedulable,
+        cordon_lacks_taint,
         ready: !status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status != "True"),
         allocatable: resources(if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable })?,
         annotated_pool: annotated_pool(&metadata),
-        writers: managers::of_node(json),
+        writers,
         labels: metadata.labels,
     };
     Ok(Some(Object::Node(node.into())))
@@ -175,7 +182,10 @@ fn namespace(metadata: wire::Metadata, key: &Key) -> Namespace {
         metadata.annotation(annotation::DEFAULT_TOLERATIONS).and_then(|json| serde_json::from_str(json).ok());
     let mut labels = metadata.labels;
     labels.insert("kubernetes.io/metadata.name".into(), key.name.clone());
-    Namespace { labels, node_selector, tolerations: tolerations.unwrap_or_default() }
+    let is_openshift = metadata.annotations.0.contains_key(annotation::OPENSHIFT_NODE_SELECTOR);
+    let selector_annotation =
+        if is_openshift { annotation::OPENSHIFT_NODE_SELECTOR } else { annotation::NODE_SELECTOR };
+    Namespace { labels, selector_annotation, node_selector, tolerations: tolerations.unwrap_or_default() }
 }
 
 fn runtime_class(class: wire::RuntimeClass) -> Converted {

@@ -10,7 +10,7 @@ use crate::settings::Adapter;
 #[serde(default, rename_all = "camelCase")]
 struct Entry {
     manager: Text,
-    time: Option<String>,
+    time: Option<jiff::Timestamp>,
     fields_v1: Value,
 }
 
@@ -26,7 +26,7 @@ fn entries(json: &[u8]) -> Vec<Entry> {
         managed_fields: Vec<Entry>,
     }
     let mut entries = serde_json::from_slice(json).map_or_else(|_| Vec::new(), |o: Object| o.metadata.managed_fields);
-    entries.sort_by(|a, b| a.time.cmp(&b.time));
+    entries.sort_by_key(|entry| entry.time);
     entries
 }
 
@@ -63,7 +63,8 @@ pub fn of_node(json: &[u8]) -> Writers {
         }
     }
     let fields = ["taints", "unschedulable"].map(|name| (name, FieldPath::of(&["spec", name])));
-    Writers { labels: labels.into(), ..writers(&entries, &fields) }
+    let cordoned_at = entries.iter().find(|entry| owns(entry, &fields[1].1)).and_then(|entry| entry.time);
+    Writers { labels: labels.into(), cordoned_at, ..writers(&entries, &fields) }
 }
 
 pub fn of_controller(json: &[u8]) -> Writers {

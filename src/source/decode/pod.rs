@@ -47,8 +47,8 @@ pub fn pod(pod: wire::Pod, key: &Key) -> Result<Option<Object>, String> {
             terminating: metadata.deletion_timestamp.is_some(),
             is_static,
             scheduler_message: scheduled
-                .filter(|c| node.is_none() && !c.message.is_empty())
-                .map(|c| c.message.as_str().into()),
+                .filter(|c| node.is_none() && c.status == "False")
+                .map(|c| if c.message.is_empty() { c.reason.clone() } else { c.message.as_str().into() }),
             node,
             trouble: trouble(&status).map(Box::new),
             template: Template { labels: metadata.labels.into(), constraints: constraints.into(), needs: needs.into() },

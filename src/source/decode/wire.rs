@@ -34,7 +34,8 @@ kubernetes_form! {
     }
 
     pub struct Node { metadata: Metadata, spec: NodeSpec, status: NodeStatus }
-    pub struct NodeSpec { taints: Vec<Taint>, unschedulable: bool }
+    pub struct NodeSpec { taints: Vec<NodeTaint>, unschedulable: bool }
+    pub struct NodeTaint { key: Text, value: Text, effect: Text, time_added: Option<Timestamp> }
     pub struct NodeStatus { allocatable: Quantities, capacity: Quantities, conditions: Vec<NodeCondition> }
     pub struct NodeCondition { r#type: Text, status: Text }
 

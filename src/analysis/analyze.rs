@@ -1,0 +1,176 @@
+//! Works out a view, judging again only the subjects that a change touches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use jiff::Timestamp;
+
+use super::owners::Owners;
+use super::{Facts, Surroundings, View, Workload, cases};
+use crate::findings::{Case, Context, Finding, Judge, Peer};
+use crate::model::{Activity, Cluster, Key, Object, Text};
+use crate::placement::{NodeIndex, Site, has_defaults, remember_autoscaled};
+use crate::settings::Settings;
+
+/// Works out a view. `previous` is all that is known of the past: the last view, whose untouched results are reused,
+/// or one restored from the store, or `None` for `check`. Call it again at `View::next_review` if nothing changes.
+pub fn analyze(cluster: &Cluster, settings: &Arc<Settings>, previous: Option<&View>, now: Timestamp) -> View {
+    let owners = Owners { cluster, settings };
+    let not_checked = cluster.holes();
+    let reusable = previous.filter(|view| view.settings == *settings && view.surroundings.not_checked == not_checked);
+    let (nodes, surroundings, subjects) = match reusable.and_then(|view| Some((view, touched(view, owners, now)?))) {
+        Some((view, touched)) => (view.nodes.clone(), view.surroundings.clone(), touched),
+        None => {
+            let (nodes, surroundings) = survey(cluster, settings, previous);
+            let mut all: BTreeSet<Key> = previous.iter().flat_map(|view| view.workloads.keys().cloned()).collect();
+            all.extend(every_subject(owners));
+            (nodes, surroundings, all)
+        }
+    };
+    let mut workloads = previous.map(|view| view.workloads.clone()).unwrap_or_default();
+    judge_all(&Context::new(Site::new(cluster, &nodes), settings, now), subjects, previous, &mut workloads);
+    let next_review = workloads.values().filter_map(|workload| workload.depends.review).min();
+    let (settings, cluster) = (settings.clone(), Some(cluster.clone()));
+    View { time: now, settings, nodes, workloads, surroundings, cluster, next_review, ..View::default() }
+}
+
+pub fn survey(cluster: &Cluster, settings: &Settings, previous: Option<&View>) -> (Arc<NodeIndex>, Surroundings) {
+    let node_pools = cluster.of_kind("NodePool.karpenter.sh").filter_map(|(_, object)| match object {
+        Object::NodePool(pool) => Some((**pool).clone()),
+        _ => None,
+    });
+    let autoscaled = previous.map(|view| view.surroundings.autoscaled.clone()).unwrap_or_default();
+    let mut surroundings = Surroundings { not_checked: cluster.holes(), node_pools: node_pools.collect(), autoscaled };
+    let index = |surroundings: &Surroundings| surroundings.index(cluster.nodes().cloned().collect(), settings);
+    let mut nodes = index(&surroundings);
+    let autoscaled = remember_autoscaled(&surroundings.autoscaled, &nodes);
+    if autoscaled != surroundings.autoscaled {
+        surroundings.autoscaled = autoscaled;
+        nodes = index(&surroundings);
+    }
+    (nodes.into(), surroundings)
+}
+
+fn every_subject(owners: Owners) -> impl Iterator<Item = Key> {
+    let own = owners.cluster.objects().filter_map(move |(key, object)| match object {
+        Object::Pod(pod) if pod.owner.is_none() => Some(key.clone()),
+        Object::Controller(_) | Object::Resource(_) => Some(owners.workload_of(key)),
+        _ => None,
+    });
+    own.chain(owners.cluster.pod_owners(Key::default()).map(move |owner| owners.workload_of(owner)))
+}
+
+/// The subjects to judge again; `None` when the change bears on all of them.
+fn touched(view: &View, owners: Owners, now: Timestamp) -> Option<BTreeSet<Key>> {
+    let before = Owners { cluster: view.cluster.as_ref()?, ..owners };
+    let (mut subjects, mut storage_changed) = (BTreeSet::new(), false);
+    for (key, old, new) in owners.cluster.changes_since(before.cluster) {
+        for object in old.into_iter().chain(new) {
+            match object {
+                Object::Claim(_) | Object::Volume(_) => storage_changed = true,
+                Object::Pod(_) | Object::Controller(_) | Object::Resource(_) | Object::ScaleUp(_) => {
+                    subjects.extend([before, owners].iter().flat_map(|owners| owners.touched_by(key, object)));
+                }
+                _ => return None,
+            }
+        }
+    }
+    let is_stale = |workload: &&Arc<Workload>| {
+        let depends = workload.depends;
+        depends.on_everything
+            || depends.on_storage && storage_changed
+            || depends.review.is_some_and(|moment| moment <= now)
+    };
+    subjects.extend(view.workloads.values().filter(is_stale).map(|workload| workload.subject.clone()));
+    Some(subjects)
+}
+
+fn judge_all(
+    cx: &Context,
+    subjects: BTreeSet<Key>,
+    previous: Option<&View>,
+    workloads: &mut OrdMap<Key, Arc<Workload>>,
+) {
+    let mut cases: Vec<Case> = Vec::new();
+    for subject in &subjects {
+        match cases::gather(cx, subject, cx.site.cluster.get(subject), false) {
+            Some(case) => cases.push(case),
+            None => drop(workloads.remove(subject)),
+        }
+    }
+    let unchanged = workloads.values().filter(|workload| !subjects.contains(&workload.subject));
+    let mut peers: Vec<Peer> = unchanged.filter_map(|workload| workload.as_peer()).collect();
+    peers.extend(cases.iter().filter(|case| case.activity != Activity::Finished).filter_map(|case| {
+        let spec = case.specs.first()?;
+        Some(Peer { subject: case.key.clone(), profile: spec.profile.clone(), eligible: spec.eligible.clone() })
+    }));
+    cx.peers.get_or_init(|| peers);
+    // An operand's phase depends on the findings of the workloads that it owns.
+    cases.sort_by_key(|case| !case.children.is_empty());
+    for mut case in cases {
+        let uid = case.meta.map(|meta| meta.uid.clone()).unwrap_or_default();
+        let known = previous.and_then(|view| view.workloads.get(&case.key));
+        let same_object = known.filter(|known| known.facts.uid == uid);
+        case.had_nodes |= same_object.is_some_and(|known| known.facts.had_nodes);
+        let watched = known.filter(|_| previous.is_some_and(|view| view.cluster.is_some()));
+        case.unexplained_since = watched.map(|known| known.depends.unexplained_since.unwrap_or(cx.now));
+        let of_children: Vec<&Finding> =
+            case.children.iter().filter_map(|child| workloads.get(child)).flat_map(|child| &child.findings).collect();
+        let earlier = known.map_or(&[][..], |known| &known.findings);
+        let workload = judge(cx, &case, earlier, same_object.map(|known| &**known), &of_children);
+        if known.is_none_or(|known| **known != workload) {
+            workloads.insert(case.key, workload.into());
+        }
+    }
+}
+
+pub fn judge(
+    cx: &Context,
+    case: &Case,
+    earlier: &[Finding],
+    known: Option<&Workload>,
+    of_children: &[&Finding],
+) -> Workload {
+    let judge = Judge::new(cx, case);
+    // Other pods of the namespace show whether its defaults are in force.
+    if cx.site.cluster.namespace(&case.key.namespace).is_some_and(|namespace| has_defaults(namespace)) {
+        judge.depend_on_everything();
+    }
+    let judgement = judge.judge(earlier, known.and_then(|known| known.operand.as_ref()), of_children);
+    let mut pods_by_node: BTreeMap<&Text, u32> = BTreeMap::new();
+    for node in case.pods.iter().filter_map(|pod| pod.node.as_ref()) {
+        *pods_by_node.entry(node).or_default() += 1;
+    }
+    let profile = case.specs.first().map(|spec| spec.profile.clone()).unwrap_or_default();
+    let meta = case.meta.cloned().unwrap_or_default();
+    let mut workload = Workload {
+        subject: case.key.clone(),
+        facts: Facts {
+            uid: meta.uid,
+            managed_by: meta.managed_by,
+            activity: case.activity,
+            unbound: case.pods.iter().filter(|pod| pod.node.is_none()).count() as u32,
+            had_nodes: case.had_nodes,
+            verdicts: judgement.verdicts,
+        },
+        eligible: cx.eligible(&profile),
+        profile,
+        pods_by_node: pods_by_node.into_iter().map(|(node, count)| (node.clone(), count)).collect(),
+        findings: judgement.findings,
+        operand: judgement.operand,
+        pods_by_pool: Vec::new(),
+        writers: meta.writers,
+        depends: judge.depends(),
+    };
+    workload.count_by_pool(cx.site.nodes);
+    workload
+}
+
+impl Workload {
+    pub(super) fn as_peer(&self) -> Option<Peer> {
+        let peer =
+            || Peer { subject: self.subject.clone(), profile: self.profile.clone(), eligible: self.eligible.clone() };
+        (self.facts.activity != Activity::Finished).then(peer)
+    }
+}

@@ -1,0 +1,164 @@
+//! Gathers what the rules need to know about one subject.
+
+use std::sync::Arc;
+
+use super::owners::{Members, Owners};
+use crate::findings::{Case, Context, Spec, SpecSource};
+use crate::model::{Activity, Controller, Key, Needs, Object, Pod, Template, label};
+use crate::operands::{Fields, Placement, placements};
+use crate::placement::{Mode, Profile, Witness, admit, admit_pod};
+use crate::settings::Role;
+
+/// `None` when the key is not a workload, an operand or a template. A manifest's `object` stands in for the cluster's.
+pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is_manifest: bool) -> Option<Case<'a>> {
+    let owners = Owners { cluster: cx.site.cluster, settings: cx.settings };
+    let mut members = owners.members(key);
+    let mut case = Case {
+        key: key.clone(),
+        meta: object.and_then(Object::meta),
+        resource: None,
+        adapter: object.and(cx.settings.adapter_for(key)).map(|adapter| &**adapter),
+        activity: Activity::Active,
+        specs: Vec::new(),
+        pods: Vec::new(),
+        children: Vec::new(),
+        child_pods: Vec::new(),
+        replaces: None,
+        had_nodes: false,
+        unexplained_since: None,
+    };
+    match object {
+        Some(Object::Pod(pod)) if pod.owner.is_none() || is_manifest => {
+            case.meta = pod.meta.as_deref();
+            case.specs.push(of_pod(cx, pod, is_manifest));
+            members.pods.insert(members.pods.partition_point(|other| other.key < pod.key), pod.clone());
+        }
+        Some(Object::Controller(controller)) if owners.workload_of(key) == *key || is_manifest => {
+            (case.activity, case.had_nodes) = (controller.activity, controller.counts_nodes);
+            case.specs.push(of_controller(cx, key, controller, &members, is_manifest));
+        }
+        Some(Object::Resource(resource)) => {
+            let adapter = case.adapter?;
+            let witness = newest(members.pods.iter()).map(|pod| Witness { pod, certain: false });
+            case.resource = Some(resource);
+            for written in placements(adapter, &resource.body).unwrap_or_default() {
+                // A default template's pods are made in other namespaces.
+                let namespace =
+                    if adapter.role == Role::DefaultTemplate { Default::default() } else { key.namespace.clone() };
+                let profile = admit(&cx.site, &namespace, written.profile.clone(), &Needs::default(), witness);
+                case.specs.push(spec(cx, written, SpecSource::Written, profile, None));
+            }
+            if case.specs.is_empty() {
+                case.specs.extend(inferred(cx, key, &members));
+            }
+            if case.specs.is_empty() && adapter.role != Role::Operand {
+                return None;
+            }
+        }
+        _ => {
+            (case.meta, case.adapter) = (None, None);
+            case.specs.push(inferred(cx, key, &members)?);
+            if members.pods.is_empty() {
+                case.activity = members
+                    .runs
+                    .iter()
+                    .map(|run| run.activity)
+                    .find(|activity| *activity == Activity::Active)
+                    .unwrap_or(Activity::Idle);
+            }
+        }
+    }
+    if case.role() == Some(Role::Operand) {
+        case.child_pods = members.children.iter().flat_map(|child| owners.members(child).pods).collect();
+        case.children = members.children;
+    }
+    let is_per_node = case.specs.first().filter(|spec| spec.profile.mode == Mode::PerNode);
+    case.had_nodes =
+        is_per_node.is_some_and(|spec| case.had_nodes || !spec.eligible.is_empty() || !members.pods.is_empty());
+    case.pods = members.pods;
+    Some(case)
+}
+
+fn spec(cx: &Context, written: Placement, source: SpecSource, profile: Profile, template: Option<Template>) -> Spec {
+    let profile = profile.into();
+    Spec { written, source, eligible: cx.eligible(&profile), profile, template }
+}
+
+fn written(kind: &str, template: &Template) -> Placement {
+    let mode = if kind == "DaemonSet" { Mode::PerNode } else { Mode::Scheduled };
+    let profile = Profile { own: (*template.constraints).clone(), mode, ..Profile::default() };
+    Placement { profile, fields: Fields::of_kind(kind), ..Placement::default() }
+}
+
+fn newest<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Option<&'a Pod> {
+    pods.filter(|pod| pod.is_admitted()).max_by_key(|pod| (!pod.terminating, pod.since)).map(|pod| &**pod)
+}
+
+pub fn of_pod(cx: &Context, pod: &Pod, is_manifest: bool) -> Spec {
+    let mut written = written("Pod", &pod.template);
+    let (source, profile) = if is_manifest {
+        written.profile.own.node_name.clone_from(&pod.node);
+        (SpecSource::Written, admit(&cx.site, &pod.key.namespace, written.profile.clone(), &pod.template.needs, None))
+    } else {
+        (if pod.node.is_some() { SpecSource::BoundPod } else { SpecSource::Written }, admit_pod(&cx.site, pod))
+    };
+    spec(cx, written, source, profile, Some(pod.template.clone()))
+}
+
+fn of_controller(cx: &Context, key: &Key, controller: &Controller, members: &Members, is_manifest: bool) -> Spec {
+    let mut template = controller.template.clone();
+    let is_current =
+        |run: &Controller| run.template.constraints == template.constraints && run.template.needs == template.needs;
+    let latest = members.runs.iter().filter(|run| is_current(run)).max_by_key(|run| run.revision);
+    // `matchLabelKeys` reads the pod-template-hash, which only the ReplicaSet has.
+    let labels = latest
+        .map(|run| &run.template.labels)
+        .filter(|labels| key.kind == "Deployment" && label::contains_all(labels, &template.labels));
+    let labels = labels.filter(|_| !is_manifest).cloned();
+    let is_certain = |pod: &Pod| match (&controller.current_label, pod.owner.as_ref().filter(|owner| *owner != key)) {
+        (Some((label, value)), _) => pod.template.labels.get(label) == Some(value),
+        (None, Some(owner)) => {
+            cx.site.cluster.controller(owner).is_some_and(|run| run.template.constraints == template.constraints)
+        }
+        (None, None) => key.kind == "Job",
+    };
+    let is_plausible = |pod: &Pod| {
+        let (live, own) = (&pod.template.constraints, &template.constraints);
+        label::contains_all(&live.node_selector, &own.node_selector)
+            && own.tolerations.iter().all(|t| live.tolerations.contains(t))
+    };
+    // Without a sure link to the template, a pod's extra tolerations may be an older template's.
+    let has_no_link = controller.current_label.is_none() && members.runs.is_empty() && !is_manifest;
+    let certain =
+        newest(members.pods.iter().filter(|pod| is_certain(pod) && (!is_manifest || pod.owner.as_ref() != Some(key))));
+    let witness = certain.map(|pod| Witness { pod, certain: true }).or_else(|| {
+        newest(members.pods.iter().filter(|pod| has_no_link && is_plausible(pod)))
+            .map(|pod| Witness { pod, certain: false })
+    });
+    let written = written(&key.kind, &template);
+    let profile = admit(&cx.site, &key.namespace, written.profile.clone(), &template.needs, witness);
+    template.labels = labels.unwrap_or(template.labels);
+    spec(cx, written, SpecSource::Written, profile, Some(template))
+}
+
+/// For an owner whose own spec is not read: the spec of its latest ReplicaSet or Job, else of its latest pod.
+fn inferred(cx: &Context, key: &Key, members: &Members) -> Option<Spec> {
+    let unfinished = members.runs.iter().filter(|run| run.activity != Activity::Finished);
+    let mut spec = match unfinished.max_by_key(|run| (run.activity == Activity::Active, run.revision, run.meta.created))
+    {
+        Some(run) => of_controller(cx, key, run, members, false),
+        None => {
+            of_pod(cx, members.pods.iter().max_by_key(|pod| (pod.is_waiting(), !pod.terminating, pod.since))?, false)
+        }
+    };
+    if spec.source == SpecSource::Written {
+        spec.source = SpecSource::Inferred;
+    }
+    if key.kind == "DaemonSet" {
+        // All that its pods show of the affinity is each one's own node.
+        let mut profile = Profile { mode: Mode::PerNode, ..Profile::clone(&spec.profile) };
+        profile.own.affinity = None;
+        return Some(self::spec(cx, spec.written, SpecSource::BoundPod, profile, spec.template));
+    }
+    Some(spec)
+}

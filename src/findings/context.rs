@@ -1,0 +1,188 @@
+//! What the rules share within one analysis, and what they note about one subject while judging it.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
+
+use super::fixes::NodeEditEffect;
+use super::{Case, Finding, Fix, Spec};
+use crate::model::{Code, Key, Pod, Severity, Shared, Template, label, words};
+use crate::placement::{Candidate, Check, NodeIndex, NodeSet, Profile, Scenario, Site, admit_needs};
+use crate::settings::Settings;
+
+/// Another workload, which a change to nodes could affect.
+pub struct Peer {
+    pub subject: Key,
+    pub profile: Shared<Profile>,
+    pub eligible: Arc<NodeSet>,
+}
+
+pub struct Context<'a> {
+    pub site: Site<'a>,
+    pub settings: &'a Settings,
+    pub now: Timestamp,
+    /// Every active workload. Fixes are offered only once this is set.
+    pub peers: OnceCell<Vec<Peer>>,
+    eligible: RefCell<FxHashMap<Shared<Profile>, Arc<NodeSet>>>,
+    pub(super) node_edits: RefCell<FxHashMap<Scenario, Arc<NodeEditEffect>>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(site: Site<'a>, settings: &'a Settings, now: Timestamp) -> Self {
+        Self {
+            site,
+            settings,
+            now,
+            peers: OnceCell::new(),
+            eligible: RefCell::default(),
+            node_edits: RefCell::default(),
+        }
+    }
+
+    pub fn eligible(&self, profile: &Shared<Profile>) -> Arc<NodeSet> {
+        let mut known = self.eligible.borrow_mut();
+        known.entry(profile.clone()).or_insert_with(|| profile.eligible(self.site.nodes).into()).clone()
+    }
+
+    /// Nothing can be said about nodes.
+    pub fn is_blind(&self) -> bool {
+        self.site.nodes.nodes().is_empty() && !self.site.cluster.is_listed("Node")
+    }
+
+    /// Every check on one more pod of this template.
+    pub fn fit(&self, key: &Key, profile: &Profile, template: &Template, leave_out: &[Arc<Pod>]) -> Vec<Check> {
+        let needs = admit_needs(&self.site, &key.namespace, template);
+        self.site.fit(&Candidate {
+            namespace: &key.namespace,
+            labels: &template.labels,
+            profile,
+            needs: &needs,
+            leave_out,
+        })
+    }
+}
+
+/// What a subject's findings depend on, besides its own object, its own pods and the nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Depends {
+    /// Other pods or workloads, so it is judged again after any change.
+    pub on_everything: bool,
+    pub on_storage: bool,
+    /// The next moment at which the time alone changes something.
+    pub review: Option<Timestamp>,
+    /// Since when a pod has waited although it fits.
+    pub unexplained_since: Option<Timestamp>,
+}
+
+pub struct Judge<'a> {
+    pub cx: &'a Context<'a>,
+    pub case: &'a Case<'a>,
+    pub nodes: &'a NodeIndex,
+    depends: Cell<Depends>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(cx: &'a Context<'a>, case: &'a Case<'a>) -> Self {
+        let on_storage = case.specs.iter().filter_map(|spec| spec.template.as_ref()).any(|t| t.needs.uses_storage());
+        Self { cx, case, nodes: cx.site.nodes, depends: Cell::new(Depends { on_storage, ..Depends::default() }) }
+    }
+
+    pub fn depends(&self) -> Depends {
+        self.depends.get()
+    }
+
+    pub fn depend_on_everything(&self) {
+        self.depends.set(Depends { on_everything: true, ..self.depends.get() });
+    }
+
+    pub(super) fn note_unexplained(&self, since: Timestamp) {
+        self.depends.set(Depends { unexplained_since: Some(since), ..self.depends.get() });
+    }
+
+    /// Whether the moment has come. If not, the subject is judged again then.
+    pub(super) fn is_due(&self, moment: Timestamp) -> bool {
+        if moment > self.cx.now {
+            let depends = self.depends.get();
+            self.depends
+                .set(Depends { review: Some(depends.review.map_or(moment, |known| known.min(moment))), ..depends });
+        }
+        moment <= self.cx.now
+    }
+
+    /// A pod with no timestamp has waited for ever.
+    pub(super) fn has_lasted(&self, since: Option<Timestamp>, length: SignedDuration) -> bool {
+        since.is_none_or(|since| since.checked_add(length).is_ok_and(|moment| self.is_due(moment)))
+    }
+
+    pub(super) fn finding(&self, code: Code, severity: Severity, cause: &str, summary: String) -> Finding {
+        Finding::new(code, severity, &self.case.key, cause, summary, self.cx.now)
+    }
+
+    /// Adds the first few fixes that the engine has seen work.
+    pub(super) fn with_fixes(&self, mut finding: Finding, offer: impl FnOnce() -> Vec<Option<Fix>>) -> Finding {
+        if self.cx.peers.get().is_some() {
+            for fix in offer().into_iter().flatten() {
+                if finding.fixes.len() < 3
+                    && !finding.fixes.iter().any(|known| known.what_if == fix.what_if && known.command == fix.command)
+                {
+                    finding.fixes.push(fix);
+                }
+            }
+        }
+        finding
+    }
+
+    /// `w1, w2 and w3`, or the pools when the nodes are many.
+    pub(super) fn place(&self, set: &NodeSet) -> String {
+        if set.len() <= 4 {
+            return words::all(self.nodes.names(set));
+        }
+        let pools: Vec<_> = self.nodes.by_pool(set).map(|(pool, _)| &pool.name).collect();
+        format!("in {} {}", words::agree(pools.len(), "pool", "pools"), words::some(pools))
+    }
+
+    /// `2 nodes (w1 and w2)`.
+    pub(super) fn counted(&self, set: &NodeSet) -> String {
+        format!("{} ({})", words::count(set.len(), "node"), self.place(set))
+    }
+
+    /// The nodes that hold its live pods.
+    pub(super) fn occupied(&self) -> NodeSet {
+        self.nodes.named(self.case.live_pods().filter_map(|pod| pod.node.as_ref()))
+    }
+
+    /// Whether anything says that its pods are meant for Windows.
+    pub(super) fn is_for_windows(&self, profile: &Profile, template: Option<&Template>) -> bool {
+        let (own, windows) = (&profile.own, self.nodes.windows());
+        if let Some(os) = own.os.as_ref().or_else(|| template?.labels.get(label::OS)) {
+            return os == "windows";
+        }
+        let says_windows = |text: &str| text.to_lowercase().contains("windows") || text.contains("runhcs");
+        let selected = profile.selected(self.nodes);
+        let named_tolerations = || profile.tolerations().filter(|toleration| !toleration.is_wildcard());
+        let is_own_taint = |(taint, tainted): (&crate::model::Taint, &NodeSet)| {
+            !taint.is_passing() && tainted.is_subset(windows) && taint.is_tolerated_by(named_tolerations())
+        };
+        template.is_some_and(|template| template.needs.looks_windows)
+            || own.runtime_class.as_deref().is_some_and(says_windows)
+            || profile
+                .requirements()
+                .any(|wanted| !wanted.accepts(None) && wanted.values.iter().any(|value| says_windows(value)))
+            || !selected.is_empty() && selected.is_subset(windows)
+            || self.nodes.taints().iter().any(is_own_taint)
+            || self.case.pods.iter().any(|pod| {
+                pod.running
+                    && pod
+                        .node
+                        .as_ref()
+                        .and_then(|node| self.nodes.position(node))
+                        .is_some_and(|at| windows.contains(at))
+            })
+    }
+
+    pub(super) fn spec_is_for_windows(&self, spec: &Spec) -> bool {
+        self.is_for_windows(&spec.profile, spec.template.as_ref())
+    }
+}

@@ -1,0 +1,168 @@
+//! The fixes for selectors that miss, safest first: the workload's own spec before any node.
+
+use super::{Draft, delete_pods, kubectl, relabel};
+use crate::findings::mismatch::{Demand, Mismatch};
+use crate::findings::near_miss::{Likeness, NearMiss, is_flag};
+use crate::findings::{Fix, Judge, Spec};
+use crate::model::{Constraints, Operator, Requirement, Text, label};
+use crate::placement::{NodeIndex, NodeSet, Origin, Profile};
+
+pub fn for_mismatch(judge: &Judge, spec: &Spec, mismatch: &Mismatch) -> Vec<Option<Fix>> {
+    let mut fixes = match mismatch {
+        Mismatch::Near(misses, close) => for_near_misses(judge, spec, misses, close),
+        Mismatch::Absent(demands, rest) => for_absent(judge, spec, demands, rest),
+        Mismatch::Apart(demands) => {
+            demands.iter().map(|demand| dropping(judge, spec, std::slice::from_ref(demand))).collect()
+        }
+        Mismatch::Void => vec![
+            Draft::new(judge, spec)
+                .edit("remove the required node affinity".to_owned(), |own| own.affinity = None)
+                .offer(),
+        ],
+    };
+    if mismatch.blamed().iter().any(|demand| matches!(demand.origin, Origin::Namespace(_))) {
+        fixes.push(without_namespace_selector(judge, spec));
+    }
+    fixes
+}
+
+fn for_near_misses(judge: &Judge, spec: &Spec, misses: &[(Demand, NearMiss)], close: &NodeSet) -> Vec<Option<Fix>> {
+    let rewrite = |new: &dyn Fn(&Demand, &NearMiss) -> Requirement| {
+        let edited = misses.iter().fold(Draft::new(judge, spec), |draft, (demand, miss)| {
+            let (old, new) = (&demand.wanted, new(demand, miss));
+            let step = match new.operator {
+                Operator::Exists => format!("require {} with the operator Exists in place of {old}", new.key),
+                _ => format!("select {new} in place of {old}"),
+            };
+            draft.edit(step, |own| replace_requirement(own, old, Some(&new)))
+        });
+        edited.tolerating_what_it_must().offer()
+    };
+    let as_present = |demand: &Demand, miss: &NearMiss| match demand.wanted.operator {
+        Operator::Exists => Requirement::exists(&miss.key),
+        _ => {
+            let is_meant = |value: &&Text| {
+                miss.likeness == Likeness::ValueTypo && crate::findings::near_miss::is_slip(value, &miss.value)
+            };
+            let kept = demand
+                .wanted
+                .values
+                .iter()
+                .filter(|value| demand.wanted.values.len() > 1 && !is_meant(value) && **value != miss.value);
+            Requirement {
+                values: kept.cloned().chain([miss.value.clone()]).collect(),
+                ..Requirement::equals(&miss.key, &miss.value)
+            }
+        }
+    };
+    let portable = |demand: &Demand, miss: &NearMiss| match is_flag(&miss.value)
+        && (miss.likeness == Likeness::Equivalent || miss.key.starts_with(label::ROLE_PREFIX))
+    {
+        true => widened(
+            &Requirement { key: miss.key.clone(), ..demand.wanted.clone() },
+            std::slice::from_ref(miss),
+            judge.nodes,
+        ),
+        false => as_present(demand, miss),
+    };
+    let mut fixes = vec![rewrite(&portable), rewrite(&as_present)];
+    // Writing a typo or a retired name onto nodes would only spread it.
+    if let [(demand, miss)] = misses
+        && (miss.likeness == Likeness::Equivalent
+            || miss.likeness == Likeness::RenamedKey && label::replacement(&demand.wanted.key).is_none()
+            || fixes.iter().all(Option::is_none))
+    {
+        fixes.push(labelling(judge, &spec.profile, close, &demand.wanted));
+    }
+    fixes
+}
+
+/// The requirement that also accepts these equivalent values: `Exists`, unless that would take in a node that opted out.
+pub fn widened(wanted: &Requirement, misses: &[NearMiss], nodes: &NodeIndex) -> Requirement {
+    let mut present = nodes.labels().get(&wanted.key).into_iter().flat_map(|values| values.keys());
+    if wanted.values.iter().all(|value| is_flag(value)) && present.all(|value| is_flag(value)) {
+        return Requirement::exists(&wanted.key);
+    }
+    let mut values: Vec<Text> = wanted.values.iter().chain(misses.iter().map(|miss| &miss.value)).cloned().collect();
+    values.sort();
+    values.dedup();
+    Requirement { key: wanted.key.clone(), operator: Operator::In, values }
+}
+
+fn for_absent(judge: &Judge, spec: &Spec, demands: &[Demand], rest: &NodeSet) -> Vec<Option<Fix>> {
+    let [demand] = demands else { return vec![dropping(judge, spec, demands)] };
+    let label = |targets: &NodeSet| labelling(judge, &spec.profile, targets, &demand.wanted);
+    let occupied = judge.occupied().and(rest);
+    if !occupied.is_empty() {
+        return vec![label(&occupied), dropping(judge, spec, demands)];
+    }
+    let unlabelled = rest.clone().minus(&judge.nodes.matching(&Requirement::exists(&demand.wanted.key)));
+    let usable =
+        unlabelled.minus(judge.nodes.windows()).and(&judge.nodes.filter(|node| spec.profile.blockers(node).is_empty()));
+    let targets = if spec.is_scheduled() { judge.nodes.set(usable.iter().take(1)) } else { usable };
+    let label = label(&targets)
+        .map(|fix| Fix { summary: format!("{} Do this only if the label is true of them.", fix.summary), ..fix });
+    vec![dropping(judge, spec, demands), label]
+}
+
+fn labelling(judge: &Judge, profile: &Profile, targets: &NodeSet, wanted: &Requirement) -> Option<Fix> {
+    let value = match wanted.operator {
+        Operator::In => wanted.values.first()?.clone(),
+        Operator::Exists => "true".into(),
+        _ => return None,
+    };
+    relabel(judge, profile, targets, &wanted.key, &value)
+}
+
+fn dropping(judge: &Judge, spec: &Spec, demands: &[Demand]) -> Option<Fix> {
+    // A pod cannot do without its platform.
+    if demands.iter().any(|demand| [label::OS, label::ARCH].contains(&label::current(&demand.wanted.key))) {
+        return None;
+    }
+    let edited = demands.iter().fold(Draft::new(judge, spec), |draft, Demand { wanted, .. }| {
+        draft.edit(format!("drop the requirement {wanted}"), |own| replace_requirement(own, wanted, None))
+    });
+    // An installer with no selector left would install on every node.
+    edited
+        .tolerating_what_it_must()
+        .offer_if(|profile, _| spec.is_scheduled() || profile.own.requirements().next().is_some())
+}
+
+fn without_namespace_selector(judge: &Judge, spec: &Spec) -> Option<Fix> {
+    let name = &judge.case.key.namespace;
+    let annotation = judge.cx.site.cluster.namespace(name)?.selector_annotation;
+    let mut profile = Profile::clone(&spec.profile);
+    profile.added.retain(|added| !matches!(added.origin, Origin::Namespace(_)));
+    let eligible = Some(profile.eligible(judge.nodes)).filter(|eligible| !eligible.is_empty())?;
+    let annotate = kubectl("", &["annotate", "namespace", name, &format!("{annotation}="), "--overwrite"])?;
+    let replaced = judge.case.waiting_pods().filter(|pod| pod.owner.is_some()).map(|pod| &pod.key);
+    Some(Fix {
+        summary: format!(
+            "Clear the default selector of namespace {name}. That opens {}, and frees every other new pod of the namespace too.",
+            judge.counted(&eligible)
+        ),
+        command: Some([annotate].into_iter().chain(delete_pods(replaced)).collect::<Vec<_>>().join(" && ")),
+        ..Fix::default()
+    })
+}
+
+/// Replaces or drops a requirement wherever it is written, and keeps everything else.
+pub fn replace_requirement(own: &mut Constraints, old: &Requirement, new: Option<&Requirement>) {
+    for term in own.affinity.iter_mut().flatten() {
+        for list in [&mut term.match_expressions, &mut term.match_fields] {
+            *list = list.iter().filter_map(|wanted| if wanted == old { new } else { Some(wanted) }).cloned().collect();
+        }
+    }
+    // A term with nothing left would match no node, where the meaning is every node.
+    if new.is_none() && own.affinity.as_ref().is_some_and(|terms| terms.iter().any(crate::model::Term::is_empty)) {
+        own.affinity = None;
+    }
+    if label::requirements(&own.node_selector).any(|wanted| wanted == *old) {
+        own.node_selector.remove(&old.key);
+        match new.map(|new| (new, new.operator, &new.values[..])) {
+            Some((new, Operator::In, [value])) => own.node_selector.extend([(new.key.clone(), value.clone())]),
+            Some((new, ..)) => own.require(new),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! `wildcard-toleration`: a workload other than a DaemonSet tolerates every taint.
+
+use crate::findings::fixes::Draft;
+use crate::findings::{Finding, Judge, Spec};
+use crate::model::{Code, Pod, Severity, Taint, Toleration};
+
+pub fn check(judge: &Judge) -> Option<Finding> {
+    let case = judge.case;
+    let has_wildcard = |tolerations: &[Toleration]| tolerations.iter().any(Toleration::is_wildcard);
+    let mut scheduled = case.specs.iter().filter(|spec| spec.is_scheduled());
+    let spec = scheduled.clone().find(|spec| has_wildcard(&spec.written.profile.own.tolerations));
+    let mut pods = case.live_pods().filter(|pod| has_wildcard(&pod.template.constraints.tolerations)).peekable();
+    let spec = spec.or_else(|| pods.peek().and_then(|_| scheduled.next()))?;
+    let (severity, harm) = match pods.find_map(|pod| trespass(judge, spec, pod)) {
+        Some(harm) => (Severity::Warning, format!("which has put a pod on {harm}")),
+        None => (Severity::Info, "so no taint or cordon of that effect keeps it off a node".to_owned()),
+    };
+    let summary = format!("It has a toleration with no key{}, {harm}.", spec.part());
+    let finding = judge.finding(Code::WildcardToleration, severity, &format!("wildcard {}", case.key), summary);
+    Some(judge.with_fixes(finding.at(spec.written.fields.tolerations.clone()), || {
+        let draft = Draft::new(judge, spec)
+            .edit("remove the toleration with no key".to_owned(), |own| own.tolerations.retain(|t| !t.is_wildcard()));
+        vec![draft.tolerating_what_it_must().offer()]
+    }))
+}
+
+/// Where the pod is, if only the wildcard let it in and it did not ask to be there.
+fn trespass(judge: &Judge, spec: &Spec, pod: &Pod) -> Option<String> {
+    let node = judge.nodes.get(pod.node.as_ref()?).filter(|_| spec.profile.own.node_name.is_none())?;
+    let tolerations = &pod.template.constraints.tolerations;
+    let by_wildcard = |taint: &Taint| {
+        taint.is_tolerated_by(tolerations) && !taint.is_tolerated_by(tolerations.iter().filter(|t| !t.is_wildcard()))
+    };
+    let was_there_before = node.writers.cordoned_at.zip(pod.since).is_some_and(|(cordoned, bound)| bound < cordoned);
+    if node.cordoned && !was_there_before && by_wildcard(&Taint::cordon()) {
+        return Some(format!("the cordoned node {}", node.name));
+    }
+    let taint = node.taints.iter().find(|taint| taint.blocks() && !taint.is_passing() && by_wildcard(taint))?;
+    let dedicated = judge.nodes.taints().iter().filter(|(taint, _)| !taint.is_passing());
+    let dedicated = dedicated.fold(judge.nodes.none(), |set, (_, tainted)| set.or(tainted));
+    let has_asked = judge.spec_of(pod).profile.selected(judge.nodes).is_subset(&dedicated);
+    (!has_asked).then(|| format!("{}, which the taint {taint} reserves for others", node.name))
+}

@@ -1,0 +1,84 @@
+//! `wrong-platform`: a pod is on a node whose OS or architecture it cannot run on.
+
+use std::collections::BTreeMap;
+
+use crate::findings::fixes::Draft;
+use crate::findings::{Finding, Judge};
+use crate::model::{Code, Node, Operator, Pod, Requirement, Severity, Text, TroubleKind, label, words};
+
+/// The label that the pod cannot live with, the node's value of it, and the evidence.
+type Clash = (&'static str, Text, String);
+
+pub fn check(judge: &Judge) -> Vec<Finding> {
+    let mut clashes: BTreeMap<(&str, Text), (String, Vec<(&Pod, &Node)>)> = BTreeMap::new();
+    let is_for_windows = std::cell::OnceCell::new();
+    let is_for_windows =
+        || *is_for_windows.get_or_init(|| judge.case.specs.iter().any(|spec| judge.spec_is_for_windows(spec)));
+    for pod in judge.case.live_pods().filter(|pod| !pod.ready) {
+        let Some(node) = pod.node.as_ref().and_then(|name| judge.nodes.get(name)) else { continue };
+        if let Some((key, value, evidence)) = clash(judge, pod, node, &is_for_windows) {
+            clashes.entry((key, value)).or_insert_with(|| (evidence, Vec::new())).1.push((pod, node));
+        }
+    }
+    clashes.into_iter().map(|((key, value), (evidence, pods))| finding(judge, &(key, value, evidence), &pods)).collect()
+}
+
+fn clash(judge: &Judge, pod: &Pod, node: &Node, is_for_windows: &dyn Fn() -> bool) -> Option<Clash> {
+    let os = node.os().cloned().unwrap_or_default();
+    let wanted = pod.template.constraints.os.as_ref().or_else(|| pod.template.labels.get(label::OS));
+    if let Some(wanted) = wanted.filter(|wanted| !os.is_empty() && **wanted != os) {
+        return Some((label::OS, os, format!("it is declared to be for {wanted}")));
+    }
+    let is_other_os = || {
+        (os == "windows")
+            != (pod.template.needs.looks_windows || wanted.is_some_and(|os| os == "windows") || is_for_windows())
+    };
+    if let Some(trouble) = pod.trouble.as_ref().filter(|trouble| trouble.kind == TroubleKind::Platform) {
+        let evidence = format!("its container reports {:?}", trouble.reason);
+        return Some(if is_other_os() {
+            (label::OS, os, evidence)
+        } else {
+            (label::ARCH, node.arch().cloned().unwrap_or_default(), evidence)
+        });
+    }
+    let is_stuck =
+        os == "windows" && !pod.running && is_other_os() && judge.has_lasted(pod.since, judge.cx.settings.grace_period);
+    is_stuck.then(|| (label::OS, os, "it has not started, and nothing says that it is for Windows".to_owned()))
+}
+
+fn finding(judge: &Judge, (key, value, evidence): &Clash, pods: &[(&Pod, &Node)]) -> Finding {
+    let nodes = judge.nodes.named(pods.iter().map(|(_, node)| &node.name));
+    let by_wildcard = pods.iter().any(|(pod, node)| {
+        (node.cordoned || node.taints.iter().any(|taint| taint.blocks()))
+            && pod.template.constraints.tolerations.iter().any(|t| t.is_wildcard())
+    });
+    let summary = format!(
+        "{} on {} with {key}={value:?} ({}), where {evidence}{}.",
+        if pods.len() == 1 { "A pod is".to_owned() } else { format!("{} pods are", pods.len()) },
+        words::count(nodes.len(), "node"),
+        judge.place(&nodes),
+        if by_wildcard { "; a wildcard toleration let it in" } else { "" },
+    );
+    let finding = judge.finding(
+        Code::WrongPlatform,
+        Severity::Error,
+        &format!("platform {key} {value} {}", judge.case.key),
+        summary,
+    );
+    judge.with_fixes(finding.about([Text::from(*key)]), || {
+        let Some(spec) = judge.case.specs.first() else { return Vec::new() };
+        let running =
+            judge.case.pods.iter().filter(|pod| pod.running).filter_map(|pod| judge.nodes.get(pod.node.as_ref()?));
+        let proven = running.filter_map(|node| node.labels.get(*key)).find(|other| *other != value);
+        let draft = Draft::new(judge, spec);
+        let draft = match proven {
+            _ if *key == label::OS => draft.pin(key, if value == "windows" { "linux" } else { "windows" }),
+            Some(proven) => draft.pin(key, proven),
+            None => {
+                let avoid = Requirement { operator: Operator::NotIn, ..Requirement::equals(&Text::from(*key), value) };
+                draft.edit(format!("require {avoid}"), |own| own.require(&avoid))
+            }
+        };
+        vec![draft.tolerating_what_it_must().offer_if(|_, eligible| !eligible.intersects(&nodes))]
+    })
+}
