@@ -1,1 +1,152 @@
-//! The explain command.
+//! `bayplan explain`: which nodes a workload may use, and why not the others.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::input::Input;
+use super::subject;
+use super::terminal::{Tone, paint, safe};
+use crate::analysis::{Explanation, View};
+use crate::model::{Key, Severity, Text, words};
+use crate::placement::NodeSet;
+use crate::web::api::ExplanationJson;
+
+const MOST_GROUPS: usize = 20;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Kind/namespace/name, or as kubectl takes it: deploy/web -n shop
+    #[arg(value_name = "SUBJECT", required_unless_present = "all", conflicts_with = "all")]
+    subjects: Vec<String>,
+    /// Explain every workload, or with -n every one in that namespace
+    #[arg(long, short = 'A')]
+    all: bool,
+    /// The namespace of subjects that name none
+    #[arg(long, short)]
+    namespace: Option<String>,
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    input: Input,
+}
+
+/// With `--all`, every node's reasons would outweigh the cluster itself.
+#[derive(Serialize)]
+struct Brief<'a> {
+    subject: &'a Key,
+    eligible: Vec<&'a Text>,
+    fits: Vec<&'a Text>,
+    caveats: &'a [String],
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let view = args.input.view(&args.input.settings()?).await?;
+    let namespace = args.namespace.as_deref();
+    let subjects: Vec<Key> = match args.all {
+        true => view
+            .workloads
+            .keys()
+            .filter(|key| namespace.is_none_or(|wanted| key.namespace == wanted))
+            .cloned()
+            .collect(),
+        false => subject::resolve_all(
+            &view,
+            &args.subjects,
+            namespace,
+            subject::usual_namespace(&args.input).await.as_deref(),
+        )?,
+    };
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut separator = "";
+    if args.output == Format::Json {
+        out.write_all(b"{\"workloads\": [\n")?;
+    }
+    view.explain_each(&subjects, |explanation| -> Result<()> {
+        out.write_all(separator.as_bytes())?;
+        separator = if args.output == Format::Json { ",\n" } else { "\n" };
+        match args.output {
+            Format::Text => out.write_all(text(&view, &explanation).as_bytes())?,
+            Format::Json if args.all => serde_json::to_writer(&mut out, &brief(&view, &explanation))?,
+            Format::Json => serde_json::to_writer_pretty(&mut out, &ExplanationJson::new(&view, &explanation))?,
+        }
+        Ok(())
+    })?;
+    match (args.output, view.not_checked()) {
+        (Format::Json, kinds) => writeln!(out, "\n], \"notChecked\": {}}}", serde_json::to_string(&kinds)?)?,
+        (Format::Text, kinds) if kinds.is_empty() => {}
+        (Format::Text, kinds) => {
+            writeln!(out, "\n{}", paint(Tone::Faint, format!("Not checked: {}.", words::all(kinds))))?
+        }
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn brief<'a>(view: &'a View, explanation: &'a Explanation) -> Brief<'a> {
+    Brief {
+        subject: &explanation.subject,
+        eligible: view.nodes.names(&explanation.eligible).collect(),
+        fits: explanation.fits.iter().flat_map(|fits| view.nodes.names(fits)).collect(),
+        caveats: &explanation.caveats,
+    }
+}
+
+fn text(view: &View, explanation: &Explanation) -> String {
+    let nodes = &view.nodes;
+    let describe = |set: &NodeSet| {
+        let pools = nodes.by_pool(set).map(|(pool, _)| {
+            format!("\n    {}: {}", safe(&pool.name), safe(words::some(nodes.names(&set.clone().and(&pool.nodes)))))
+        });
+        format!("{} of {}{}", set.len(), words::count(nodes.nodes().len(), "node"), pools.collect::<String>())
+    };
+    let mut lines =
+        vec![paint(Tone::Strong, &explanation.subject), format!("  Eligible: {}", describe(&explanation.eligible))];
+    lines.extend(explanation.fits.as_ref().map(|fits| match *fits == explanation.eligible && !fits.is_empty() {
+        true => "  Fits now: all of them".to_owned(),
+        false => format!("  Fits now: {}", describe(fits)),
+    }));
+    let mut groups: BTreeMap<Vec<String>, Vec<&Text>> = BTreeMap::new();
+    for (position, node) in nodes.nodes().iter().enumerate() {
+        let failed = explanation.checks.iter().filter(|check| !check.passing.contains(position));
+        groups.entry(failed.map(|check| check.rule.refusal(node, position)).collect()).or_default().push(&node.name);
+    }
+    let mut groups: Vec<_> = groups.into_iter().filter(|(reasons, _)| !reasons.is_empty()).collect();
+    groups.sort_by_key(|(reasons, names)| (reasons.len(), std::cmp::Reverse(names.len())));
+    lines.extend((!groups.is_empty()).then(|| "  Why not, closest first:".to_owned()));
+    for (reasons, names) in groups.iter().take(MOST_GROUPS) {
+        lines.push(format!("    {}", safe(words::some(names))));
+        lines.extend(reasons.iter().map(|reason| format!("      - {}", safe(reason))));
+    }
+    let unlisted: usize = groups.iter().skip(MOST_GROUPS).map(|(_, names)| names.len()).sum();
+    lines.extend((unlisted > 0).then(|| format!("    and {unlisted} more; -o json has every node")));
+    lines.extend(explanation.scheduler_message.iter().map(|message| format!("  Kubernetes says: {}", safe(message))));
+    lines.extend(explanation.caveats.iter().map(|caveat| format!("  Note: {}", safe(caveat))));
+    let findings = view.workloads.get(&explanation.subject).into_iter().flat_map(|workload| &workload.findings);
+    for finding in findings.filter(|finding| finding.ignored.is_none()) {
+        lines.push(format!("  {} {}", label(finding.severity, finding.code), safe(&finding.summary)));
+        for fix in &finding.fixes {
+            lines.push(format!("    fix: {}", safe(&fix.summary)));
+            lines.extend(fix.command.iter().map(|command| format!("      {}", safe(command))));
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
+pub fn label(severity: Severity, code: crate::model::Code) -> String {
+    let tone = match severity {
+        Severity::Error => Tone::Error,
+        Severity::Warning => Tone::Warning,
+        Severity::Info => Tone::Info,
+    };
+    paint(tone, format!("{severity}[{code}]"))
+}

@@ -10,6 +10,7 @@ mod logs;
 mod serve;
 mod server;
 mod snapshot;
+mod subject;
 mod terminal;
 mod what_if;
 
@@ -44,6 +45,10 @@ enum Command {
     Serve(serve::Args),
     /// Report a cluster's placement faults, or those of manifests before they are applied
     Check(check::Args),
+    /// Show which nodes a workload may use, and why not the others
+    Explain(explain::Args),
+    /// Predict what a change to nodes or to a selector would do, without making it
+    WhatIf(what_if::Args),
     /// Save the cluster, with only the fields that Bayplan reads, for use with --from
     Snapshot(snapshot::Args),
     /// Copy the database, also while it is in use
@@ -58,6 +63,8 @@ impl Command {
             Self::Demo(args) => demo::run(args).await,
             Self::Serve(args) => serve::run(args).await,
             Self::Check(args) => check::run(args).await,
+            Self::Explain(args) => explain::run(args).await,
+            Self::WhatIf(args) => what_if::run(args).await,
             Self::Snapshot(args) => snapshot::run(args).await,
             Self::Backup(args) => backup::run(args).await,
             Self::Completions(args) => completions::run(args),
