@@ -155,6 +155,9 @@ async fn inspect(path: &Path) -> Result<File> {
 
 impl Database {
     pub async fn open(path: &Path) -> Result<Self> {
+        // Once SIGXFSZ is handled, a limit on file size fails a write like a full disk, and does not end the process.
+        #[cfg(unix)]
+        drop(tokio::signal::unix::signal(tokio::signal::unix::SignalKind::from_raw(25))?);
         let lock = inspect(path).await?;
         let writing = |options: SqliteConnectOptions| {
             let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Normal);

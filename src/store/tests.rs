@@ -1,1 +1,335 @@
-//! The store, on real files.
+//! The store on real files: what goes in comes out, at any moment, after a restart, and after pruning.
+
+use std::path::Path;
+
+use jiff::SignedDuration;
+
+use super::*;
+use crate::analysis::Workload;
+use crate::analysis::history::tests::{installing, node, stranded, view, workload};
+use crate::analysis::history::{Dating, Entry, EntryType};
+use crate::findings::Verdict;
+use crate::model::{Node, Phase, Stage, Taint, Writers};
+use crate::settings::{History, Settings};
+
+const START: i64 = 1_700_000_000_000;
+
+fn second(number: i64) -> Timestamp {
+    timestamp(START + number * 1000)
+}
+
+async fn write(writer: &mut Writer, time: Timestamp, view: View) -> Arc<View> {
+    let view = Arc::new(view);
+    writer.write(view.clone(), time, time).await.unwrap();
+    view
+}
+
+async fn all(record: &Record, filter: &Filter, page_size: usize) -> Vec<Entry> {
+    let mut page = record.history(filter, None, page_size).await.unwrap();
+    let mut entries = page.items;
+    while page.next.is_some() {
+        page = record.history(filter, page.next, page_size).await.unwrap();
+        entries.append(&mut page.items);
+    }
+    entries
+}
+
+#[track_caller]
+fn assert_same(read: &View, served: &View) {
+    let nodes = |view: &View| -> Vec<Node> {
+        view.nodes.nodes().iter().map(|node| Node { writers: Writers::default(), ..Node::clone(node) }).collect()
+    };
+    let workloads = |view: &View| -> Vec<Workload> {
+        let stored = |served: &Arc<Workload>| {
+            let mut stored = Workload::stored(served.subject.clone(), served.facts.clone(), served.profile.clone());
+            (stored.pods_by_node, stored.pods_by_pool) = (served.pods_by_node.clone(), served.pods_by_pool.clone());
+            (stored.findings, stored.operand) = (served.findings.clone(), served.operand.clone());
+            stored.eligible = served.eligible.clone();
+            stored
+        };
+        view.workloads.values().map(stored).collect()
+    };
+    assert_eq!((&read.settings, &read.surroundings), (&served.settings, &served.surroundings));
+    assert_eq!(nodes(read), nodes(served));
+    for (read, served) in workloads(read).iter().zip(&workloads(served)) {
+        assert_eq!(read, served);
+    }
+    assert_eq!(read.workloads.len(), served.workloads.len());
+}
+
+/// A small cluster that changes at random, with names that need escaping.
+struct World {
+    random: fastrand::Rng,
+    nodes: [Option<Node>; 4],
+    workloads: [Option<Workload>; 5],
+    settings: Arc<Settings>,
+}
+
+impl World {
+    const NODES: [&str; 4] = ["a", "b\"'\\\n", "c", "é"];
+
+    fn new(seed: u64) -> Self {
+        let (nodes, workloads, settings) = Default::default();
+        Self { random: fastrand::Rng::with_seed(seed), nodes, workloads, settings }
+    }
+
+    fn step(&mut self) -> View {
+        for _ in 0..self.random.usize(..4) {
+            match self.random.u8(..10) {
+                0 => self.settings = Settings::parse(&format!("gracePeriod: {}s", self.random.u8(..3))).unwrap().into(),
+                1..4 => self.change_node(),
+                _ => self.change_workload(),
+            }
+        }
+        let nodes: Vec<_> = self.nodes.iter().flatten().cloned().collect();
+        let mut view = view(&nodes, &self.workloads.iter().flatten().cloned().collect::<Vec<_>>());
+        view.settings = self.settings.clone();
+        view
+    }
+
+    fn change_node(&mut self) {
+        let (random, pick) = (&mut self.random, |random: &mut fastrand::Rng| ["", "x", "y"][random.usize(..3)]);
+        let which = random.usize(..4);
+        let mut new = node(Self::NODES[which], &[("disk", pick(random)), ("nodepool", pick(random))]);
+        new.taints.extend(random.bool().then(|| Taint::new("gpu", "", "NoSchedule")));
+        self.nodes[which] = (random.u8(..5) > 0).then_some(new);
+    }
+
+    fn change_workload(&mut self) {
+        let random = &mut self.random;
+        let which = random.usize(..5);
+        let pods = Self::NODES.map(|node| (node, random.u32(..3)));
+        let pods: Vec<_> = pods.into_iter().filter(|(_, count)| *count > 0).collect();
+        let subject = format!("Deployment/n{}/w{which}\"", which % 2);
+        let mut new = workload(&subject, &[("disk", ["", "x"][random.usize(..2)])], &pods);
+        new.facts.unbound = random.u32(..2);
+        new.facts.verdicts.extend(random.bool().then(|| ("p".into(), *random.choice(Verdict::ALL).unwrap())));
+        if random.bool() {
+            new = stranded(new, second(random.i64(0..3)));
+        }
+        if random.bool() {
+            let stages: Vec<_> = pods.iter().map(|(node, _)| (*node, *random.choice(Stage::ALL).unwrap())).collect();
+            new = installing(new, *random.choice(Phase::ALL).unwrap(), &stages);
+        }
+        self.workloads[which] = (random.u8(..5) > 0).then_some(new);
+    }
+}
+
+#[tokio::test]
+async fn any_recorded_moment_reads_back_as_it_was_served() {
+    for seed in 0..6 {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("record.db");
+        let (mut world, mut writer) = (World::new(seed), Writer::open(Some(&path)).await.unwrap());
+        let (mut served, mut time) = (Vec::<(i64, Arc<View>)>::new(), START);
+        for step in 0..60 {
+            // Intervals of every length, up to days.
+            time += 1 << world.random.u32(..30);
+            served.push((time, write(&mut writer, timestamp(time), world.step()).await));
+            if step % 25 == 24 {
+                writer.close().await.unwrap();
+                writer = Writer::open(Some(&path)).await.unwrap();
+                assert_same(&writer.restored().unwrap(), &served[step].1);
+            }
+        }
+        let cutoff = served[30].0;
+        let limits = History { retention: SignedDuration::from_millis(time - cutoff), ..History::default() };
+        for is_pruned in [false, true] {
+            for pair in served.windows(2) {
+                let [(since, view), (until, _)] = pair else { unreachable!() };
+                for at in [*since, until - 1] {
+                    let past = writer.record().at(timestamp(at)).await.unwrap();
+                    match is_pruned && at < cutoff {
+                        true => assert_eq!(past.coverage, Coverage::Pruned(timestamp(cutoff))),
+                        false => assert_same(&past.view, view),
+                    }
+                }
+            }
+            while writer.prune(&limits, timestamp(time)).await.unwrap() {}
+        }
+        let left = all(writer.record(), &Filter::default(), 1000).await;
+        assert!(left.iter().all(|entry| entry.time >= timestamp(cutoff)));
+        assert_eq!(left.iter().filter(|entry| entry.kind == EntryType::HistoryPruned).count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn the_demo_reads_back_as_the_real_engine_saw_it() {
+    let (settings, mut writer) = (crate::source::demo::settings(), Writer::open(None).await.unwrap());
+    let (mut cluster, mut served) = (crate::model::Cluster::default(), Vec::<Arc<View>>::new());
+    for step in crate::source::demo::script(second(0)).take_while(|step| step.time <= second(0)) {
+        step.changes.into_iter().for_each(|change| _ = cluster.apply(change));
+        let view = crate::analysis::analyze(&cluster, &settings, served.last().map(Arc::as_ref), step.time);
+        served.push(write(&mut writer, step.time, view).await);
+    }
+    assert!(served.len() > 20);
+    for pair in served.windows(2).filter(|pair| pair[0].time < pair[1].time) {
+        let just_before = pair[1].time - SignedDuration::from_millis(1);
+        assert_same(&writer.record().at(just_before).await.unwrap().view, &pair[0]);
+    }
+}
+
+#[tokio::test]
+async fn every_filter_takes_what_a_plain_scan_would() {
+    let (mut world, mut writer) = (World::new(7), Writer::open(None).await.unwrap());
+    for step in 0..80 {
+        write(&mut writer, second(step), world.step()).await;
+    }
+    let everything = all(writer.record(), &Filter::default(), 1000).await;
+    assert!(everything.len() > 100 && everything.is_sorted_by(|a, b| a.id > b.id && a.time >= b.time));
+    for mask in 0..64 {
+        let has = |bit: u8| mask & (1 << bit) != 0;
+        let filter = Filter {
+            from: has(0).then(|| second(10)),
+            to: has(1).then(|| second(70)),
+            subject: has(2).then(|| "Deployment/n1/w1\"".parse().unwrap()),
+            namespace: has(3).then(|| "n1".to_owned()),
+            pool: has(4).then(|| "x".to_owned()),
+            types: if has(5) { vec![EntryType::PlacementChanged, EntryType::NodeChanged] } else { Vec::new() },
+            with_gaps: false,
+        };
+        let takes = |entry: &&Entry| {
+            (!has(0) || entry.time >= second(10))
+                && (!has(1) || entry.time <= second(70))
+                && (!has(2) || entry.subject == filter.subject)
+                && (!has(3) || entry.subject.as_ref().is_some_and(|subject| subject.namespace == "n1"))
+                && (!has(4) || entry.pools.contains(&"x".into()))
+                && (!has(5) || filter.types.contains(&entry.kind))
+        };
+        let expected: Vec<_> = everything.iter().filter(takes).cloned().collect();
+        assert!(!expected.is_empty());
+        assert_eq!(all(writer.record(), &filter, 17).await, expected, "{filter:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_gap_runs_from_the_last_sign_of_life_and_is_said_wherever_it_matters() {
+    let mut writer = Writer::open(None).await.unwrap();
+    let record = writer.record().clone();
+    let coverage = async |time| record.at(time).await.unwrap().coverage;
+    assert_eq!(coverage(second(0)).await, Coverage::BeforeRecord(None));
+    write(&mut writer, second(0), view(&[node("a", &[])], &[])).await;
+    writer.mark_alive(second(10)).await.unwrap();
+    writer.interrupt("it rained").await;
+    let mut gap = Gap { since: second(10), until: None, cause: "it rained".to_owned() };
+    assert_eq!(coverage(second(15)).await, Coverage::InGap(gap.clone()));
+    let download = Filter { with_gaps: true, pool: Some("none".to_owned()), ..Filter::default() };
+    assert_eq!(all(&record, &download, 1).await[0].detail.gap, Some(gap.clone()));
+
+    write(&mut writer, second(20), view(&[], &[])).await;
+    gap.until = Some(second(20));
+    assert_eq!(coverage(second(-1)).await, Coverage::BeforeRecord(Some(second(0))));
+    assert_eq!((coverage(second(10)).await, coverage(second(20)).await), (Coverage::Recorded, Coverage::Recorded));
+    assert_eq!(coverage(second(15)).await, Coverage::InGap(gap.clone()));
+    assert_eq!(coverage(Timestamp::MAX).await, Coverage::Future);
+    assert_eq!(record.gaps(second(0), second(12)).await.unwrap(), [gap]);
+    assert_eq!(record.gaps(second(0), second(9)).await.unwrap(), []);
+
+    let told = async |to| -> Vec<_> {
+        let entries = all(&record, &Filter { to: Some(to), ..Filter::default() }, 1).await;
+        entries.iter().map(|entry| (entry.kind, entry.dating)).collect()
+    };
+    let (removal, gap) = ((EntryType::NodeChanged, Dating::AfterGap), (EntryType::WatchGap, Dating::Observed));
+    let first = (EntryType::FirstSeen, Dating::FirstSeen);
+    assert_eq!(told(Timestamp::MAX).await, [removal, gap, first]);
+    assert_eq!(told(second(15)).await, [gap, first]);
+    assert_eq!(told(second(5)).await, [first]);
+}
+
+#[tokio::test]
+async fn a_clock_that_goes_back_does_not_reorder_the_record() {
+    let mut writer = Writer::open(None).await.unwrap();
+    for (time, disk) in [(second(100), "a"), (second(50), "b"), (second(50), "c")] {
+        write(&mut writer, time, view(&[node("n", &[("disk", disk)])], &[])).await;
+    }
+    let entries = all(writer.record(), &Filter::default(), 10).await;
+    let values: Vec<_> = entries.iter().map(|entry| entry.detail.changes[0].after.as_deref().unwrap()).collect();
+    assert_eq!(values, ["c", "b", "a"]);
+}
+
+#[tokio::test]
+async fn installs_breaches_and_findings_are_read_along_time() {
+    let mut writer = Writer::open(None).await.unwrap();
+    let runtime = workload("CcRuntime/cc", &[], &[]);
+    let state = |phase, stage, verdict| {
+        let mut runtime = installing(runtime.clone(), phase, &[("a", stage)]);
+        runtime.operand.as_mut().unwrap().reason = format!("{stage}");
+        runtime.facts.verdicts.insert("p".into(), verdict);
+        view(&[], &[if phase == Phase::Stalled { stranded(runtime, second(0)) } else { runtime }])
+    };
+    let first = write(&mut writer, second(0), state(Phase::Stalled, Stage::Waiting, Verdict::Outside)).await;
+    write(&mut writer, second(600), state(Phase::Installing, Stage::PreInstall, Verdict::Outside)).await;
+    write(&mut writer, second(700), state(Phase::Installing, Stage::Done, Verdict::Lucky)).await;
+    write(&mut writer, second(800), view(&[], &[])).await;
+    let record = writer.record();
+
+    fn span<T>(value: T, since: i64, until: Option<i64>) -> Span<T> {
+        Span { value, since: second(since), until: until.map(second) }
+    }
+    let life = record.timeline(&runtime.subject, Timestamp::MAX).await.unwrap();
+    assert_eq!(life.phases, [span(Phase::Stalled, 0, Some(600)), span(Phase::Installing, 600, Some(800))]);
+    let then = record.timeline(&runtime.subject, second(650)).await.unwrap();
+    assert_eq!(then.stages["a"], [span(Stage::Waiting, 0, Some(600)), span(Stage::PreInstall, 600, None)]);
+
+    let breach = |until| [span((runtime.subject.clone(), Verdict::Outside), 0, until)];
+    assert_eq!(record.breaches("p", Timestamp::MAX, 10).await.unwrap(), breach(Some(700)));
+    assert_eq!(record.breaches("p", second(5), 10).await.unwrap(), breach(None));
+
+    let trend = record.trend(second(-500), second(1000), 6).await.unwrap();
+    let errors: Vec<_> = trend.iter().map(|point| (point.time, point.errors)).collect();
+    assert_eq!(errors, [(second(-250), 1), (second(0), 1), (second(250), 1), (second(500), 1), (second(750), 0)]);
+    let opening = record.opening(&first.totals().findings[0]).await.unwrap().unwrap();
+    assert_eq!((opening.kind, opening.time), (EntryType::FindingOpened, second(0)));
+}
+
+#[tokio::test]
+async fn the_size_cap_holds_and_keeps_the_latest() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("record.db");
+    let mut writer = Writer::open(Some(&path)).await.unwrap();
+    let limits = History { max_size: 1 << 20, ..History::default() };
+    let state = |step: i64| {
+        let nodes: Vec<_> = (0..50).map(|n| node(&format!("n{n}"), &[("step", &format!("{step:0>300}"))])).collect();
+        view(&nodes, &[workload("Deployment/shop/old", &[], &[("n1", 1)])])
+    };
+    for step in 0..40 {
+        write(&mut writer, second(step), state(step)).await;
+    }
+    assert!(writer.size().await.unwrap() > 2 << 20);
+    while writer.prune(&limits, second(40)).await.unwrap() {}
+    assert_same(&writer.record().at(second(38)).await.unwrap().view, &state(38));
+    writer.close().await.unwrap();
+    assert!(std::fs::metadata(&path).unwrap().len() <= 1 << 20);
+    assert_same(&Writer::open(Some(&path)).await.unwrap().restored().unwrap(), &state(39));
+}
+
+#[tokio::test]
+async fn a_full_disk_loses_nothing_and_leaves_a_gap() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer = Writer::open(Some(&folder.path().join("record.db"))).await.unwrap();
+    write(&mut writer, second(0), view(&[node("a", &[])], &[])).await;
+    let nodes: Vec<_> = (0..500).map(|n| node(&format!("n{n}"), &[])).collect();
+
+    sqlx::query("PRAGMA max_page_count = 1").execute(&mut writer.connection).await.unwrap();
+    let failure = writer.write(Arc::new(view(&nodes, &[])), second(1), second(1)).await.unwrap_err();
+    assert!(failure.to_string().contains("disk is full"), "{failure}");
+    assert_eq!(all(writer.record(), &Filter::default(), 10).await.len(), 1);
+
+    sqlx::query("PRAGMA max_page_count = 100000").execute(&mut writer.connection).await.unwrap();
+    write(&mut writer, second(2), view(&nodes, &[])).await;
+    assert_eq!(all(writer.record(), &Filter::default(), 1000).await.len(), 1 + 1 + 501);
+    assert!(matches!(writer.record().at(second(1)).await.unwrap().coverage, Coverage::InGap(_)));
+}
+
+#[tokio::test]
+async fn settings_of_every_shape_read_back() {
+    let mut settings = Settings::clone(&crate::source::demo::settings());
+    settings.operands.adapters = Settings::default().adapters().cloned().collect();
+    let folder = tempfile::tempdir().unwrap();
+    let path: &Path = &folder.path().join("record.db");
+    let mut writer = Writer::open(Some(path)).await.unwrap();
+    let served =
+        write(&mut writer, second(0), View::restore(second(0), settings.into(), Default::default(), vec![], [])).await;
+    writer.close().await.unwrap();
+    assert_same(&Writer::open(Some(path)).await.unwrap().restored().unwrap(), &served);
+}
