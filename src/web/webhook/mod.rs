@@ -18,16 +18,18 @@ use tokio::time::timeout;
 
 pub use self::tls::Listener;
 use crate::analysis::{self, View};
+use crate::findings::Finding;
 use crate::model::{Change, Code, Severity, kubernetes_form, words};
 use crate::source::decode::Decoder;
 
 /// The API server takes objects of 3 MiB, and a review holds the old one and the new.
 const MAX_REVIEW_BYTES: usize = 8 << 20;
 const MAX_REVIEWS_AT_ONCE: usize = 32;
-/// For reading a review and again for judging it, so that the answer comes before the API server gives up.
+/// For reading a review, and again for judging it. After that the answer has no warnings.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The API server cuts warnings to 256 characters, and drops those past 4096 in all.
 const MAX_WARNING_CHARS: usize = 256;
+const MAX_OBJECT_CHARS: usize = 64;
 const MAX_WARNINGS: usize = 8;
 
 struct Webhook {
@@ -97,11 +99,24 @@ fn warnings(view: &View, review: &[u8]) -> Option<Vec<String>> {
     if object.meta().is_some_and(|meta| meta.deleting) {
         return None;
     }
-    let preview = analysis::preview(view, &[(key, object)], Timestamp::now());
+    let preview = analysis::preview_without_fixes(view, &[(key, object)], Timestamp::now());
     let mut findings: Vec<_> = preview.workloads.iter().flat_map(|workload| &workload.findings).collect();
     // Whoever removes a selector by hand means to; it is a chart's upgrade that does so unnoticed.
     findings.retain(|it| it.severity > Severity::Info && it.ignored.is_none() && it.code != Code::ConstraintRemoved);
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    let sentences = findings.iter().map(|finding| words::one_line(&finding.summary, MAX_WARNING_CHARS));
-    Some(sentences.take(MAX_WARNINGS).collect())
+    Some(findings.into_iter().take(MAX_WARNINGS).map(warning).collect())
+}
+
+/// In the manner of Kubernetes' own warnings. It names the object, since kubectl does not and folds equal warnings.
+fn warning(finding: &Finding) -> String {
+    // A summary keeps the names of nodes in parentheses, and whoever may apply need not be one who may list nodes.
+    let mut parts = finding.summary.trim_end_matches('.').split(" (");
+    let mut sentence = parts.next().unwrap_or_default().to_owned();
+    sentence.extend(parts.filter_map(|part| Some(part.split_once(')')?.1)));
+    let starts_with_plain_word = !sentence.chars().skip(1).take_while(|c| *c != ' ').any(char::is_uppercase);
+    if let Some(initial) = sentence.get_mut(..1).filter(|_| starts_with_plain_word) {
+        initial.make_ascii_lowercase();
+    }
+    let object = words::one_line(&format!("{}/{}", finding.subject.kind, finding.subject.name), MAX_OBJECT_CHARS);
+    format!("{} ({object})", words::one_line(&sentence, MAX_WARNING_CHARS - object.chars().count() - " ()".len()))
 }
