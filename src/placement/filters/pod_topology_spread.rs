@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Candidate, Site};
-use crate::model::{Requirement, Spread, Text};
+use crate::model::{Requirement, Spread, Taint, Text};
 use crate::placement::{Check, NodeSet, Rule};
 
 pub fn checks(site: &Site, candidate: &Candidate) -> Vec<Check> {
@@ -19,9 +19,12 @@ fn check(site: &Site, candidate: &Candidate, spread: &Spread, mut counted: NodeS
         counted = counted.and(&candidate.profile.selected(nodes));
     }
     if spread.node_taints_policy == "Honor" {
-        // A cordon counts here only through its taint, which the index does not tell apart.
-        for (_, tainted) in nodes.taints().iter().filter(|(taint, _)| candidate.profile.is_blocked_by(taint)) {
-            counted = counted.minus(tainted);
+        for (taint, tainted) in nodes.taints().iter().filter(|(taint, _)| candidate.profile.is_blocked_by(taint)) {
+            counted = counted.minus(&match *taint == Taint::cordon() {
+                // A cordon counts here only through its taint.
+                true => nodes.filter(|node| !node.cordon_lacks_taint).and(tainted),
+                false => tainted.clone(),
+            });
         }
     }
     let values = nodes.labels().get(&spread.topology_key);

@@ -137,7 +137,7 @@ fn node(dice: &mut Dice, number: usize) -> Value {
     merged(
         objects::node(&format!("n{number}"), labels),
         json!({
-            "spec": {"taints": taints, "unschedulable": dice.percent(8)},
+            "spec": {"taints": taints, "unschedulable": dice.percent(12)},
             "status": {"capacity": room, "allocatable": room},
         }),
     )

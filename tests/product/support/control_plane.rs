@@ -9,7 +9,8 @@ use tempfile::TempDir;
 use super::{Api, Certificates, Output, Process, arg, eventually, free_port, run, text, tool};
 
 const WORKLOAD_CONTROLLERS: &str = "deployment-controller,replicaset-controller,statefulset-controller,\
-    daemonset-controller,job-controller,garbage-collector-controller,clusterrole-aggregation-controller";
+    daemonset-controller,job-controller,garbage-collector-controller,taint-eviction-controller,\
+    clusterrole-aggregation-controller";
 
 /// Everything is killed, and its files removed, on drop.
 pub struct ControlPlane {
