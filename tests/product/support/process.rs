@@ -100,13 +100,17 @@ impl Process {
         String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap_or_default()).into_owned()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }
 
     /// Sends a signal by name: `TERM`, `STOP`, `CONT`.
     pub fn signal(&self, name: &str) {
-        run(Command::new("sh").arg("-c").arg(format!("kill -s {name} {}", self.child.id()))).success();
+        run(Command::new("sh").arg("-c").arg(format!("kill -s {name} {}", self.id()))).success();
     }
 
     /// Waits for it to end, and gives its exit code.
