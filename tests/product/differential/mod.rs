@@ -19,6 +19,8 @@ use workloads::Workload;
 const WORKLOADS_PER_CLUSTER: u64 = 300;
 
 type Nodes = BTreeSet<String>;
+/// `explain`'s answers, by subject.
+type Verdicts = BTreeMap<String, Value>;
 
 #[test]
 #[ignore = "needs a control plane; run scripts/test"]
@@ -30,13 +32,32 @@ fn verdicts_equal_those_of_kubernetes() {
         compare_cluster(seed, &mut tally);
     }
 
-    println!("{} workloads, {} verdicts, {} disagreements", tally.workloads, tally.verdicts, tally.disagreements.len());
-    tally.disagreements.sort_by_key(String::len);
-    let simplest: Vec<_> = tally.disagreements.iter().take(12).map(String::as_str).collect();
-    assert!(simplest.is_empty(), "the simplest disagreements:\n\n{}", simplest.join("\n\n"));
+    tally.assert_agreement();
     if clusters >= 4 {
         tally.assert_every_feature_mattered();
     }
+}
+
+/// With replicas running, what admission did is learnt from them, and they are in their next replica's way.
+#[test]
+#[ignore = "needs a control plane; run scripts/test"]
+fn so_do_verdicts_on_one_more_replica() {
+    let seed = knob("DIFFERENTIAL_SEED", 1);
+    let mut dice = Dice::new(seed);
+    let plane = ControlPlane::start();
+    oracle::load(&plane.api, &cluster::generate(&mut dice));
+    let mut workloads: Vec<_> = (0..40).map(|number| workloads::replicated(&mut dice, number)).collect();
+    oracle::roll_out(&plane, &mut workloads);
+
+    let truth = oracle::ask_scheduler(&plane, &workloads);
+    let live = explain(&Bayplan::new(), &["--kubeconfig", plane.kubeconfig()]);
+    let mut tally = Tally::default();
+    for workload in &workloads {
+        let subject = subject(&workload.object);
+        tally.compare(seed, workload, truth.get(&subject), &[("live", &live, subject)]);
+    }
+    tally.assert_agreement();
+    assert!(tally.placed_nowhere < tally.workloads * 3 / 4);
 }
 
 fn knob(name: &str, default: u64) -> u64 {
@@ -63,23 +84,18 @@ fn compare_cluster(seed: u64, tally: &mut Tally) {
     let earlier_disagreements = tally.disagreements.len();
     for workload in &workloads {
         let subject = subject(&workload.object);
-        let expected = truth.get(&subject).cloned();
+        let expected = truth.get(&subject);
         let mut asked = vec![("file", &from_file, subject.clone()), ("live", &live, subject)];
-        if let (Some(probe), Some(_)) = (&workload.probe, &expected) {
+        if let (Some(probe), Some(nodes)) = (&workload.probe, expected) {
             asked.push(("live", &live, self::subject(probe)));
+            if !nodes.is_empty()
+                && *nodes != truth[&self::subject(&workloads[0].object)]
+                && workload.features.len() == 1
+            {
+                tally.decisive.extend(&workload.features);
+            }
         }
-        let expected = expected.unwrap_or_default();
-        let field = if workload.probe.is_some() { "fits" } else { "eligible" };
-        let wrong = asked.iter().find_map(|(source, verdicts, subject)| {
-            let verdict = verdicts.get(subject).unwrap_or_else(|| panic!("explain ({source}) leaves out {subject}"));
-            let ours: Nodes = elements(&verdict[field]).iter().map(|node| text(node).to_owned()).collect();
-            let extra: Vec<_> = ours.difference(&expected).collect();
-            let missing: Vec<_> = expected.difference(&ours).collect();
-            (ours != expected).then(|| format!("{subject} ({source}): {field} adds {extra:?} and lacks {missing:?}"))
-        });
-        tally.disagreements.extend(wrong.map(|wrong| format!("seed {seed}, {wrong}\n{}", workload.template)));
-        tally.verdicts += asked.len();
-        tally.count(workload, &expected, &truth[&self::subject(&workloads[0].object)]);
+        tally.compare(seed, workload, expected, &asked);
     }
 
     if tally.disagreements.len() > earlier_disagreements {
@@ -89,7 +105,7 @@ fn compare_cluster(seed: u64, tally: &mut Tally) {
     }
 }
 
-fn explain(user: &Bayplan, source: &[&str]) -> BTreeMap<String, Value> {
+fn explain(user: &Bayplan, source: &[&str]) -> Verdicts {
     let output = user.run(&[&["explain", "--all", "-o", "json"], source].concat()).success().json();
     elements(&output["workloads"])
         .iter()
@@ -113,16 +129,37 @@ struct Tally {
 }
 
 impl Tally {
-    fn count(&mut self, workload: &Workload, nodes: &Nodes, nodes_of_plain_pod: &Nodes) {
+    /// `expected` is `None` when admission refuses the pod. Each of `asked` is a source, its verdicts and a subject.
+    fn compare(
+        &mut self,
+        seed: u64,
+        workload: &Workload,
+        expected: Option<&Nodes>,
+        asked: &[(&str, &Verdicts, String)],
+    ) {
+        let expected = expected.cloned().unwrap_or_default();
+        let field = if workload.probe.is_some() { "fits" } else { "eligible" };
+        let wrong = asked.iter().find_map(|(source, verdicts, subject)| {
+            let verdict = verdicts.get(subject).unwrap_or_else(|| panic!("explain ({source}) leaves out {subject}"));
+            let ours: Nodes = elements(&verdict[field]).iter().map(|node| text(node).to_owned()).collect();
+            let (extra, missing) = (&ours - &expected, &expected - &ours);
+            (ours != expected).then(|| format!("{subject} ({source}): {field} adds {extra:?} and lacks {missing:?}"))
+        });
+        self.disagreements.extend(wrong.map(|wrong| format!("seed {seed}, {wrong}\n{}", workload.template)));
+        self.verdicts += asked.len();
         self.workloads += 1;
-        self.placed_nowhere += usize::from(nodes.is_empty());
-        if let [feature] = workload.features[..]
-            && workload.probe.is_some()
-            && !nodes.is_empty()
-            && nodes != nodes_of_plain_pod
-        {
-            self.decisive.insert(feature);
-        }
+        self.placed_nowhere += usize::from(expected.is_empty());
+    }
+
+    fn assert_agreement(&mut self) {
+        let Self { workloads, verdicts, placed_nowhere, disagreements, .. } = self;
+        println!(
+            "{workloads} workloads ({placed_nowhere} fit nowhere), {verdicts} verdicts, {} wrong",
+            disagreements.len()
+        );
+        disagreements.sort_by_key(String::len);
+        disagreements.truncate(12);
+        assert!(disagreements.is_empty(), "the simplest disagreements:\n\n{}", disagreements.join("\n\n"));
     }
 
     /// Agreement proves nothing if the generator only asks easy questions.

@@ -23,6 +23,28 @@ pub fn load(api: &Api, objects: &[Value]) {
     }
 }
 
+/// Lets the real controllers and scheduler start the Deployments, and gives each probe its ReplicaSet's labels.
+pub fn roll_out(plane: &ControlPlane, deployments: &mut [Workload]) {
+    for deployment in &*deployments {
+        plane.api.create(&deployment.object);
+    }
+    let _running =
+        [plane.spawn_scheduler(json!({})), plane.spawn_controllers("deployment-controller,replicaset-controller")];
+    let sets = eventually("every replica to be created or refused", || {
+        let sets = plane.api.list("/apis/apps/v1/replicasets");
+        let is_done = |set: &Value| {
+            set["status"]["replicas"] == set["spec"]["replicas"] || set["status"]["conditions"].is_array()
+        };
+        (sets.len() == deployments.len() && sets.iter().all(is_done)).then_some(sets)
+    });
+    wait_for_verdicts(&plane.api);
+    for probe in deployments.iter_mut().filter_map(|deployment| deployment.probe.as_mut()) {
+        let labels = &mut probe["metadata"]["labels"];
+        let own = sets.iter().find(|set| set["metadata"]["labels"]["workload"] == labels["workload"]).unwrap();
+        *labels = own["spec"]["template"]["metadata"]["labels"].clone();
+    }
+}
+
 /// The nodes that pass every filter for each workload's probe; nothing for a probe that admission refuses.
 ///
 /// The scheduler shows those nodes to an extender. Ours notes them and turns them all down, so that no probe is bound

@@ -25,8 +25,7 @@ pub fn plain() -> Workload {
 
 pub fn generate(dice: &mut Dice, number: u64) -> Workload {
     let kind = dice.pick(&["Deployment", "Deployment", "DaemonSet", "StatefulSet", "ReplicaSet", "Job", "CronJob"]);
-    let mut pod = objects::pod(dice.pick(PLAIN_NAMESPACES), &format!("w{number}"), json!({}));
-    pod["metadata"]["labels"] = pod_labels(dice);
+    let mut pod = bare_pod(dice, number);
 
     // Mostly few at a time: with many, nearly everything fits nowhere and one wrong filter hides behind another.
     let count = dice.pick(&[1, 1, 2, 2, 3, 5]);
@@ -34,9 +33,7 @@ pub fn generate(dice: &mut Dice, number: u64) -> Workload {
     if kind == "DaemonSet" || (chosen.contains(&"spread") && dice.percent(50)) {
         chosen.extend(dice.pick_several(&["selector", "node affinity", "tolerations", "host ports"], 1..=2));
     }
-    for (_, apply) in features::ALL.iter().filter(|(name, _)| chosen.contains(name)) {
-        apply(dice, &mut pod);
-    }
+    apply(&chosen, dice, &mut pod);
     if dice.percent(3) {
         storage::exclusive_claim(dice, &mut pod);
     } else if dice.percent(2) {
@@ -54,6 +51,30 @@ pub fn generate(dice: &mut Dice, number: u64) -> Workload {
         add_claim_template(dice, &mut workload);
     }
     workload
+}
+
+/// A Deployment whose replicas mind each other, at times only those of the same revision.
+pub fn replicated(dice: &mut Dice, number: u64) -> Workload {
+    let mut pod = bare_pod(dice, number);
+    let admitted = ["selector", "tolerations", "runtime class", "namespace selector", "limit range", "volume zone"];
+    let mut chosen = dice.pick_several(&admitted, 0..=2);
+    chosen.push(dice.pick(&["spread", "spread", "pod anti-affinity", "pod affinity", "host ports"]));
+    apply(&chosen, dice, &mut pod);
+    let pod = serde_json::from_str(&pod.to_string().replace(r#"["revision"]"#, r#"["pod-template-hash"]"#)).unwrap();
+    let mut workload = wrap("Deployment", pod, chosen);
+    workload.object["spec"]["replicas"] = json!(dice.roll(1..=3));
+    workload
+}
+
+fn bare_pod(dice: &mut Dice, number: u64) -> Value {
+    let pod = objects::pod(dice.pick(PLAIN_NAMESPACES), &format!("w{number}"), json!({}));
+    merged(pod, json!({"metadata": {"labels": pod_labels(dice)}}))
+}
+
+fn apply(chosen: &[&str], dice: &mut Dice, pod: &mut Value) {
+    for (_, edit) in features::ALL.iter().filter(|(name, _)| chosen.contains(name)) {
+        edit(dice, pod);
+    }
 }
 
 /// The controller's answer is read from its pods, so admission must let them in.

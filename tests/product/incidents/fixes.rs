@@ -51,6 +51,7 @@ fn faults() -> Vec<Fault> {
         ),
         untolerated("Deployment", tainted(json!({})), other_toleration),
         untolerated("Deployment", json!({"spec": {"unschedulable": true}}), json!({})),
+        unmatched("CronJob", labelled(json!({"disk": "ssd"})), selecting(json!({"dsik": "ssd"}))),
         unmatched("Pod", labelled(json!({WORKER: "true"})), selecting(json!({WORKER: ""}))),
     ]
 }
@@ -75,13 +76,14 @@ fn try_fix(plane: &ControlPlane, fault: &Fault, namespace: &str, choice: usize) 
         ["a", "b"].map(|name| merged(objects::node(&format!("{namespace}-{name}"), json!({})), fault.node.clone()));
     let workload = match fault.kind {
         "Pod" => objects::pod(namespace, "app", fault.pod_spec.clone()),
+        "CronJob" => cron_job(namespace, &fault.pod_spec),
         kind => objects::workload(kind, namespace, "app", fault.pod_spec.clone()),
     };
     for object in nodes.iter().chain([&objects::namespace(namespace), &workload]) {
         api.create(object);
     }
     let pods = || api.list(&format!("/api/v1/namespaces/{namespace}/pods"));
-    if fault.kind != "DaemonSet" {
+    if !["DaemonSet", "CronJob"].contains(&fault.kind) {
         eventually("the scheduler to refuse", || {
             (pods().first()?["status"]["conditions"][0]["status"] == "False").then_some(())
         });
@@ -97,11 +99,13 @@ fn try_fix(plane: &ControlPlane, fault: &Fault, namespace: &str, choice: usize) 
 
     println!("{subject}: {command}");
     run(plane.command("sh").args(["-c", command])).success();
+    if fault.kind == "CronJob" {
+        plane.kubectl(&["create", "job", "now", "--from=cronjob/app", "--namespace", namespace]).success();
+    }
     eventually(&format!("a pod to be placed after: {command}"), || {
         pods().into_iter().find(|pod| pod["spec"]["nodeName"].is_string())
     });
-    if fault.kind != "Pod" {
-        let spec = &api.get(&Api::path_of(&workload))["spec"]["template"]["spec"];
+    if let Some(spec) = api.get(&Api::path_of(&workload)).pointer("/spec/template/spec") {
         assert!(
             elements(&fault.pod_spec["tolerations"]).iter().all(|kept| elements(&spec["tolerations"]).contains(kept))
         );
@@ -113,4 +117,47 @@ fn try_fix(plane: &ControlPlane, fault: &Fault, namespace: &str, choice: usize) 
         api.delete(object);
     }
     commands.len()
+}
+
+fn cron_job(namespace: &str, pod_spec: &Value) -> Value {
+    let spec =
+        merged(objects::pod(namespace, "app", pod_spec.clone())["spec"].take(), json!({"restartPolicy": "Never"}));
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "CronJob",
+        "metadata": {"namespace": namespace, "name": "app"},
+        "spec": {"schedule": "@yearly", "jobTemplate": {"spec": {"template": {"spec": spec}}}},
+    })
+}
+
+/// Its operator ignores `matchExpressions`, so a fix that used them would install on every node.
+#[test]
+#[ignore = "needs a control plane; run scripts/test"]
+fn each_fix_for_a_cc_runtime_selects_the_workers_and_no_other_node() {
+    let plane = ControlPlane::start();
+    plane.api.create(&objects::cc_runtime_crd());
+    plane.api.create(&objects::node("worker", json!({WORKER: "true"})));
+    plane.api.create(&objects::node("other", json!({})));
+    let operand = objects::cc_runtime("kata", json!({WORKER: ""}));
+    plane.api.create(&operand);
+
+    let findings = check(&plane);
+    let fixes = elements(&findings[0]["fixes"]);
+    assert!(fixes.len() >= 2, "either side can be changed: {fixes:#?}");
+    for command in fixes.iter().map(|fix| fix["command"].as_str().unwrap()) {
+        run(plane.command("sh").args(["-c", command])).success();
+        let selector = &plane.api.get(&Api::path_of(&operand))["spec"]["ccNodeSelector"]["matchLabels"];
+        let is_selected = |node: &&Value| {
+            selector.as_object().into_iter().flatten().all(|(key, value)| node["metadata"]["labels"][key] == *value)
+        };
+        let nodes = plane.api.list("/api/v1/nodes");
+        assert_eq!(
+            nodes.iter().filter(is_selected).map(|node| &node["metadata"]["name"]).collect::<Vec<_>>(),
+            ["worker"]
+        );
+        assert_eq!(alarms(&check(&plane)), [] as [&str; 0], "after {command}");
+
+        plane.api.label_node("worker", json!({WORKER: "true"}));
+        plane.api.patch(&operand, &operand);
+    }
 }

@@ -1,5 +1,8 @@
 //! Finding the cluster and signing in to it, and what a user is told when that fails.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+
 use serde_json::{Value, json};
 
 use super::node_count;
@@ -82,6 +85,31 @@ fn missing_files_in_the_kubeconfig_variable_are_passed_over() {
         run(user.command(&["check", "-o", "json"]).env("KUBECONFIG", paths)).success().json()["findings"],
         json!([])
     );
+}
+
+#[test]
+fn a_proxy_in_the_kubeconfig_is_used() {
+    let (user, api) = (Bayplan::new(), cluster_accepting("t"));
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    // Nothing listens at the server's address: only the proxy knows the way.
+    let cluster = json!({
+        "server": format!("http://127.0.0.1:{}", free_port()),
+        "proxy-url": format!("http://{}", proxy.local_addr().unwrap()),
+    });
+    let upstream = api.url.replace("http://", "");
+    std::thread::spawn(move || {
+        for mut client in proxy.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok();
+            let Ok(server) = TcpStream::connect(&upstream) else { return };
+            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    let file = user.write("kubeconfig", objects::kubeconfig(cluster, json!({"token": "t"})).to_string());
+    user.run(&["check", "--kubeconfig", &file]).success();
+    assert!(api.requests().iter().any(|request| request.is_list_of("nodes")));
 }
 
 #[test]

@@ -170,6 +170,25 @@ fn another_cluster_at_the_same_address_is_never_mixed_in() {
 }
 
 #[test]
+fn an_adapter_added_to_the_settings_is_watched_without_a_restart() {
+    let (user, api) = (Bayplan::new(), cluster_with(&["a"]));
+    let metadata = json!({"namespace": "default", "name": "jobs"});
+    api.put(&json!({"apiVersion": "example.com/v2", "kind": "Queue", "metadata": metadata, "spec": {"at": {"disk": "ssd"}}}));
+    let server =
+        user.start(&["serve", "--kubeconfig", api.kubeconfig(), "--config", &user.write("settings.yaml", "{}")]);
+
+    user.write(
+        "settings.yaml",
+        "operands: {adapters: [{group: example.com, kind: Queue, placements: [{nodeSelector: spec.at}]}]}",
+    );
+    eventually_eq("its finding", ["no-matching-node Queue.example.com/default/jobs"], || server.alarms());
+    user.write("settings.yaml", "{}");
+    eventually_eq("the kind to be dropped", 0, || server.items("/api/v1/operands").len());
+    assert_eq!(requests(&api, |request| request.is_list_of("nodes")).len(), 1);
+    assert_eq!(server.history("watch-gap"), [] as [Value; 0]);
+}
+
+#[test]
 fn config_maps_are_read_by_name_and_secrets_never() {
     let api = cluster_with(&["a"]);
     let _server = serve(api.kubeconfig());
@@ -203,4 +222,20 @@ fn a_watch_that_died_silently_is_reopened() {
     api.put(&node("b", json!({})));
     eventually_eq("the new node", 2, || node_count(&server));
     assert_eq!(requests(&api, |request| request.is_list_of("nodes")).len(), 1);
+}
+
+#[test]
+#[ignore = "needs half a minute; run scripts/test"]
+fn time_spent_suspended_is_a_gap() {
+    let api = cluster_with(&["a"]);
+    let server = serve(api.kubeconfig());
+    server.process.signal("STOP");
+    api.put(&node("b", json!({})));
+    // The length of the sleep is the fault itself.
+    std::thread::sleep(Duration::from_secs(22));
+    server.process.signal("CONT");
+
+    eventually_eq("the new node", 2, || node_count(&server));
+    eventually("the gap", || server.history("watch-gap").pop());
+    server.wait_until_connected(true);
 }
