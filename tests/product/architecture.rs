@@ -1,1 +1,63 @@
-//! Tests of architecture.
+//! The invariants of ARCHITECTURE.md that one crate cannot enforce by itself.
+
+use std::path::{Path, PathBuf};
+
+/// A module may import only those of a lower rank.
+const RANKS: [(&str, u8); 11] = [
+    ("model", 0),
+    ("settings", 1),
+    ("placement", 2),
+    ("operands", 3),
+    ("findings", 4),
+    ("analysis", 5),
+    ("source", 6),
+    ("store", 6),
+    ("service", 7),
+    ("web", 8),
+    ("cli", 9),
+];
+
+/// Each source file of a module, without its tests.
+fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| match path.extension() {
+        _ if path.file_stem().is_some_and(|stem| stem == "tests") => Vec::new(),
+        None => sources(&path),
+        Some(_) => {
+            let text = std::fs::read_to_string(&path).unwrap();
+            vec![(path, text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned())]
+        }
+    };
+    paths.flat_map(read).collect()
+}
+
+fn module(name: &str) -> Vec<(PathBuf, String)> {
+    sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(name))
+}
+
+#[test]
+fn imports_point_one_way() {
+    for (name, rank) in RANKS {
+        for (path, text) in module(name) {
+            for (other, _) in RANKS.iter().filter(|(other, other_rank)| *other != name && *other_rank >= rank) {
+                assert!(!text.contains(&format!("crate::{other}")), "{} imports {other}", path.display());
+            }
+        }
+    }
+}
+
+#[test]
+fn the_engine_has_no_io_and_no_clock() {
+    for (path, text) in RANKS.iter().filter(|(_, rank)| *rank <= 5).flat_map(|(name, _)| module(name)) {
+        for word in ["kube::", "sqlx::", "axum::", "tokio::", "std::fs", "std::io", "std::env", "::now()"] {
+            assert!(!text.contains(word), "{} uses {word}", path.display());
+        }
+    }
+}
+
+#[test]
+fn only_the_store_speaks_sql() {
+    for (path, text) in RANKS.iter().filter(|(name, _)| *name != "store").flat_map(|(name, _)| module(name)) {
+        assert!(!text.contains("sqlx::"), "{} uses sqlx", path.display());
+    }
+}
