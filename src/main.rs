@@ -2,6 +2,8 @@
 
 mod analysis;
 mod cli;
+#[cfg(test)]
+mod engine_tests;
 mod findings;
 mod model;
 mod operands;

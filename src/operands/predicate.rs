@@ -37,8 +37,10 @@ pub fn holds(test: &Test, body: &Value) -> bool {
     let found = match &test.path {
         None => condition(test, body).is_some(),
         Some(path) => path.find_all(body).into_iter().any(|(_, value)| {
-            text(value).is_some_and(|text| Test::suits(&test.is, &text))
-                && test.equals_path.as_ref().is_none_or(|other| other.get(body) == Some(value))
+            text(value).is_some_and(|text| {
+                Test::suits(&test.is, &text)
+                    && (!test.whole || text.split_once('/').is_some_and(|(some, all)| some == all))
+            }) && test.equals_path.as_ref().is_none_or(|other| other.get(body) == Some(value))
         }),
     };
     found != test.not

@@ -108,6 +108,8 @@ pub struct Test {
     pub is: Vec<Text>,
     pub reason: Vec<Text>,
     pub equals_path: Option<FieldPath>,
+    /// The value is like `3/3`.
+    pub whole: bool,
     pub not: bool,
 }
 

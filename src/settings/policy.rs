@@ -100,6 +100,7 @@ pub struct Ignore {
     pub subject: Option<Text>,
     pub reason: Text,
     /// The last day, in UTC, on which the rule holds.
+    #[serde(default, deserialize_with = "super::units::date")]
     pub until: Option<Date>,
 }
 

@@ -18,6 +18,14 @@ pub fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error>
     bytes.ok_or_else(|| de::Error::custom(format!("{text} is not a size of 1Mi or more: write it like 512Mi or 4Gi")))
 }
 
+pub fn date<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<jiff::civil::Date>, D::Error> {
+    let text = scalar(deserializer)?;
+    // An RFC 3339 time stands for its day.
+    let day = text.split_once('T').map_or(text.as_str(), |(day, _)| day);
+    let read = (text != "null").then(|| day.parse()).transpose();
+    read.map_err(|_| de::Error::custom(format!("{text} is not a date: write it like 2027-03-31")))
+}
+
 pub mod duration {
     use jiff::{SignedDuration, Span, SpanRelativeTo};
     use serde::{Deserializer, Serializer, de};

@@ -12,7 +12,10 @@ pub fn for_mismatch(judge: &Judge, spec: &Spec, mismatch: &Mismatch) -> Vec<Opti
         Mismatch::Near(misses, close) => for_near_misses(judge, spec, misses, close),
         Mismatch::Absent(demands, rest) => for_absent(judge, spec, demands, rest),
         Mismatch::Apart(demands) => {
-            demands.iter().map(|demand| dropping(judge, spec, std::slice::from_ref(demand))).collect()
+            // Dropping what the present pods' nodes lack moves nothing, so it comes first.
+            let mut demands = demands.clone();
+            demands.sort_by_key(|demand| demand.passing.intersects(&judge.occupied()));
+            demands.chunks(1).map(|demand| dropping(judge, spec, demand)).collect()
         }
         Mismatch::Void => vec![
             Draft::new(judge, spec)
@@ -101,7 +104,7 @@ fn for_absent(judge: &Judge, spec: &Spec, demands: &[Demand], rest: &NodeSet) ->
         unlabelled.minus(judge.nodes.windows()).and(&judge.nodes.filter(|node| spec.profile.blockers(node).is_empty()));
     let targets = if spec.is_scheduled() { judge.nodes.set(usable.iter().take(1)) } else { usable };
     let label = label(&targets)
-        .map(|fix| Fix { summary: format!("{} Do this only if the label is true of them.", fix.summary), ..fix });
+        .map(|fix| Fix { summary: format!("{} Do this only where the label is true.", fix.summary), ..fix });
     vec![dropping(judge, spec, demands), label]
 }
 

@@ -72,7 +72,11 @@ pub fn edit_nodes(
         return None;
     }
     let others = |subjects: &[Key]| words::some(subjects.iter().filter(|subject| **subject != judge.case.key));
-    let mut summary = format!("{step} That opens {}", judge.counted(&nodes.named(effect.edited.names(&opened))));
+    let opened = match opened.len() == targets.len() {
+        true => words::agree(opened.len(), "it", "them").to_owned(),
+        false => judge.counted(&nodes.named(effect.edited.names(&opened))),
+    };
+    let mut summary = format!("{step} That opens {opened}");
     summary.push_str(&match others(&effect.stranded) {
         none if none.is_empty() => ", and strands no other workload.".to_owned(),
         stranded => format!(", but strands {stranded}."),
@@ -105,5 +109,7 @@ fn effect(judge: &Judge, scenario: &Scenario, targets: &NodeSet) -> NodeEditEffe
             shrunk.push(peer.subject.clone());
         }
     }
+    stranded.sort();
+    shrunk.sort();
     NodeEditEffect { edited, stranded, shrunk }
 }

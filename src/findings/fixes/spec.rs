@@ -61,7 +61,8 @@ impl<'a> Draft<'a> {
                 path.set(&mut body, value);
             }
             let same_part = |part: &crate::operands::Placement| part.fields.base == spec.written.fields.base;
-            written = placements(adapter, &body).ok()?.into_iter().find(same_part)?.profile;
+            // Embedded text that constrains nothing any more is no longer a part.
+            written = placements(adapter, &body).ok()?.into_iter().find(same_part).unwrap_or_default().profile;
         }
         let none = Needs::default();
         let needs = spec.template.as_ref().map_or(&none, |template| &template.needs);

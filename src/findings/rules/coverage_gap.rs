@@ -109,8 +109,9 @@ fn by_taints(judge: &Judge, spec: &Spec, gap: &NodeSet) -> Option<Finding> {
         None => {
             let taints = Some(blockers(judge, spec, gap)).filter(|taints| !taints.is_empty())?;
             let summary = format!(
-                "It misses {}, each of which {}.",
+                "It misses {}, {} {}.",
                 judge.counted(gap),
+                words::agree(gap.len(), "which", "each of which"),
                 groups.iter().take(3).map(|(taints, _)| obstacle(taints)).collect::<Vec<_>>().join(" or ")
             );
             (Severity::Info, taints, gap, summary)

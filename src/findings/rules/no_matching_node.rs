@@ -47,7 +47,7 @@ pub fn check(judge: &Judge, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Findin
     let (severity, note) = judge.autoscaler(spec, waiting).unwrap_or_else(|| {
         let is_unused = is_optional && !judge.case.had_nodes && !mismatch.is_near() && spec.eligible.is_empty();
         if is_unused {
-            (Severity::Info, ", so it has no pods".to_owned())
+            (Severity::Info, "; it has no pods, which may be meant".to_owned())
         } else {
             (Severity::Error, tainted_pool(judge, profile))
         }
@@ -152,9 +152,11 @@ fn kept_off_by_admission(judge: &Judge, spec: &Spec, selected: &NodeSet) -> Opti
 
 fn describe(judge: &Judge, spec: &Spec, mismatch: &Mismatch) -> String {
     let wanted = |demand: &Demand| match &demand.origin {
-        Origin::Workload if spec.written.is_default => format!("{}, the operator's default selector", demand.wanted),
+        Origin::Workload if spec.written.is_default => {
+            format!("{} from the operator's default selector", demand.wanted)
+        }
         Origin::Workload => demand.wanted.to_string(),
-        origin => format!("{}, which {origin} adds", demand.wanted),
+        origin => format!("{} from {origin}", demand.wanted),
     };
     let part = spec.part();
     match mismatch {
@@ -177,7 +179,8 @@ fn describe(judge: &Judge, spec: &Spec, mismatch: &Mismatch) -> String {
             )
         }
         Mismatch::Absent(demands, _) => {
-            let found = demands.first().map(|demand| values_present(judge, demand)).unwrap_or_default();
+            let found =
+                demands.first().map(|demand| values_present(judge, demand, demands.len() == 1)).unwrap_or_default();
             format!("No node has {}{part}{found}", demands.iter().map(wanted).collect::<Vec<_>>().join(" or "))
         }
         Mismatch::Apart(demands) => {
@@ -196,10 +199,13 @@ fn describe(judge: &Judge, spec: &Spec, mismatch: &Mismatch) -> String {
     }
 }
 
-fn values_present(judge: &Judge, Demand { wanted, .. }: &Demand) -> String {
+fn values_present(judge: &Judge, Demand { wanted, .. }: &Demand, is_alone: bool) -> String {
+    let key = if is_alone { String::new() } else { format!("for {}, ", wanted.key) };
     match judge.nodes.labels().get(&wanted.key) {
-        Some(values) => format!("; the nodes say {}", words::some(values.keys().map(|value| format!("{value:?}")))),
-        None if wanted.operator == Operator::Exists || wanted.key == "metadata.name" => String::new(),
+        Some(values) => {
+            format!("; {key}the nodes say {}", words::some(values.keys().map(|value| format!("{value:?}"))))
+        }
+        None if !is_alone || wanted.operator == Operator::Exists || wanted.key == "metadata.name" => String::new(),
         None => "; none has that label at all".to_owned(),
     }
 }

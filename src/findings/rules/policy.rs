@@ -94,7 +94,11 @@ fn covered(judge: &Judge, policy: &Policy, allowed: &NodeSet, specs: &[&Spec]) -
             Verdict::Outside,
             Code::OffPolicy,
             Severity::Error,
-            format!("{wants}, but it runs on {} without.", judge.counted(&outside)),
+            format!(
+                "{wants}, but it runs on {} that {} this.",
+                judge.counted(&outside),
+                words::agree(outside.len(), "lacks", "lack")
+            ),
         ),
         Some((spec, reach)) if !reach.is_empty() && !reach.intersects(allowed) => (
             Verdict::Outside,

@@ -66,7 +66,13 @@ fn may_be_tolerated_at_admission(judge: &Judge, spec: &Spec) -> bool {
     };
     let mut assumed = Profile::clone(&spec.profile);
     assumed.own.tolerations.extend(extended_resource_tolerations(&template.needs));
-    open_nodes(judge, &assumed).is_some()
+    open_nodes(judge, &assumed).is_some() && {
+        judge.depend_on_everything();
+        judge.cx.site.cluster.pods(None).filter(|pod| pod.is_admitted()).all(|pod| {
+            let tolerations = &pod.template.constraints.tolerations;
+            extended_resource_tolerations(&pod.template.needs).iter().all(|added| tolerations.contains(added))
+        })
+    }
 }
 
 /// Nodes grouped by what blocks them, the nearest to usable first.

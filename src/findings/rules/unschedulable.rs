@@ -106,7 +106,9 @@ fn cause(judge: &Judge, spec: &Spec, rule: &Rule) -> String {
 fn reason(judge: &Judge, check: &Check, open: &NodeSet, is_alone: bool) -> String {
     let failing = open.clone().minus(&check.passing);
     let nodes = match open.len() {
+        1 if judge.case.is_daemon_set() => format!("the node that it is for ({})", judge.place(open)),
         1 => format!("its one eligible node ({})", judge.place(open)),
+        2 if is_alone => "both eligible nodes".to_owned(),
         all if is_alone => format!("all {all} eligible nodes"),
         all => format!("{} of {all} eligible nodes", failing.len()),
     };

@@ -20,7 +20,8 @@ pub fn check(judge: &Judge) -> Option<Finding> {
     Some(judge.with_fixes(finding.at(spec.written.fields.tolerations.clone()), || {
         let draft = Draft::new(judge, spec)
             .edit("remove the toleration with no key".to_owned(), |own| own.tolerations.retain(|t| !t.is_wildcard()));
-        vec![draft.tolerating_what_it_must().offer()]
+        // A wildcard that only the pods have is the operator's or a webhook's doing.
+        vec![draft.tolerating_what_it_must().offer().filter(|_| has_wildcard(&spec.written.profile.own.tolerations))]
     }))
 }
 

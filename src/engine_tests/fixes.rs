@@ -1,0 +1,98 @@
+//! What is offered, in which order, and what is held back.
+
+use super::*;
+
+const WORKER: &str = "nodeSelector: {worker: ''}";
+
+#[test]
+fn exists_is_preferred_unless_a_node_has_opted_out() {
+    let mut world = World::new(&[node("a", "worker: 'true'"), workload("Deployment", "web", WORKER)]);
+    assert_has(&world.commands("web")[0], r#"{"key":"worker","operator":"Exists"}"#);
+    world.apply(&[node("b", "worker: 'false'")]);
+    assert_has(&world.commands("web")[0], r#"{"key":"worker","operator":"In","values":["","true"]}"#);
+}
+
+#[test]
+fn a_relabel_comes_last_and_says_whom_it_strands() {
+    let world = World::new(&[
+        node("a", "worker: 'true'"),
+        workload("Deployment", "web", WORKER),
+        workload("Deployment", "other", "nodeSelector: {worker: 'true'}"),
+    ]);
+    let relabel = world.finding("web").fixes.last().unwrap();
+    assert_eq!(relabel.command.as_deref(), Some("kubectl label nodes a worker= --overwrite"));
+    assert_has(&relabel.summary, "strands Deployment/ns/other");
+}
+
+#[test]
+fn a_fix_makes_both_changes_and_keeps_the_other_terms_and_tolerations() {
+    let spec = "tolerations: [{key: mine, operator: Exists, effect: NoExecute, tolerationSeconds: 5}], affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: tier, operator: In, values: [stroage]}]}, {matchExpressions: [{key: spare, operator: Exists}]}]}}}";
+    let world = World::new(&[
+        tainted(node("a", "tier: storage"), "key: tier, value: storage, effect: NoSchedule"),
+        workload("Deployment", "web", spec),
+    ]);
+    let fixed = yaml(world.finding("web").fixes[0].yaml.as_ref().unwrap());
+    let tolerations = "[{key: mine, operator: Exists, effect: NoExecute, tolerationSeconds: 5}, {key: tier, operator: Equal, value: storage, effect: NoSchedule}]";
+    assert_eq!(fixed["tolerations"], yaml(tolerations));
+    assert_eq!(fixed["affinity"], yaml(&format!("{{{}}}", spec.replace("stroage", "storage")))["affinity"]);
+}
+
+#[test]
+fn yaml_quotes_what_kubectl_would_misread() {
+    for value in ["true", "yes", "on", "n", "1.10", "010", "1e3", "1_000", "0x1f", ""] {
+        let selector = format!("nodeSelector: {{disk: '{value}'}}");
+        let world = World::new(&[node("a", &format!("disk_: '{value}'")), workload("Deployment", "web", &selector)]);
+        let text = world.finding("web").fixes[0].yaml.clone().unwrap();
+        assert!(text.contains(&format!("\"{value}\"")) || text.contains(&format!("'{value}'")), "{text}");
+    }
+}
+
+#[test]
+fn what_cannot_be_patched_gets_yaml_and_a_managed_object_names_its_manager() {
+    let helm =
+        with(workload("Deployment", "web", WORKER), "metadata: {annotations: {meta.helm.sh/release-name: shop}}");
+    let argo = with(
+        workload("Deployment", "api", WORKER),
+        "metadata: {annotations: {argocd.argoproj.io/tracking-id: 'shop:apps/Deployment:ns/api'}}",
+    );
+    let world = World::new(&[
+        node("a", "worker: 'true'"),
+        bare_pod("pod", "", WORKER),
+        workload("Job", "job", WORKER),
+        helm,
+        argo,
+    ]);
+    for name in ["pod", "job"] {
+        assert!(world.finding(name).fixes[0].yaml.is_some());
+        assert_eq!(world.commands(name), ["kubectl label nodes a worker= --overwrite"]);
+    }
+    assert_has(&world.finding("web").fixes[0].summary, "Helm release shop");
+    assert_has(&world.finding("api").fixes[0].summary, "Argo CD application shop");
+}
+
+#[test]
+fn dropping_a_selector_never_opens_windows_and_never_drops_the_platform() {
+    let objects = [
+        node("a", ""),
+        node("win", "kubernetes.io/os: windows"),
+        workload("Deployment", "web", "nodeSelector: {gone: x}"),
+        workload("Deployment", "arm", "nodeSelector: {kubernetes.io/arch: arm64}"),
+    ];
+    let world = World::new(&objects);
+    assert_has(&world.commands("web")[0], r#"{"gone":null,"kubernetes.io/os":"linux"}"#);
+    assert_eq!(world.finding("arm").fixes, []);
+}
+
+#[test]
+fn many_nodes_are_relabelled_by_selector() {
+    let nodes = (0..60).map(|number| node(&format!("n{number}"), "worker: 'true'"));
+    let world = World::new(&nodes.chain([node("other", ""), workload("Job", "job", WORKER)]).collect::<Vec<_>>());
+    assert_eq!(world.commands("job"), ["kubectl label nodes -l worker=true worker= --overwrite"]);
+}
+
+#[test]
+fn a_pod_stuck_on_an_earlier_template_is_to_be_deleted() {
+    let old = workload("StatefulSet", "db", "nodeSelector: {disk: gone}");
+    let world = World::new(&[node("a", ""), pod_of(&old, "db-0", ""), workload("StatefulSet", "db", "")]);
+    assert_eq!(world.commands("db")[0], "kubectl -n ns delete pod db-0 --ignore-not-found");
+}
