@@ -2,7 +2,6 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::task::JoinSet;
@@ -11,9 +10,6 @@ use tokio_util::sync::CancellationToken;
 use crate::service::{Options, Service};
 use crate::web::access::{Gate, Hosts};
 use crate::web::{App, Listener, Site, webhook};
-
-/// How long a first attempt on the cluster may take before the address is announced anyway.
-const FIRST_ATTEMPT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Dashboard {
@@ -80,19 +76,19 @@ async fn work(options: Options, ports: Ports, shutdown: CancellationToken) -> Re
         return Ok(());
     };
     let (service, task) = started?;
-    let site = Site::new(App { service: service.clone(), shutdown: shutdown.clone() });
-    let addresses = (ports.dashboard.address, ports.metrics.as_ref().map(|port| port.address));
+    let site = Site::new(App { service });
 
     let mut tasks = JoinSet::new();
     tasks.spawn(async { task.await? });
+    tracing::info!("listening on http://{}", ports.dashboard.address);
     tasks.spawn(ports.dashboard.serve(site.dashboard(ports.hosts, ports.gate), shutdown.clone()));
     if let Some(port) = ports.metrics {
+        tracing::info!("metrics at http://{}/metrics", port.address);
         tasks.spawn(port.serve(site.monitoring(), shutdown.clone()));
     }
     if let Some(port) = ports.webhook {
         tasks.spawn(port.serve(site.webhook(), shutdown.clone()));
     }
-    tokio::spawn(shutdown.clone().run_until_cancelled_owned(announce(service, addresses)));
 
     let mut outcome = Ok(());
     while let Some(ended) = tasks.join_next().await {
@@ -100,18 +96,6 @@ async fn work(options: Options, ports: Ports, shutdown: CancellationToken) -> Re
         outcome = outcome.and(ended.unwrap_or_else(|panic| Err(panic.into())));
     }
     outcome
-}
-
-/// A start that fails at its first attempt should say only why, and not invite anyone to an address.
-async fn announce(service: Service, (dashboard, metrics): (SocketAddr, Option<SocketAddr>)) {
-    let mut changes = service.changes();
-    let has_something_to_show = || service.status().connected || service.status().restored;
-    let first_attempt = async { while !has_something_to_show() && changes.changed().await.is_ok() {} };
-    tokio::time::timeout(FIRST_ATTEMPT, first_attempt).await.ok();
-    tracing::info!("listening on http://{dashboard}");
-    if let Some(address) = metrics {
-        tracing::info!("metrics at http://{address}/metrics");
-    }
 }
 
 #[cfg(unix)]

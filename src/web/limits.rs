@@ -2,25 +2,22 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::HttpBody;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
-use http_body_util::BodyExt;
 use tokio::sync::Semaphore;
 
 use super::Error;
 
 pub const MAX_BODY_BYTES: usize = 64 << 10;
 const MAX_URL_BYTES: usize = 32 << 10;
-/// Until the response's head. Downloads and live updates may stream for longer.
+/// Until the response's head. A download may stream for longer.
 const MAX_TIME: Duration = Duration::from_secs(30);
-const LIVE_PATH: &str = "/live";
 
 static ADMITTED: Semaphore = Semaphore::const_new(1024);
 static WORKING: Semaphore = Semaphore::const_new(64);
-static LIVE: Semaphore = Semaphore::const_new(512);
 static COMPUTING: Semaphore = Semaphore::const_new(4);
 
 fn busy() -> Error {
@@ -41,18 +38,10 @@ pub async fn admit(request: Request, next: Next) -> Result<Response, Error> {
     tokio::time::timeout(MAX_TIME, next.run(request)).await.map_err(too_long)
 }
 
-/// For requests that may read the cluster. Live updates have places of their own, so they starve nothing else.
+/// For requests that may read the cluster, so that those who are not signed in take no turn from those who are.
 pub async fn take_turns(request: Request, next: Next) -> Result<Response, Error> {
-    if request.uri().path() != LIVE_PATH {
-        let _turn = WORKING.acquire().await.map_err(|_| busy())?;
-        return Ok(next.run(request).await);
-    }
-    let place = LIVE.try_acquire().map_err(|_| busy())?;
-    let holding_the_place = move |error| {
-        let _held = &place;
-        error
-    };
-    Ok(next.run(request).await.map(|body| Body::new(body.map_err(holding_the_place))))
+    let _turn = WORKING.acquire().await.map_err(|_| busy())?;
+    Ok(next.run(request).await)
 }
 
 /// Runs heavy work off the threads that answer probes. It keeps its turn even if the client leaves.
@@ -68,24 +57,26 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 #[cfg(test)]
 mod tests {
     use axum::Router;
+    use axum::body::Body;
     use axum::middleware::from_fn;
     use axum::routing::get;
+    use futures::FutureExt;
     use tower::ServiceExt;
 
     use super::*;
 
     #[tokio::test]
-    async fn open_live_streams_are_bounded_and_starve_nothing() {
-        let router = Router::new().fallback(get("ok")).layer(from_fn(take_turns)).layer(from_fn(admit));
-        let ask = |path| router.clone().oneshot(Request::get(path).body(Body::empty()).unwrap());
-        let mut open = Vec::new();
-        for _ in 0..512 {
-            open.push(ask(LIVE_PATH).await.unwrap());
+    async fn requests_past_the_limit_are_turned_away_until_others_leave() {
+        let router = Router::new().route("/slow", get(std::future::pending::<()>)).route("/", get("ok"));
+        let router = router.layer(from_fn(take_turns)).layer(from_fn(admit));
+        let ask = |path| Box::pin(router.clone().oneshot(Request::get(path).body(Body::empty()).unwrap()));
+        let mut slow: Vec<_> = (0..1024).map(|_| ask("/slow")).collect();
+        for request in &mut slow {
+            tokio::task::yield_now().await;
+            assert!(request.now_or_never().is_none());
         }
-        assert!(open.iter().all(|response| response.status() == 200));
-        assert_eq!(ask(LIVE_PATH).await.unwrap().status(), 503);
+        assert_eq!(ask("/").await.unwrap().status(), 503);
+        drop(slow);
         assert_eq!(ask("/").await.unwrap().status(), 200);
-        open.pop();
-        assert_eq!(ask(LIVE_PATH).await.unwrap().status(), 200);
     }
 }

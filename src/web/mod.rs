@@ -15,8 +15,6 @@ mod routes;
 pub mod webhook;
 pub mod wire;
 
-use tokio_util::sync::CancellationToken;
-
 pub use self::access::User;
 pub use self::error::Error;
 pub use self::limits::blocking;
@@ -30,6 +28,4 @@ use crate::service::Service;
 #[derive(Clone)]
 pub struct App {
     pub service: Service,
-    /// A response that streams must end with this.
-    pub shutdown: CancellationToken,
 }

@@ -109,7 +109,10 @@ fn a_start_that_fails_says_what_to_do() {
 
     let server = format!("http://127.0.0.1:{}", free_port());
     let kubeconfig = bayplan.write("kubeconfig", objects::kubeconfig(json!({"server": server}), json!({})).to_string());
-    assert_refusal(serve(&["--kubeconfig", &kubeconfig]), &server);
+    let waiting = bayplan.spawn(bayplan.command(&["serve", "--kubeconfig", &kubeconfig]));
+    let advises = |line: &str| line.contains(&server) && line.contains("kubectl get nodes");
+    eventually("a word on the server", || waiting.process.log().lines().any(advises).then_some(()));
+    assert_eq!(["/healthz", "/readyz", "/api/v1/history"].map(|path| waiting.get(path).status), [200, 503, 200]);
 
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     for flag in ["--listen", "--metrics-listen"] {
@@ -127,9 +130,9 @@ fn open_connections_do_not_hold_up_a_stop() {
         connection
     };
     let _unfinished = open("GET / HT");
-    let mut live = open("GET /live HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    let mut idle = open("GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n");
     let mut start = [0; 12];
-    live.read_exact(&mut start).unwrap();
+    idle.read_exact(&mut start).unwrap();
     assert_eq!(&start, b"HTTP/1.1 200");
     server.stop();
 }

@@ -21,7 +21,7 @@
     - --skip-provider-button
     - --skip-jwt-bearer-tokens
     - --skip-auth-route=GET=^/(healthz|readyz)$
-    - --api-route=^/(api/|live$|metrics$)
+    - --api-route=^/(api/|metrics$)
     - --request-logging=false
     {{- if $asksKubernetes }}
     - --pass-authorization-header

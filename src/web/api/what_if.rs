@@ -4,7 +4,6 @@ use axum::Json;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::list::Standing;
 use super::strings;
 use crate::analysis::{Displaced, Outcome};
 use crate::placement::Scenario;
@@ -26,6 +25,8 @@ pub struct OutcomeJson {
     deleted: Vec<DisplacedJson>,
     /// Pods that a `NoExecute` taint would evict, or that would go with their node.
     evicted: Vec<DisplacedJson>,
+    /// The kinds that could not be read in full.
+    not_checked: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -63,6 +64,7 @@ impl OutcomeJson {
                 .collect(),
             deleted: outcome.deleted.iter().map(displaced).collect(),
             evicted: outcome.evicted.iter().map(displaced).collect(),
+            not_checked: strings(&outcome.not_checked),
         }
     }
 }
@@ -71,8 +73,8 @@ impl OutcomeJson {
 pub struct Foreseen {
     #[serde(flatten)]
     outcome: OutcomeJson,
-    #[serde(flatten)]
-    standing: Standing,
+    /// It starts from the cluster as last seen, since that is out of reach.
+    stale: bool,
 }
 
 /// What a change to nodes or to a workload would do
@@ -99,7 +101,7 @@ pub async fn what_if(params: Params, moment: Moment) -> Result<Json<Foreseen>, E
     let scenario = Scenario::from_pairs(params.pairs()).map_err(Error::bad_request)?;
     blocking(move || {
         let outcome = moment.view.what_if(&scenario).map_err(Error::bad_request)?;
-        Ok(Json(Foreseen { outcome: OutcomeJson::new(&outcome), standing: Standing::from(&moment) }))
+        Ok(Json(Foreseen { outcome: OutcomeJson::new(&outcome), stale: moment.is_stale() }))
     })
     .await?
 }

@@ -81,7 +81,7 @@ fn filters_narrow_the_lists() {
         ("workloads?namespace=shop&kind=deployment", &["Deployment/shop/lost", "Deployment/shop/web"]),
         ("workloads?pool=slow", &["Pod/data/stray"]),
         ("workloads?node=b2", &[]),
-        ("workloads?eligiblePool=fast", &["Deployment/shop/web"]),
+        ("workloads?eligiblePool=fast&namespace=shop", &["Deployment/shop/web"]),
         ("workloads?policy=fast&verdict=outside", &["Pod/data/stray"]),
         ("findings?code=no-matching-node&namespace=shop", &["Deployment/shop/lost"]),
         ("findings?namespace=old", &[]),

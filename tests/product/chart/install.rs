@@ -106,7 +106,6 @@ fn nothing_is_forbidden_and_real_tokens_decide_who_reads() {
         let statuses = ["", "forged", &tenant, &nodeless, &allowed].map(|token| get(path, token).status);
         assert_eq!((server.get(path).status, statuses), (401, [401, 401, 403, 403, 200]), "{path}");
     }
-    assert_eq!([server.get("/live").status, get("/live", &tenant).status], [401, 403]);
     let sign_in = |token: &str| server.send("POST", "/sign-in", &[], &format!("token={token}")).status;
     assert_eq!(["forged", &tenant, &allowed].map(sign_in), [401, 403, 303]);
 
