@@ -12,7 +12,6 @@ pub enum Tone {
     Error,
     Warning,
     Info,
-    Good,
     Strong,
     Faint,
 }
@@ -37,7 +36,6 @@ pub fn paint(tone: Tone, text: impl Display) -> String {
         Tone::Error => AnsiColor::Red.on_default().bold(),
         Tone::Warning => AnsiColor::Yellow.on_default().bold(),
         Tone::Info => AnsiColor::Cyan.on_default(),
-        Tone::Good => AnsiColor::Green.on_default(),
         Tone::Strong => Style::new().bold(),
         Tone::Faint => Style::new().dimmed(),
     };
