@@ -26,9 +26,9 @@ CREATE TABLE present (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX present_breaches ON present (item) WHERE part = 'verdict' AND value IN ('"outside"', '"intruder"');
 
--- Powers of four.
+-- Powers of two.
 CREATE TABLE lengths (longest INTEGER PRIMARY KEY) STRICT;
-WITH RECURSIVE powers (longest) AS (SELECT 1024 UNION ALL SELECT longest * 4 FROM powers WHERE longest < 1 << 50)
+WITH RECURSIVE powers (longest) AS (SELECT 1024 UNION ALL SELECT longest * 2 FROM powers WHERE longest < 1 << 50)
 INSERT INTO lengths SELECT longest FROM powers;
 
 -- What held from `since` until just before `until`. `longest` is the least of `lengths` that the interval fits in.

@@ -1,18 +1,19 @@
 //! The view at a recorded moment. Subjects that have not changed since are taken from memory, and only the rest is read.
 
 use std::collections::VecDeque;
-use std::fmt::Write;
 use std::sync::Arc;
 
-use anyhow::Result;
-use futures::TryStreamExt;
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::from_str;
+use serde_json::value::RawValue;
 use sqlx::SqliteConnection;
 
-use super::rows::Assembly;
+use super::rows::{Assembly, Part, Row, node_subject};
 use super::{Coverage, Head, Past, Record, timestamp};
 use crate::analysis::{View, Workload};
+use crate::model::Text;
 
 /// Enough to compare two moments.
 const CACHED: usize = 2;
@@ -21,17 +22,33 @@ const CACHED: usize = 2;
 /// built at a time, which bounds the memory that readers can take.
 pub type Cache = tokio::sync::Mutex<VecDeque<((i64, Option<i64>), Arc<View>)>>;
 
-/// Each subject's rows as one JSON array, since fetching rows one by one would take most of the time.
-macro_rules! by_subject {
+/// Selects rows as one JSON array for each column: fetching them one by one, or grouped, takes several times as long.
+macro_rules! in_columns {
     ($from:literal) => {
         concat!(
-            r#"SELECT subject, '[' || group_concat('["' || part || '",' || json_quote(item) || ',' || iif(
-                part = 'profile', coalesce((SELECT value FROM profiles WHERE id = row.value), 'null'), row.value
-            ) || ']') || ']' FROM "#,
-            $from,
-            " GROUP BY subject"
+            "SELECT json_group_array(subject), json_group_array(part), json_group_array(item), '[' || coalesce(group_concat(
+                iif(part = 'profile', coalesce((SELECT value FROM profiles WHERE id = row.value), 'null'), row.value)
+            ), '') || ']' FROM ",
+            $from
         )
     };
+}
+
+/// Rows, with each profile in place of its id. The values are still one JSON array.
+struct Columns {
+    subjects: Vec<Text>,
+    parts: Vec<Part>,
+    items: Vec<Text>,
+    values: String,
+}
+
+impl Columns {
+    async fn parse((subjects, parts, items, values): (String, String, String, String)) -> Result<Self> {
+        let parse = move || {
+            Ok(Self { subjects: from_str(&subjects)?, parts: from_str(&parts)?, items: from_str(&items)?, values })
+        };
+        tokio::task::spawn_blocking(parse).await?
+    }
 }
 
 impl Record {
@@ -86,49 +103,43 @@ pub async fn read(
     time: Timestamp,
     present: Option<Arc<View>>,
 ) -> Result<View> {
-    let mut changed: FxHashMap<String, Vec<String>> = FxHashMap::default();
-    let newer = sqlx::query_scalar(
-        "SELECT json_group_array(subject) FROM (SELECT DISTINCT subject FROM present WHERE since > ?)",
-    );
-    let newer: String = newer.bind(if present.is_some() { at } else { i64::MIN }).fetch_one(&mut *connection).await?;
-    changed.extend(serde_json::from_str::<Vec<String>>(&newer)?.into_iter().map(|subject| (subject, Vec::new())));
-
-    let ended = by_subject!(
+    let ended = in_columns!(
         "lengths CROSS JOIN past AS row ON row.longest = lengths.longest
         WHERE since > ?1 - lengths.longest AND since <= ?1 AND until > ?1"
     );
-    gather(sqlx::query_as(ended).bind(at).fetch(&mut *connection), &mut changed).await?;
-    let lasting = by_subject!("present AS row WHERE since <= ?1 AND subject IN (SELECT value FROM json_each(?2))");
-    let subjects = serde_json::to_string(&changed.keys().collect::<Vec<_>>())?;
-    gather(sqlx::query_as(lasting).bind(at).bind(subjects).fetch(connection), &mut changed).await?;
+    let ended = Columns::parse(sqlx::query_as(ended).bind(at).fetch_one(&mut *connection).await?).await?;
 
-    tokio::task::spawn_blocking(move || assemble(time, &present.unwrap_or_default(), changed)).await?
+    let newer = "SELECT json_group_array(subject) FROM (SELECT DISTINCT subject FROM present WHERE since > ?)";
+    let known_since = if present.is_some() { at } else { i64::MIN };
+    let newer: String = sqlx::query_scalar(newer).bind(known_since).fetch_one(&mut *connection).await?;
+    let mut changed: FxHashSet<Text> = from_str(&newer)?;
+    changed.extend(ended.subjects.iter().cloned());
+
+    let lasting = in_columns!("present AS row WHERE since <= ?1 AND subject IN (SELECT value FROM json_each(?2))");
+    let lasting = sqlx::query_as(lasting).bind(at).bind(serde_json::to_string(&changed)?).fetch_one(connection).await?;
+    let read = [ended, Columns::parse(lasting).await?];
+    tokio::task::spawn_blocking(move || assemble(time, &present.unwrap_or_default(), &changed, &read)).await?
 }
 
-async fn gather(
-    mut rows: impl futures::Stream<Item = sqlx::Result<(String, String)>> + Unpin,
-    into: &mut FxHashMap<String, Vec<String>>,
-) -> Result<()> {
-    while let Some((subject, array)) = rows.try_next().await? {
-        into.entry(subject).or_default().push(array);
-    }
-    Ok(())
-}
-
-fn assemble(time: Timestamp, present: &View, changed: FxHashMap<String, Vec<String>>) -> Result<View> {
-    let mut name = String::new();
-    let mut is_unchanged = |subject: std::fmt::Arguments| {
-        name.clear();
-        name.write_fmt(subject).is_ok() && !changed.contains_key(&name)
-    };
+fn assemble(time: Timestamp, present: &View, changed: &FxHashSet<Text>, read: &[Columns]) -> Result<View> {
+    let is_unchanged = |subject: String| !changed.contains(subject.as_str());
     let mut assembly = Assembly::default();
     (assembly.settings, assembly.surroundings) = (present.settings.clone(), present.surroundings.clone());
-    let nodes = present.nodes.nodes().iter().filter(|node| is_unchanged(format_args!("Node/{}", node.name)));
+    let nodes = present.nodes.nodes().iter().filter(|node| is_unchanged(node_subject(node)));
     assembly.nodes.extend(nodes.cloned());
-    let workloads = present.workloads.values().filter(|workload| is_unchanged(format_args!("{}", workload.subject)));
+    let workloads = present.workloads.values().filter(|workload| is_unchanged(workload.subject.to_string()));
     assembly.workloads.extend(workloads.map(|workload| Workload::clone(workload)));
-    for (subject, arrays) in changed {
-        assembly.add(&subject, &arrays)?;
+
+    let mut by_subject: FxHashMap<&Text, Vec<Row>> = FxHashMap::default();
+    for Columns { subjects, parts, items, values } in read {
+        let values: Vec<&RawValue> = from_str(values).context("a row is not JSON")?;
+        ensure!(values.len() == subjects.len(), "a row is not one JSON value");
+        for (((subject, part), item), value) in subjects.iter().zip(parts).zip(items).zip(values) {
+            by_subject.entry(subject).or_default().push((*part, item, value));
+        }
+    }
+    for (subject, rows) in by_subject {
+        assembly.add(subject, rows).with_context(|| format!("the rows of {subject:?} cannot be read"))?;
     }
     Ok(View::restore(time, assembly.settings, assembly.surroundings, assembly.nodes, assembly.workloads))
 }

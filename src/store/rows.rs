@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::file::short_hash;
 use crate::analysis::history::{changed_nodes, changed_workloads, differing};
 use crate::analysis::{Facts, Surroundings, View, Workload};
-use crate::model::{Node, Shared, Stage, Text, Writers};
+use crate::model::{Node, Shared, Stage, Text};
 use crate::operands::{NodeStage, Operand};
 use crate::placement::Profile;
 use crate::settings::Settings;
@@ -122,16 +122,20 @@ impl Batch {
         if old == new {
             return Ok(());
         }
-        if old.is_some() {
+        // Values may differ only in fields that are not stored.
+        let [old, new] = [old, new].map(|side| side.as_ref().map(serde_json::to_string).transpose());
+        let (old, new) = (old?, new?);
+        if old.is_some() && old != new {
             self.ended.push(&(subject, part, item))?;
         }
-        new.map_or(Ok(()), |new| self.begun.push(&(subject, part, item, serde_json::to_string(&new)?)))
+        if new.is_some() && old != new {
+            self.begun.push(&(subject, part, item, new))?;
+        }
+        Ok(())
     }
 
     fn node(&mut self, old: Option<&Node>, new: Option<&Node>) -> Result<()> {
-        let Some(node) = new.or(old) else { return Ok(()) };
-        let [old, new] = [old, new].map(|side| side.map(|node| Node { writers: Writers::default(), ..node.clone() }));
-        self.set(&format!("Node/{}", node.name), Part::Node, "", old, new)
+        new.or(old).map_or(Ok(()), |node| self.set(&node_subject(node), Part::Node, "", old, new))
     }
 
     fn workload(&mut self, old: Option<&Workload>, new: Option<&Workload>) -> Result<()> {
@@ -152,8 +156,7 @@ impl Batch {
         differing(old, new).try_for_each(|(policy, old, new)| self.set(subject, Part::Verdict, policy, old, new))?;
 
         let sides = sides.map(|side| side.and_then(|w| w.operand.as_ref()));
-        let [old, new] = sides.map(|side| side.map(|operand| Operand { nodes: Vec::new(), ..operand.clone() }));
-        self.set(subject, Part::Operand, "", old, new)?;
+        self.set(subject, Part::Operand, "", sides[0], sides[1])?;
         let [old, new] = sides.map(|side| {
             let nodes = side.into_iter().flat_map(|operand| &operand.nodes);
             nodes.map(|NodeStage { node, stage, why }| (node, StageRow { stage: *stage, why: why.clone() }))
@@ -176,6 +179,13 @@ impl Batch {
     }
 }
 
+pub fn node_subject(node: &Node) -> String {
+    format!("Node/{}", node.name)
+}
+
+/// A part, an item and a value.
+pub type Row<'a> = (Part, &'a Text, &'a RawValue);
+
 /// What rows add up to.
 #[derive(Default)]
 pub struct Assembly {
@@ -187,31 +197,25 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    /// Adds a subject from all its rows: JSON arrays of part, item and value, with each profile in place of its id.
-    pub fn add(&mut self, subject: &str, arrays: &[String]) -> Result<()> {
-        self.read(subject, arrays).with_context(|| format!("the rows of {subject:?} cannot be read"))
-    }
-
-    fn read(&mut self, subject: &str, arrays: &[String]) -> Result<()> {
+    /// Adds a subject from all its rows.
+    pub fn add(&mut self, subject: &str, rows: Vec<Row>) -> Result<()> {
         let (mut facts, mut profile, mut operand) = (None::<Facts>, None, None::<Operand>);
         let (mut findings, mut pods, mut stages, mut verdicts) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for array in arrays {
-            for (part, item, value) in serde_json::from_str::<Vec<(Part, Text, &RawValue)>>(array)? {
-                let json = value.get();
-                match part {
-                    Part::Settings => self.settings = serde_json::from_str(json)?,
-                    Part::Surroundings => self.surroundings = serde_json::from_str(json)?,
-                    Part::Node => self.nodes.push(serde_json::from_str(json)?),
-                    Part::Workload => facts = Some(serde_json::from_str(json)?),
-                    Part::Profile => profile = Some(self.profile(json)?),
-                    Part::Findings => findings = serde_json::from_str(json)?,
-                    Part::Operand => operand = Some(serde_json::from_str(json)?),
-                    Part::Pods => pods.push((item, json.parse::<u32>()?)),
-                    Part::Verdict => verdicts.push((item, serde_json::from_str(json)?)),
-                    Part::Stage => {
-                        let StageRow { stage, why } = serde_json::from_str(json)?;
-                        stages.push(NodeStage { node: item, stage, why });
-                    }
+        for (part, item, value) in rows {
+            let (item, json) = (item.clone(), value.get());
+            match part {
+                Part::Settings => self.settings = serde_json::from_str(json)?,
+                Part::Surroundings => self.surroundings = serde_json::from_str(json)?,
+                Part::Node => self.nodes.push(serde_json::from_str(json)?),
+                Part::Workload => facts = Some(serde_json::from_str(json)?),
+                Part::Profile => profile = Some(self.profile(json)?),
+                Part::Findings => findings = serde_json::from_str(json)?,
+                Part::Operand => operand = Some(serde_json::from_str(json)?),
+                Part::Pods => pods.push((item, json.parse::<u32>()?)),
+                Part::Verdict => verdicts.push((item, serde_json::from_str(json)?)),
+                Part::Stage => {
+                    let StageRow { stage, why } = serde_json::from_str(json)?;
+                    stages.push(NodeStage { node: item, stage, why });
                 }
             }
         }

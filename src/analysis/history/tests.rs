@@ -43,6 +43,7 @@ pub fn installing(mut workload: Workload, phase: Phase, stages: &[(&str, Stage)]
         since: Timestamp::UNIX_EPOCH,
         progressed: Timestamp::UNIX_EPOCH,
         nodes: stages.iter().map(stage).collect(),
+        blocked: false,
         runtime_classes: Vec::new(),
         reported: Vec::new(),
         notes: Vec::new(),

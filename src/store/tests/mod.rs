@@ -1,16 +1,19 @@
 //! The store on real files: what goes in comes out, at any moment, after a restart, and after pruning.
 
+mod fixtures;
+
 use std::path::Path;
 
 use jiff::SignedDuration;
 
 use super::*;
-use crate::analysis::Workload;
 use crate::analysis::history::tests::{installing, node, stranded, view, workload};
 use crate::analysis::history::{Dating, Entry, EntryType};
+use crate::analysis::{Workload, analyze};
 use crate::findings::Verdict;
-use crate::model::{Node, Phase, Stage, Taint, Writers};
+use crate::model::{Cluster, Node, Phase, Stage, Taint, Writers};
 use crate::settings::{History, Settings};
+use crate::source::demo;
 
 const START: i64 = 1_700_000_000_000;
 
@@ -153,15 +156,25 @@ async fn any_recorded_moment_reads_back_as_it_was_served() {
     }
 }
 
+/// Records the demo's week through the real engine.
+async fn write_demo(writer: &mut Writer) -> Vec<Arc<View>> {
+    let (settings, mut cluster, mut served) = (demo::settings(), Cluster::default(), Vec::<Arc<View>>::new());
+    for step in demo::script(second(0)).take_while(|step| step.time <= second(0)) {
+        if let Some(since) = step.gap_since {
+            writer.mark_alive(since).await.unwrap();
+            writer.interrupt("the API server could not be reached").await;
+        }
+        step.changes.into_iter().for_each(|change| _ = cluster.apply(change));
+        let view = analyze(&cluster, &settings, served.last().map(Arc::as_ref), step.time);
+        served.push(write(writer, step.time, view).await);
+    }
+    served
+}
+
 #[tokio::test]
 async fn the_demo_reads_back_as_the_real_engine_saw_it() {
-    let (settings, mut writer) = (crate::source::demo::settings(), Writer::open(None).await.unwrap());
-    let (mut cluster, mut served) = (crate::model::Cluster::default(), Vec::<Arc<View>>::new());
-    for step in crate::source::demo::script(second(0)).take_while(|step| step.time <= second(0)) {
-        step.changes.into_iter().for_each(|change| _ = cluster.apply(change));
-        let view = crate::analysis::analyze(&cluster, &settings, served.last().map(Arc::as_ref), step.time);
-        served.push(write(&mut writer, step.time, view).await);
-    }
+    let mut writer = Writer::open(None).await.unwrap();
+    let served = write_demo(&mut writer).await;
     assert!(served.len() > 20);
     for pair in served.windows(2).filter(|pair| pair[0].time < pair[1].time) {
         let just_before = pair[1].time - SignedDuration::from_millis(1);
@@ -323,7 +336,7 @@ async fn a_full_disk_loses_nothing_and_leaves_a_gap() {
 
 #[tokio::test]
 async fn settings_of_every_shape_read_back() {
-    let mut settings = Settings::clone(&crate::source::demo::settings());
+    let mut settings = Settings::clone(&demo::settings());
     settings.operands.adapters = Settings::default().adapters().cloned().collect();
     let folder = tempfile::tempdir().unwrap();
     let path: &Path = &folder.path().join("record.db");
