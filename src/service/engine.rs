@@ -19,7 +19,8 @@ use crate::settings::Settings;
 use crate::source::live::Event;
 
 /// A view is published once it is in the database, so that its history is there too; or after this long, if sooner.
-const RECORDING_TIME: Duration = Duration::from_millis(250);
+const RECORDING_TIME: Duration = Duration::from_millis(300);
+const FIRST_RECORDING_TIME: Duration = Duration::from_secs(2);
 /// A watch that was heard from this lately is taken to be sound at shutdown.
 const FRESH: SignedDuration = SignedDuration::from_secs(6);
 
@@ -205,7 +206,7 @@ impl Engine {
         let (board, number) = (self.board.clone(), self.evaluations);
         self.notes.push(Note::Seen(Sighting { view: view.clone(), number, time, contact: self.contact }));
         tokio::spawn(async move {
-            sleep(RECORDING_TIME).await;
+            sleep(if number == 1 { FIRST_RECORDING_TIME } else { RECORDING_TIME }).await;
             board.publish(view, number);
         });
         Ok(())

@@ -137,7 +137,9 @@ async fn inspect(path: &Path) -> Result<File> {
         return Err(damaged(path, "file is not a database"));
     }
     let refuse = |error: sqlx::Error| refusal(path, &error.into());
-    let mut reader = options(path).read_only(true).connect().await.map_err(refuse)?;
+    // A crash while the file was being set up leaves a journal, which must be rolled back before anything can be read.
+    let has_journal = fs::canonicalize(path).is_ok_and(|path| with_suffix(&path, "-journal").exists());
+    let mut reader = options(path).read_only(!has_journal).connect().await.map_err(refuse)?;
     let checked = async {
         if vet(&mut reader, path).await? && size <= CHECKED_WHOLE {
             let verdict: String =

@@ -65,7 +65,7 @@ impl Record {
                 gap.map_or(Coverage::Recorded, Coverage::InGap)
             }
         };
-        let nothing = || Arc::new(View::restore(time, head.view.settings.clone(), Default::default(), Vec::new(), []));
+        let nothing = || Arc::new(View::restore(time, Arc::default(), Default::default(), Vec::new(), []));
         if matches!(coverage, Coverage::BeforeRecord(_) | Coverage::Pruned(_)) {
             return Ok(Past { view: nothing(), coverage });
         }

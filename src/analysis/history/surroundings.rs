@@ -18,7 +18,7 @@ pub fn only_unlisted_in(view: &View, other: &View) -> Vec<Text> {
     unlisted(view).filter(|kind| !unlisted(other).any(|known| known == *kind)).cloned().collect()
 }
 
-pub fn unlisted(view: &View) -> impl Iterator<Item = &Text> {
+fn unlisted(view: &View) -> impl Iterator<Item = &Text> {
     view.surroundings.not_checked.iter().filter(|hole| !hole.partial).map(|hole| &hole.kind)
 }
 

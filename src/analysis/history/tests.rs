@@ -21,7 +21,8 @@ pub fn node(name: &str, pairs: &[(&str, &str)]) -> Node {
 pub fn workload(subject: &str, selector: &[(&str, &str)], pods: &[(&str, u32)]) -> Workload {
     let own = Constraints { node_selector: labels(selector), ..Constraints::default() };
     let profile = Profile { own, ..Profile::default() };
-    let mut workload = Workload::stored(subject.parse().unwrap(), Facts::default(), profile.into());
+    let mut workload =
+        Workload::stored(subject.parse().unwrap(), Facts { uid: "1".into(), ..Facts::default() }, profile.into());
     workload.pods_by_node = pods.iter().map(|(node, count)| ((*node).into(), *count)).collect();
     workload
 }
@@ -139,7 +140,7 @@ fn placement_is_news_only_when_a_node_or_pool_is_entered_or_left() {
     let moved = compare(&before, &view(&nodes("b"), &[web(&[("w1", 1)])]));
     assert_eq!(
         told(&moved),
-        ["placement-changed: Deployment/shop/web entered w1 and left w2; it is now on 1 node in pool a"]
+        ["placement-changed: Deployment/shop/web entered w1, and left w2; it is now on 1 node in pool a"]
     );
     assert_eq!(moved[0].pools, ["a", "b"]);
     assert_eq!(kinds(&before, &view(&nodes("c"), &[web(&[("w2", 1)])])), ["node-changed", "placement-changed"]);
@@ -198,8 +199,9 @@ fn the_first_sync_and_a_gap_date_nothing_as_happening_then() {
 fn what_cannot_be_read_is_neither_removed_nor_resolved() {
     let nodes = [node("w1", &[])];
     let known = view(&nodes, &[stranded(web(&[("w1", 1)]), Timestamp::UNIX_EPOCH)]);
+    let only_pods = Workload { facts: Facts::default(), ..workload("Deployment/shop/web", &[], &[("w1", 1)]) };
     for blind in [
-        blind_to("Deployment", view(&nodes, &[])),
+        blind_to("Deployment", view(&nodes, std::slice::from_ref(&only_pods))),
         blind_to("Node", view(&[], &[web(&[("w1", 1)])])),
         blind_to("Pod", view(&nodes, &[stranded(web(&[]), Timestamp::UNIX_EPOCH)])),
     ] {
@@ -212,4 +214,17 @@ fn what_cannot_be_read_is_neither_removed_nor_resolved() {
     let kept = with_last_known(&known, &blind_to("Deployment", view(&nodes, &[]))).unwrap();
     let removal = compare(&kept, &view(&nodes, &[])).remove(1);
     assert_eq!((removal.kind, removal.dating), (EntryType::WorkloadRemoved, Dating::AfterGap));
+}
+
+#[test]
+fn pods_are_followed_when_only_their_owner_cannot_be_read() {
+    let nodes = [node("w1", &[]), node("w2", &[])];
+    let of_pods = |pods| Workload { facts: Facts::default(), ..workload("Cluster/shop/db", &[], pods) };
+    let [first, moved] =
+        [of_pods(&[("w1", 1)]), of_pods(&[("w2", 1)])].map(|db| blind_to("Cluster", view(&nodes, &[db])));
+    assert_eq!(kinds(&first, &moved), ["placement-changed"]);
+    assert_eq!(kinds(&moved, &blind_to("Cluster", view(&nodes, &[]))), ["workload-removed"]);
+
+    let once_read = view(&nodes, &[workload("Cluster/shop/db", &[("disk", "ssd")], &[("w1", 1)])]);
+    assert_eq!(kinds(&once_read, &moved), ["visibility-changed", "placement-changed"]);
 }

@@ -4,24 +4,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::surroundings::unlisted;
 use crate::analysis::{View, Workload};
 use crate::model::{Code, Key, Node};
 
 /// `after`, with what `before` knew of the things that `after` cannot see. `None` when there are no such things.
 pub fn with_last_known(before: &View, after: &View) -> Option<View> {
     let holes = &after.surroundings.not_checked;
-    let is_unseen = |key: &Key| {
-        holes.iter().any(|hole| hole.kind == key.kind)
-            && after.cluster.as_ref().is_none_or(|cluster| cluster.get(key).is_none() && !cluster.lacks(key))
-    };
-    let is_blind_to = |kind: &str| {
-        unlisted(after).any(|known| known == kind)
-            && after.cluster.as_ref().is_some_and(|cluster| cluster.of_kind(kind).next().is_none())
-    };
-    if holes.is_empty() {
-        return None;
-    }
+    // A view from the record has been through this already.
+    let cluster = after.cluster.as_ref().filter(|_| !holes.is_empty())?;
+    let is_unseen =
+        |key: &Key| holes.iter().any(|hole| hole.kind == key.kind) && cluster.get(key).is_none() && !cluster.lacks(key);
+    let is_blind_to = |kind: &str| !cluster.is_listed(kind) && cluster.of_kind(kind).next().is_none();
 
     let mut nodes: Vec<Arc<Node>> = Vec::new();
     if holes.iter().any(|hole| hole.kind == "Node") {
@@ -31,14 +24,23 @@ pub fn with_last_known(before: &View, after: &View) -> Option<View> {
     let (no_nodes, no_pods) = (is_blind_to("Node") && !nodes.is_empty(), is_blind_to("Pod"));
     let mut kept: BTreeMap<&Key, Workload> = BTreeMap::new();
     for (subject, old) in &before.workloads {
-        match after.workloads.get(subject) {
-            Some(new) if Arc::ptr_eq(old, new) => {}
-            _ if no_nodes || is_unseen(subject) => _ = kept.insert(subject, Workload::clone(old)),
-            Some(new) if no_pods && (old.bound_pods() > 0 || old.facts.unbound > 0) => {
-                kept.insert(subject, with_pods_of(old, new));
-            }
-            _ => {}
+        let new = after.workloads.get(subject);
+        if new.is_some_and(|new| Arc::ptr_eq(old, new)) {
+            continue;
         }
+        let had_pods = !old.pods_by_node.is_empty() || old.facts.unbound > 0;
+        let was_only_its_pods = had_pods && old.facts.uid.is_empty();
+        let workload = match new {
+            _ if no_nodes => Workload::clone(old),
+            None if no_pods && was_only_its_pods => Workload::clone(old),
+            _ if is_unseen(subject) && !was_only_its_pods => {
+                let pods = if no_pods { Some(old) } else { new }.map(|known| known.pods_by_node.clone());
+                Workload { pods_by_node: pods.unwrap_or_default(), ..Workload::clone(old) }
+            }
+            Some(new) if no_pods && had_pods => with_pods_of(old, new),
+            _ => continue,
+        };
+        kept.insert(subject, workload);
     }
     if nodes.is_empty() && kept.is_empty() {
         return None;

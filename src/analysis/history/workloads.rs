@@ -152,7 +152,7 @@ fn placement(old: Option<&Workload>, new: &Workload) -> Option<(String, Vec<Fiel
         let names = words::some(nodes.iter().filter(|(_, _, after)| after.is_some() == entered).map(|node| node.0));
         (!names.is_empty()).then(|| format!("{verb} {names}"))
     });
-    let summary = match words::all(moves) {
+    let summary = match moves.collect::<Vec<_>>().join(", and ") {
         moves if moves.is_empty() => format!("{} is now {}", new.subject, whereabouts(new)),
         moves => format!("{} {moves}; it is now {}", new.subject, whereabouts(new)),
     };

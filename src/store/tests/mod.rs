@@ -40,7 +40,9 @@ async fn all(record: &Record, filter: &Filter, page_size: usize) -> Vec<Entry> {
 #[track_caller]
 fn assert_same(read: &View, served: &View) {
     let nodes = |view: &View| -> Vec<Node> {
-        view.nodes.nodes().iter().map(|node| Node { writers: Writers::default(), ..Node::clone(node) }).collect()
+        let stored =
+            |node: &Arc<Node>| Node { writers: Writers::default(), cordon_lacks_taint: false, ..Node::clone(node) };
+        view.nodes.nodes().iter().map(stored).collect()
     };
     let workloads = |view: &View| -> Vec<Workload> {
         let stored = |served: &Arc<Workload>| {
@@ -345,4 +347,18 @@ async fn settings_of_every_shape_read_back() {
         write(&mut writer, second(0), View::restore(second(0), settings.into(), Default::default(), vec![], [])).await;
     writer.close().await.unwrap();
     assert_same(&Writer::open(Some(path)).await.unwrap().restored().unwrap(), &served);
+}
+
+#[tokio::test]
+async fn a_crash_while_the_file_is_set_up_does_not_bar_the_next_start() {
+    use sqlx::{ConnectOptions, Executor};
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    let mut dying = file::options(&path("dying")).create_if_missing(true).connect().await.unwrap();
+    let unfinished = "PRAGMA cache_size = 1; BEGIN; CREATE TABLE t AS SELECT zeroblob(1000000)";
+    dying.execute(unfinished).await.unwrap();
+    std::fs::copy(path("dying"), path("left")).unwrap();
+    std::fs::copy(path("dying-journal"), path("left-journal")).unwrap();
+    assert!(std::fs::metadata(path("left")).unwrap().len() > 0);
+    assert!(Writer::open(Some(&path("left"))).await.unwrap().restored().is_none());
 }

@@ -108,7 +108,7 @@ fn on_a_full_disk_the_view_stays_live_and_recording_resumes_behind_a_gap() {
     eventually_eq("the finding", [format!("no-matching-node {WEB}")], || server.alarms());
     let failure = eventually("the failure", || server.status()["writeFailure"].as_str().map(str::to_owned));
     assert!(failure.contains("could not be written"), "{failure}");
-    assert!(server.get("/").success().body.contains("could not be written"));
+    let page = server.get("/");
     assert_eq!(record(&server), before);
 
     limit("unlimited");
@@ -116,4 +116,5 @@ fn on_a_full_disk_the_view_stays_live_and_recording_resumes_behind_a_gap() {
     assert_eq!(nth(&server, "watch-gap", 0)["gap"]["cause"], failure);
     assert_eq!(record(&server).len(), before.len() + 3);
     eventually("the failure to be over", || server.status()["writeFailure"].is_null().then_some(()));
+    assert!(page.success().body.contains("could not be written"));
 }
