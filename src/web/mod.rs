@@ -10,7 +10,6 @@ mod metrics;
 mod moment;
 pub mod pages;
 mod params;
-mod plain;
 mod routes;
 pub mod webhook;
 pub mod wire;

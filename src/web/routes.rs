@@ -15,7 +15,7 @@ use tower_http::csrf::{CsrfLayer, ProtectionError};
 
 use super::access::{self, Gate, Hosts};
 use super::metrics::Metrics;
-use super::{App, Error, api, limits, plain as pages, webhook};
+use super::{App, Error, api, limits, pages, webhook};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";

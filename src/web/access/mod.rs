@@ -19,7 +19,7 @@ pub use self::hosts::{Hosts, is_loopback};
 use self::memory::{Answers, SESSION_LENGTH, Sessions};
 use self::review::{Reviewer, Verdict};
 use super::routes::is_for_programs;
-use super::{App, Error, Params, plain as pages};
+use super::{App, Error, Params, pages};
 use crate::source::live::Connection;
 
 const COOKIE: &str = "bayplan_session";

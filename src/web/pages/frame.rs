@@ -1,0 +1,146 @@
+//! What surrounds every page: navigation, the time picker, and all that the reader must know about how far to trust it.
+
+use jiff::SignedDuration;
+
+use super::Page;
+use super::parts::{Badge, Hidden, Link, Time, clip, exact, local_form};
+use crate::model::{Severity, words};
+use crate::store::Coverage;
+
+const SECTIONS: [(&str, &str, &str); 10] = [
+    ("/", "Overview", "overview"),
+    ("/findings", "Findings", "warning"),
+    ("/workloads", "Workloads", "workloads"),
+    ("/operands", "Operands", "operands"),
+    ("/pools", "Pools", "pools"),
+    ("/nodes", "Nodes", "nodes"),
+    ("/labels", "Labels", "labels"),
+    ("/policies", "Policies", "policies"),
+    ("/what-if", "What-if", "what-if"),
+    ("/history", "History", "history"),
+];
+
+pub struct Frame {
+    pub sections: Vec<Section>,
+    pub server: String,
+    pub freshness: Badge,
+    pub last_contact: Option<Time>,
+    /// Whether the script keeps the page up to date.
+    pub is_live: bool,
+    /// The moment shown, when it is not the present.
+    pub past: Option<String>,
+    pub present: String,
+    pub picked: String,
+    pub picker_keeps: Hidden,
+    pub shortcuts: Vec<Link>,
+    pub alerts: Vec<Alert>,
+}
+
+pub struct Section {
+    pub href: String,
+    pub name: &'static str,
+    pub icon: &'static str,
+    pub is_current: bool,
+    pub errors: usize,
+}
+
+pub struct Alert {
+    pub tone: &'static str,
+    pub text: String,
+    pub details: Vec<String>,
+}
+
+impl Page {
+    pub fn frame(&self) -> Frame {
+        let (current, _) = self.section_and_name();
+        let errors = self.view.totals().findings.partition_point(|finding| finding.severity == Severity::Error);
+        let section = |(path, name, icon)| Section {
+            href: if path == "/what-if" { "/what-if".to_owned() } else { self.link(path, &[]) },
+            name,
+            icon,
+            is_current: path == current,
+            errors: if path == "/findings" { errors } else { 0 },
+        };
+        let shortcut = |(name, minutes): (&str, i64)| {
+            let at = self.now.checked_sub(SignedDuration::from_mins(minutes)).ok()?;
+            Some(Link::new(self.with(&[("at", &format!("{at:.0}")), ("cursor", "")]), name))
+        };
+        let is_frozen = self.has_synced() && (current == "/what-if" || self.path == "/history/compare");
+        let has_contact = self.at.is_none() && !self.status.from_files && !self.status.sample;
+        Frame {
+            sections: SECTIONS.map(section).into(),
+            server: clip(&self.status.server, 120),
+            freshness: self.freshness(),
+            last_contact: self.status.last_contact.filter(|_| has_contact).map(|time| self.time(time)),
+            is_live: self.at.is_none() && !is_frozen,
+            past: self.at.map(exact),
+            present: self.with(&[("at", ""), ("cursor", "")]),
+            picked: self.at.map(local_form).unwrap_or_default(),
+            picker_keeps: self.keeping(|name| name != "at" && name != "cursor"),
+            shortcuts: [("−15m", 15), ("−1h", 60), ("−6h", 360), ("−1d", 1440), ("−3d", 4320)]
+                .into_iter()
+                .filter_map(shortcut)
+                .collect(),
+            alerts: self.alerts(),
+        }
+    }
+
+    /// Whether what is shown is older than the moment that was asked for.
+    pub fn is_stale(&self) -> bool {
+        match self.coverage {
+            Coverage::InGap(_) => true,
+            Coverage::Recorded if self.at.is_some() => false,
+            _ => !self.status.connected || !self.status.ready,
+        }
+    }
+
+    /// Whether nothing is known of the moment, so that an empty page proves nothing.
+    pub fn is_unrecorded(&self) -> bool {
+        matches!(self.coverage, Coverage::BeforeRecord(_) | Coverage::Pruned(_))
+    }
+
+    fn freshness(&self) -> Badge {
+        match () {
+            _ if self.at.is_some() => Badge::new("idle", "Past"),
+            _ if !self.has_synced() => Badge::new("busy", "Syncing"),
+            _ if self.is_stale() => Badge::new("error", "Stale"),
+            _ if self.status.from_files => Badge::new("idle", "Saved files"),
+            _ => Badge::new("ok", "Live"),
+        }
+    }
+
+    fn alerts(&self) -> Vec<Alert> {
+        let status = &self.status;
+        let alert = |tone, text: String| Alert { tone, text: clip(&text, 800), details: Vec::new() };
+        let cause = status.disconnect_cause.as_deref();
+        let stale = match (self.has_synced(), status.last_contact) {
+            (false, _) => cause.map(|cause| format!("The cluster cannot be reached: {cause}")),
+            _ if status.connected && status.ready => None,
+            (true, contact) => {
+                let age = contact.map(|time| words::duration(jiff::Timestamp::now().duration_since(time)));
+                let age = age.map_or_else(|| "when it was last seen".to_owned(), |age| format!("{age} ago"));
+                let why = cause.unwrap_or("Bayplan is reading it again");
+                Some(format!("Stale: the latest view is of the cluster as it was {age}. {why}"))
+            }
+        };
+        let holes = &self.view.surroundings.not_checked;
+        let kinds = words::some(holes.iter().map(|hole| &hole.kind));
+        let not_checked = (!holes.is_empty()).then(|| Alert {
+            details: holes.iter().take(50).map(|hole| clip(&format!("{}: {}", hole.kind, hole.reason), 300)).collect(),
+            ..alert("warning", format!("Not checked: {kinds}. Faults that involve these do not show here."))
+        });
+        let unrecorded = status.write_failure.as_ref().map(|why| format!("History is not being recorded: {why}"));
+        let settings = (status.settings_error.as_ref())
+            .map(|why| format!("The settings file was not reloaded, so the last good settings are in force: {why}"));
+        [
+            self.coverage.warning().map(|text| alert("warning", text)),
+            stale.map(|text| alert("error", text)),
+            unrecorded.map(|text| alert("error", text)),
+            settings.map(|text| alert("warning", text)),
+            not_checked,
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}

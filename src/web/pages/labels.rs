@@ -1,0 +1,168 @@
+//! `/labels` and `/labels/{key}`: each key's values, and who depends on it.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use rustc_hash::FxHashMap;
+
+use super::page::url;
+use super::parts::{Column, Filters, Link, Pager, Stat, Stats, Value, Values, clip};
+use super::workloads::{self, WorkloadRow};
+use super::{Answer, Page};
+use crate::analysis::View;
+use crate::model::{Requirement, Text, label, words};
+use crate::placement::Profile;
+
+const USUAL_ORDER: &str = "-workloads";
+
+#[derive(Template)]
+#[template(path = "labels.html")]
+struct Labels<'a> {
+    page: &'a Page,
+    filters: Filters,
+    columns: Vec<Column>,
+    rows: Vec<Row>,
+    pager: Pager,
+}
+
+struct Row {
+    key: Link,
+    is_deprecated: bool,
+    values: Values,
+    nodes: usize,
+    workloads: usize,
+}
+
+/// What it demands of node labels, through its selectors and through its volumes.
+fn demands(profile: &Profile) -> impl Iterator<Item = Requirement> {
+    let of_volumes = profile.volumes.iter().flat_map(|volume| {
+        volume.affinity.iter().flatten().flat_map(|term| &term.match_expressions).chain(&volume.zones)
+    });
+    profile.requirements().chain(of_volumes.cloned())
+}
+
+/// Every key that a node has or a workload selects, with how many workloads select it.
+pub fn keys(view: &View) -> BTreeMap<Text, usize> {
+    let mut profiles: FxHashMap<_, usize> = FxHashMap::default();
+    view.workloads.values().for_each(|workload| *profiles.entry(&workload.profile).or_default() += 1);
+    let mut keys: BTreeMap<Text, usize> = view.nodes.labels().keys().map(|key| (key.clone(), 0)).collect();
+    for (profile, count) in profiles {
+        for key in demands(profile).map(|wanted| wanted.key).collect::<std::collections::BTreeSet<_>>() {
+            *keys.entry(key).or_default() += count;
+        }
+    }
+    keys
+}
+
+fn values<'a>(view: &'a View, key: &str) -> impl Iterator<Item = (&'a Text, &'a Vec<usize>)> + use<'a> {
+    view.nodes.labels().get(key).into_iter().flatten()
+}
+
+fn node_count(view: &View, key: &str) -> usize {
+    values(view, key).map(|(_, positions)| positions.len()).sum()
+}
+
+/// Whether the search finds the key, or one of its values as `key=value`.
+pub fn is_found(view: &View, key: &str, is_sought: &impl Fn(&dyn std::fmt::Display) -> bool) -> bool {
+    is_sought(&key) || values(view, key).any(|(value, _)| is_sought(&format_args!("{key}={value}")))
+}
+
+pub async fn list(page: Page) -> Answer {
+    page.render(|page| {
+        let (view, is_sought) = (&page.view, page.searcher());
+        let mut wanted: Vec<_> = keys(view).into_iter().filter(|(key, _)| is_found(view, key, &is_sought)).collect();
+        page.sort(&mut wanted, USUAL_ORDER, |column, (key, workloads)| match column {
+            "workloads" => *workloads,
+            "nodes" => node_count(view, key),
+            _ => 0,
+        });
+        let (shown, pager) = page.paged("page", wanted, 50);
+        let row = |(key, workloads): (Text, usize)| Row {
+            is_deprecated: label::replacement(&key).is_some(),
+            values: Values::commonest(values(view, &key).map(|(value, at)| (Some(value), at.len())), 4),
+            nodes: node_count(view, &key),
+            workloads,
+            key: page.item("/labels", &key),
+        };
+        let columns = [
+            ("Key", "name", ""),
+            ("Values", "", "optional"),
+            ("Nodes", "-nodes", "number"),
+            ("Selected by", "-workloads", "number"),
+        ];
+        let filters = page.filters(vec![page.text_field("q", "Search", "Key or value")]);
+        let rows = shown.into_iter().map(row).collect();
+        Ok(Labels { page, filters, columns: page.columns(USUAL_ORDER, &columns), rows, pager }.render()?)
+    })
+    .await
+}
+
+#[derive(Template)]
+#[template(path = "label.html")]
+struct LabelPage<'a> {
+    page: &'a Page,
+    key: &'a str,
+    deprecation: Option<String>,
+    map: String,
+    stats: Stats,
+    values: Vec<ValueRow>,
+    values_pager: Pager,
+    workloads: Vec<(WorkloadRow, String)>,
+    pager: Pager,
+}
+
+struct ValueRow {
+    value: Value,
+    nodes: Link,
+    pools: String,
+    what_if: String,
+}
+
+pub async fn show(page: Page) -> Answer {
+    page.render(|page| {
+        let (view, (_, key)) = (&page.view, page.section_and_name());
+        let mut selecting: Vec<_> =
+            view.workloads.values().filter(|workload| workload.profile.reads_label(&key)).collect();
+        let mut all: Vec<_> = values(view, &key).collect();
+        if selecting.is_empty() && all.is_empty() {
+            return Err(page.missing(&format!("node or workload with the label {key}")));
+        }
+        selecting.sort_by_key(|workload| std::cmp::Reverse(workloads::worst(workload)));
+        all.sort_by_key(|(_, positions)| std::cmp::Reverse(positions.len()));
+        let with = node_count(view, &key);
+        let stats = Stats(vec![
+            Stat::new("Values", all.len()),
+            Stat::new("Nodes with it", with).linked(page.link("/nodes", &[("label", &key)])),
+            Stat::new("Nodes without", view.nodes.nodes().len() - with),
+            Stat::new("Selected by", selecting.len()),
+        ]);
+        let (shown, values_pager) = page.paged("values-page", all, 25);
+        let value = |(value, positions): (&Text, &Vec<usize>)| {
+            let (pair, set) = (format!("{key}={value}"), view.nodes.set(positions.iter().copied()));
+            ValueRow {
+                value: Value(Some(value.clone())),
+                nodes: Link::new(page.link("/nodes", &[("label", &pair)]), words::count(positions.len(), "node")),
+                pools: words::some(view.nodes.by_pool(&set).map(|(pool, _)| &pool.name)),
+                what_if: url("/what-if", [("having", &*pair), ("label", &format!("{key}-"))]),
+            }
+        };
+        let (selecting, pager) = page.paged("page", selecting, 40);
+        let workloads = selecting.into_iter().map(|workload| {
+            let wanted = words::some(demands(&workload.profile).filter(|wanted| wanted.key == *key));
+            (WorkloadRow::new(page, workload), clip(wanted.strip_prefix(&key).unwrap_or(&wanted), 300))
+        });
+        Ok(LabelPage {
+            page,
+            key: &key,
+            deprecation: label::replacement(&key).map(|new| format!("This label is deprecated. Select {new} instead.")),
+            map: page.link("/pools", &[("by", &key)]),
+            stats,
+            values: shown.into_iter().map(value).collect(),
+            values_pager,
+            workloads: workloads.collect(),
+            pager,
+        }
+        .render()?)
+    })
+    .await
+}

@@ -1,0 +1,206 @@
+//! `/nodes` and `/nodes/{name}`: each node's state, and how it differs from the rest of its pool.
+
+pub mod health;
+mod norm;
+
+use askama::Template;
+
+use super::page::url;
+use super::parts::{Badge, Column, Entries, Filters, Gauge, Link, Pager, Stat, Stats, Subject, Value, clip};
+use super::workloads::{self, WorkloadRow};
+use super::{Answer, Page};
+use crate::model::{Key, Node, Text, quantity};
+use crate::store::Filter;
+use health::{Health, requested};
+use norm::{Difference, Norm, Shown};
+
+const USUAL_ORDER: &str = "-status";
+
+#[derive(Template)]
+#[template(path = "nodes.html")]
+struct Nodes<'a> {
+    page: &'a Page,
+    filters: Filters,
+    total: usize,
+    columns: Vec<Column>,
+    rows: Vec<Row>,
+    pager: Pager,
+}
+
+struct Row {
+    status: Badge,
+    node: Link,
+    pool: Link,
+    pods: usize,
+    gauges: [Option<Gauge>; 2],
+    differences: Vec<Shown>,
+    more: usize,
+}
+
+struct Listed<'a> {
+    position: usize,
+    node: &'a Node,
+    pool: &'a Text,
+    differences: Vec<Difference<'a>>,
+}
+
+pub async fn list(page: Page) -> Answer {
+    page.render(|page| {
+        let (view, nodes, is_sought) = (&page.view, &page.view.nodes, page.searcher());
+        let health = Health::of(view);
+        let label =
+            page.params.get("label").map(|text| text.split_once('=').map_or((text, None), |(k, v)| (k, Some(v))));
+        let mut wanted = Vec::new();
+        for pool in nodes.pools().values().filter(|pool| page.allows("pool", &pool.name)) {
+            let norm = Norm::of(nodes, &pool.nodes);
+            wanted.extend(pool.nodes.iter().zip(nodes.members(&pool.nodes)).map(|(position, node)| Listed {
+                position,
+                node,
+                pool: &pool.name,
+                differences: norm.differences(node),
+            }));
+        }
+        wanted.retain(|Listed { position, node, differences, .. }| {
+            label.is_none_or(|(key, value)| node.labels.get(key).is_some_and(|has| value.is_none_or(|v| has == v)))
+                && page.params.get("state").is_none_or(|state| match state {
+                    "troubled" => health.rank(*position) > 0,
+                    "unlike-its-pool" => !differences.is_empty(),
+                    "tainted" => !node.taints.is_empty(),
+                    _ => false,
+                })
+                && is_sought(&node.name)
+        });
+        wanted.sort_by_key(|listed| listed.position);
+        page.sort(&mut wanted, USUAL_ORDER, |column, listed| match column {
+            "status" => (health.rank(listed.position), None),
+            "pool" => (0, Some(listed.pool)),
+            "pods" => (health.pods[listed.position], None),
+            "cpu" | "memory" => (requested(view, [listed.node], column).unwrap_or(0), None),
+            "differences" => (listed.differences.len(), None),
+            _ => (0, None),
+        });
+        let total = wanted.len();
+        let (shown, pager) = page.paged("page", wanted, 50);
+        let row = |Listed { position, node, pool, differences }| Row {
+            status: health.badge(position),
+            node: page.item("/nodes", &node.name),
+            pool: page.item("/pools", pool),
+            pods: health.pods[position],
+            gauges: ["cpu", "memory"].map(|resource| requested(view, [node], resource).map(Gauge::filled)),
+            differences: differences.iter().take(2).map(Shown::from).collect(),
+            more: differences.len().saturating_sub(2),
+        };
+        let filters = page.filters(vec![
+            page.text_field("q", "Search", "Name"),
+            page.pool_choice(),
+            page.text_field("label", "Label", "key or key=value"),
+            page.choice("state", "State", ["troubled", "unlike-its-pool", "tainted"]),
+        ]);
+        let columns = [
+            ("Status", "-status", "tight"),
+            ("Node", "name", ""),
+            ("Pool", "pool", "optional"),
+            ("Pods", "-pods", "number"),
+            ("CPU requested", "-cpu", "optional"),
+            ("Memory requested", "-memory", "optional"),
+            ("Unlike its pool", "-differences", "optional"),
+        ];
+        let (columns, rows) = (page.columns(USUAL_ORDER, &columns), shown.into_iter().map(row).collect());
+        Ok(Nodes { page, filters, total, columns, rows, pager }.render()?)
+    })
+    .await
+}
+
+#[derive(Template)]
+#[template(path = "node.html")]
+struct NodePage<'a> {
+    page: &'a Page,
+    node: &'a Node,
+    status: Badge,
+    pool: Link,
+    what_ifs: [Link; 3],
+    stats: Stats,
+    differences: Vec<Shown>,
+    labels: Vec<(Link, Value, String)>,
+    labels_pager: Pager,
+    workloads: Vec<WorkloadRow>,
+    pager: Pager,
+    operands: Vec<(Subject, Badge, String)>,
+    history: Entries,
+    all_history: String,
+}
+
+pub async fn show(page: Page) -> Answer {
+    let (_, name) = page.section_and_name();
+    let subject = Key::new("Node", "", &name);
+    let history = Entries::latest(&page, Filter { subject: Some(subject.clone()), ..Filter::default() }, 8).await?;
+    page.render(move |page| {
+        let (view, nodes) = (&page.view, &page.view.nodes);
+        let pool = nodes.pool_of(&name).and_then(|pool| nodes.pools().get(pool));
+        let ((position, node), pool) = nodes
+            .position(&name)
+            .zip(nodes.get(&name))
+            .zip(pool)
+            .ok_or_else(|| page.missing(&format!("node {name}")))?;
+        let mut here: Vec<_> = (view.workloads.values())
+            .filter_map(|workload| {
+                let found = workload.pods_by_node.binary_search_by(|(known, _)| known.cmp(&node.name)).ok()?;
+                Some((workload, workload.pods_by_node.get(found)?.1 as usize))
+            })
+            .collect();
+        here.sort_by_key(|(workload, _)| std::cmp::Reverse(workloads::worst(workload)));
+        let (here, pager) = page.paged("page", here, 30);
+        let (labels, labels_pager) = page.paged("labels-page", node.labels.iter().collect(), 60);
+        let label = |(key, value): (&Text, &Text)| {
+            let writer = node.writers.labels.get(key).map(|manager| clip(manager, 128));
+            (page.item("/labels", key), Value(Some(value.clone())), writer.unwrap_or_default())
+        };
+        let stages = view.totals().operands.iter().filter_map(|key| {
+            let stages = &view.workloads.get(key)?.operand.as_ref()?.nodes;
+            let found = stages.get(stages.binary_search_by(|stage| stage.node.cmp(&node.name)).ok()?)?;
+            Some((page.operand(key), found.stage.into(), clip(&found.why, 300)))
+        });
+        let what_if = |text, action| Link::new(url("/what-if", [("node", &*name), ("action", action)]), text);
+        let health = Health::of(view);
+        let differences = Norm::of(nodes, &pool.nodes).differences(node);
+        Ok(NodePage {
+            page,
+            node,
+            status: health.badge(position),
+            pool: page.item("/pools", &pool.name),
+            what_ifs: [
+                what_if("Relabel or taint", ""),
+                if node.cordoned { what_if("Uncordon", "uncordon") } else { what_if("Cordon", "cordon") },
+                what_if("Remove", "remove"),
+            ],
+            stats: stats(page, node, health.pods[position]),
+            differences: differences.iter().take(20).map(Shown::from).collect(),
+            labels: labels.into_iter().map(label).collect(),
+            labels_pager,
+            workloads: here.into_iter().map(|(w, pods)| WorkloadRow { pods, ..WorkloadRow::new(page, w) }).collect(),
+            pager,
+            operands: stages.take(20).collect(),
+            history,
+            all_history: page.link("/history", &[("subject", &subject.to_string())]),
+        }
+        .render()?)
+    })
+    .await
+}
+
+fn stats(page: &Page, node: &Node, pods: usize) -> Stats {
+    let room = |resource| node.allocatable.get(resource).map(|amount| quantity::display(resource, *amount));
+    let share = |label, plain, resource| {
+        let room = room(resource)?;
+        Some(match requested(&page.view, [node], resource) {
+            Some(percent) => Stat::new(label, format!("{percent}% of {room}")).toned_if(percent >= 90, "warning"),
+            None => Stat::new(plain, room),
+        })
+    };
+    let stats = [
+        Some(Stat::new("Pods", room("pods").map_or_else(|| pods.to_string(), |room| format!("{pods} of {room}")))),
+        share("CPU requested", "CPU", "cpu"),
+        share("Memory requested", "Memory", "memory"),
+    ];
+    Stats(stats.into_iter().flatten().collect())
+}

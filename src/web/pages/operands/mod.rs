@@ -1,0 +1,220 @@
+//! `/operands` and `/operands/{subject}`: whether an install is moving, stuck or never started.
+
+mod installs;
+
+use askama::Template;
+use jiff::Timestamp;
+
+use super::parts::{
+    Badge, Bar, Entries, Filters, FindingItem, Gauge, Lane, Link, Pager, Stat, Stats, Stretch, Subject, Time, Timeline,
+    clip, id,
+};
+use super::{Answer, Page};
+use crate::analysis::history::Gap;
+use crate::model::{Key, Phase, Stage};
+use crate::operands::{NodeStage, Operand};
+use crate::store::{self, Filter, Span};
+use installs::{Install, installs};
+
+const MOST_STRETCHES: usize = 20;
+
+pub struct OperandRow {
+    pub id: String,
+    pub subject: Subject,
+    pub phase: Badge,
+    pub reason: String,
+    pub since: Time,
+    pub progress: Option<Gauge>,
+}
+
+impl Page {
+    pub fn operand(&self, key: &Key) -> Subject {
+        self.subject(key).at(self.link(&format!("/operands/{key}"), &[]))
+    }
+}
+
+impl OperandRow {
+    pub fn new(page: &Page, key: &Key, operand: &Operand) -> Self {
+        let stages = [Stage::Done, Stage::Installing, Stage::PreInstall, Stage::Uninstalling, Stage::Failed];
+        let progress = Gauge {
+            bar: Bar::stacked(stages.map(|stage| (operand.count(stage), stage.as_str())), operand.nodes.len()),
+            text: format!("{} of {} nodes", operand.count(Stage::Done), operand.nodes.len()),
+        };
+        Self {
+            id: id(("operand", key)),
+            subject: page.operand(key),
+            phase: operand.phase.into(),
+            reason: clip(&operand.reason, 500),
+            since: page.time(operand.since),
+            progress: (!operand.nodes.is_empty()).then_some(progress),
+        }
+    }
+
+    pub fn worst_first(page: &Page, keep: impl Fn(Phase) -> bool) -> Vec<(&Key, &Operand)> {
+        let view = &page.view;
+        let all =
+            view.totals().operands.iter().filter_map(|key| Some((key, view.workloads.get(key)?.operand.as_ref()?)));
+        let mut kept: Vec<_> = all.filter(|(_, operand)| keep(operand.phase)).collect();
+        kept.sort_by_key(|(_, operand)| match operand.phase {
+            Phase::Failed | Phase::Stalled => 0,
+            Phase::Installing | Phase::Uninstalling => 1,
+            Phase::Degraded | Phase::Pending | Phase::Unknown => 2,
+            Phase::Ready => 3,
+        });
+        kept
+    }
+}
+
+#[derive(Template)]
+#[template(path = "operands.html")]
+struct Operands<'a> {
+    page: &'a Page,
+    filters: Filters,
+    rows: Vec<OperandRow>,
+    pager: Pager,
+}
+
+pub async fn list(page: Page) -> Answer {
+    page.render(|page| {
+        let (phase, is_sought) = (page.params.parse::<Phase>("phase")?, page.searcher());
+        let mut wanted = OperandRow::worst_first(page, |has| phase.is_none_or(|phase| phase == has));
+        wanted.retain(|(key, _)| is_sought(key));
+        let (shown, pager) = page.paged("page", wanted, 50);
+        let phases = page.choice("phase", "Phase", Phase::ALL.iter().map(|phase| phase.as_str()));
+        let filters = page.filters(vec![page.text_field("q", "Search", "Name"), phases]);
+        let rows = shown.into_iter().map(|(key, operand)| OperandRow::new(page, key, operand)).collect();
+        Ok(Operands { page, filters, rows, pager }.render()?)
+    })
+    .await
+}
+
+#[derive(Template)]
+#[template(path = "operand.html")]
+struct OperandPage<'a> {
+    page: &'a Page,
+    key: &'a Key,
+    row: OperandRow,
+    placement: String,
+    stats: Stats,
+    notes: Vec<String>,
+    findings: Vec<FindingItem>,
+    timeline: Option<Timeline>,
+    other_range: Option<Link>,
+    nodes: Vec<(Link, Badge, String)>,
+    pager: Pager,
+    installs: Vec<(Time, String)>,
+    runtime_classes: Vec<(String, Badge)>,
+    reported: Vec<(String, String)>,
+    history: Entries,
+    all_history: String,
+}
+
+pub async fn show(page: Page) -> Answer {
+    let (_, subject) = page.section_and_name();
+    let found = subject.parse::<Key>().ok().and_then(|key| page.view.workloads.get(&key)).cloned();
+    let Some(workload) = found else { return page.not_found(format!("operand {subject}")).await };
+    let key = workload.subject.clone();
+    let findings = FindingItem::in_full(&page, &workload.findings).await?;
+    let history = Entries::latest(&page, Filter { subject: Some(key.clone()), ..Filter::default() }, 6).await?;
+    let life = page.record().timeline(&key, page.now).await?;
+    let gaps = page.record().gaps(life.phases.first().map_or(page.now, |span| span.since), page.now).await?;
+    page.render(move |page| {
+        let operand = workload.operand.as_ref().ok_or_else(|| page.missing(&format!("operand {key}")))?;
+        let mut stages: Vec<&NodeStage> = operand.nodes.iter().collect();
+        // Rows that moved with every step would be hard to follow, so only a list too long for one page is reordered.
+        if stages.len() > 20 {
+            stages.sort_by_key(|node| (node.stage != Stage::Failed, node.stage == Stage::Done));
+        }
+        let (stages, pager) = page.paged("page", stages, 20);
+        let installs = installs(&life.phases, page.now);
+        let (timeline, other_range) = draw(page, &life, &stages, installs.last(), &gaps).unzip();
+        let told =
+            |install: &Install| (page.time(install.began), install.describe(page.now, page.record().earliest(), &gaps));
+        let class = |exists: Option<bool>| match exists {
+            Some(true) => Badge::new("ok", "present"),
+            Some(false) => Badge::new("warning", "missing"),
+            None => Badge::new("idle", "not checked"),
+        };
+        let node = |node: &NodeStage| (page.item("/nodes", &node.node), node.stage.into(), clip(&node.why, 300));
+        Ok(OperandPage {
+            page,
+            key: &key,
+            row: OperandRow::new(page, &key, operand),
+            placement: page.subject(&key).href,
+            stats: stats(operand),
+            notes: operand.notes.iter().take(10).map(|note| clip(note, 600)).collect(),
+            findings,
+            timeline,
+            other_range: other_range.flatten(),
+            nodes: stages.into_iter().map(node).collect(),
+            pager,
+            installs: installs.iter().rev().take(4).map(told).collect(),
+            runtime_classes: operand
+                .runtime_classes
+                .iter()
+                .take(30)
+                .map(|(name, is)| (clip(name, 253), class(*is)))
+                .collect(),
+            reported: operand
+                .reported
+                .iter()
+                .take(20)
+                .map(|(field, value)| (clip(field, 200), clip(value, 400)))
+                .collect(),
+            history,
+            all_history: page.link("/history", &[("subject", &subject)]),
+        }
+        .render()?)
+    })
+    .await
+}
+
+fn stats(operand: &Operand) -> Stats {
+    let (done, failed, waiting) =
+        (operand.count(Stage::Done), operand.count(Stage::Failed), operand.count(Stage::Waiting));
+    Stats(vec![
+        Stat::new("Targeted nodes", operand.nodes.len()),
+        Stat::new("Waiting", waiting),
+        Stat::new("Under way", operand.nodes.len() - done - failed - waiting),
+        Stat::new("Done", done),
+        Stat::new("Failed", failed).toned_if(failed > 0, "error"),
+    ])
+}
+
+/// The whole record, or the latest install where that would be a sliver of it; and the link to the other range.
+fn draw(
+    page: &Page,
+    life: &store::Timeline,
+    nodes: &[&NodeStage],
+    latest: Option<&Install>,
+    gaps: &[Gap],
+) -> Option<(Timeline, Option<Link>)> {
+    fn stretches<T: Copy>(spans: &[Span<T>], name: fn(T) -> &'static str) -> Vec<Stretch> {
+        spans.iter().map(|span| Stretch { name: name(span.value), since: span.since, until: span.until }).collect()
+    }
+    let first = life.phases.first()?.since;
+    let whole = page.now.duration_since(first);
+    let zoomed = latest.filter(|install| match page.params.get("range") {
+        Some(range) => range == "install",
+        None => whole.as_hours() > 0 && install.length(page.now) < whole / 20,
+    });
+    let (from, to): (Timestamp, Timestamp) = zoomed.map_or((first, page.now), |install| {
+        let margin = install.length(page.now) / 8;
+        let end = install.ended.and_then(|ended| ended.checked_add(margin).ok());
+        (install.began.checked_sub(margin).unwrap_or(first).max(first), end.unwrap_or(page.now).min(page.now))
+    });
+    let phases = Lane { label: Link::new(String::new(), "Phase"), stretches: stretches(&life.phases, Phase::as_str) };
+    let lanes = nodes.iter().map(|node| Lane {
+        label: page.item("/nodes", &node.node),
+        stretches: stretches(life.stages.get(&node.node).map_or(&[], |spans| spans), Stage::as_str),
+    });
+    let mut lanes: Vec<Lane> = [phases].into_iter().chain(lanes).collect();
+    lanes.iter_mut().for_each(|lane| lane.stretches.retain(|stretch| stretch.since <= to));
+    // A lane that has changed very often moves the start up, which bounds the page.
+    let crowded = lanes.iter().filter_map(|lane| lane.stretches.iter().nth_back(MOST_STRETCHES)?.until).max();
+    let other = latest.map(|_| match zoomed {
+        Some(_) => Link::new(page.with(&[("range", "all")]), "Show the whole record"),
+        None => Link::new(page.with(&[("range", "install")]), "Zoom to the latest install"),
+    });
+    Some((Timeline::new(lanes, gaps, crowded.map_or(from, |start| start.max(from)), to), other))
+}

@@ -1,0 +1,102 @@
+//! History entries as a list.
+
+use askama::Template;
+use jiff::SignedDuration;
+
+use super::{Badge, Subject, Time, Value, clip, finding};
+use crate::analysis::history::{Dating, Entry, EntryType, FieldChange};
+use crate::model::Text;
+use crate::store::Filter;
+use crate::web::Error;
+use crate::web::pages::Page;
+use crate::web::pages::page::{escape, url};
+
+const MOST_CHANGES: usize = 8;
+
+#[derive(Template)]
+#[template(path = "parts/entries.html")]
+pub struct Entries {
+    rows: Vec<Row>,
+}
+
+struct Row {
+    id: String,
+    is_gap: bool,
+    time: Time,
+    /// The overview at that moment.
+    then: String,
+    badge: Badge,
+    subject: Option<Subject>,
+    summary: String,
+    remarks: Vec<String>,
+    changes: Vec<(String, Value, Value)>,
+    more_changes: usize,
+}
+
+impl Entries {
+    pub fn new(page: &Page, entries: &[Entry]) -> Self {
+        Self { rows: entries.iter().map(|entry| row(page, entry)).collect() }
+    }
+
+    /// The latest entries up to the page's moment, gaps among them.
+    pub async fn latest(page: &Page, filter: Filter, most: usize) -> Result<Self, Error> {
+        let filter = Filter { to: page.at, with_gaps: true, ..filter };
+        Ok(Self::new(page, &page.record().history(&filter, None, most).await?.items))
+    }
+
+    /// For a narrow column.
+    pub fn brief(mut self) -> Self {
+        for row in &mut self.rows {
+            row.changes.clear();
+            row.summary = clip(&row.summary, 160);
+        }
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+}
+
+fn row(page: &Page, entry: &Entry) -> Row {
+    let tone = match entry.kind {
+        EntryType::FindingOpened => entry.detail.finding.as_ref().map_or("error", |finding| finding.severity.as_str()),
+        EntryType::FindingResolved => "ok",
+        EntryType::WatchGap | EntryType::VisibilityChanged | EntryType::HistoryPruned => "warning",
+        _ => "idle",
+    };
+    let subject = entry.subject.as_ref().map(|key| {
+        let exists =
+            page.view.workloads.contains_key(key) || key.kind == "Node" && page.view.nodes.get(&key.name).is_some();
+        // What is gone is shown as it was: just before this change, unless the change brought it.
+        let is_arrival =
+            matches!(entry.kind, EntryType::FirstSeen | EntryType::WorkloadAdded | EntryType::FindingOpened);
+        let then = entry.time.checked_sub(SignedDuration::from_millis((!is_arrival).into())).unwrap_or(entry.time);
+        match exists {
+            true => page.subject(key),
+            false => page.subject(key).at(url(&escape(&Subject::path(key)), [("at", &*then.to_string())])),
+        }
+    });
+    let trigger = entry.detail.trigger.as_ref().map(finding::tell);
+    let manager = entry.manager.as_ref().filter(|manager| trigger.is_none() && !entry.summary.contains(&***manager));
+    let is_late = entry.dating == Dating::AfterGap && entry.kind != EntryType::WatchGap;
+    let remarks = [
+        trigger.filter(|_| entry.detail.trigger.as_ref().is_some_and(|cause| !entry.summary.contains(&cause.summary))),
+        manager.map(|manager| format!("Written by {}", clip(manager, 128))),
+        is_late.then(|| "Noticed after a gap; it happened at some time during it".to_owned()),
+    ];
+    let value = |text: &Option<String>| Value(text.as_ref().map(|text| Text::from(clip(text, 140))));
+    let change = |change: &FieldChange| (clip(&change.field, 140), value(&change.before), value(&change.after));
+    Row {
+        id: super::id((entry.id, entry.kind, &entry.subject, &entry.summary)),
+        is_gap: entry.kind == EntryType::WatchGap,
+        time: page.time(entry.time),
+        then: url("/", [("at", &*entry.time.to_string())]),
+        badge: Badge::new(tone, entry.kind),
+        subject,
+        summary: clip(&entry.summary, 600),
+        remarks: remarks.into_iter().flatten().collect(),
+        changes: entry.detail.changes.iter().take(MOST_CHANGES).map(change).collect(),
+        more_changes: entry.detail.changes.len().saturating_sub(MOST_CHANGES),
+    }
+}

@@ -1,0 +1,109 @@
+//! A finding as an item of a list: alone, standing for all that share its cause, or with its fixes.
+
+use askama::Template;
+
+use super::{Badge, Icon, Link, Subject, Time, clip, id};
+use crate::analysis::history::Trigger;
+use crate::findings::{Finding, Fix};
+use crate::web::Error;
+use crate::web::pages::Page;
+
+const MOST_NAMED: usize = 3;
+
+#[derive(Template)]
+#[template(path = "parts/finding.html")]
+pub struct FindingItem {
+    id: String,
+    badge: Badge,
+    summary: String,
+    /// Its evidence and fixes, when they are on another page.
+    href: Option<String>,
+    explanation: Link,
+    subjects: Vec<Subject>,
+    others: Option<Link>,
+    since: Option<Time>,
+    trigger: Option<String>,
+    ignored: Option<String>,
+    fixes: Vec<Fix>,
+}
+
+fn anchor(finding: &Finding) -> String {
+    id((finding.code, &finding.subject, &finding.cause))
+}
+
+pub fn tell(trigger: &Trigger) -> String {
+    let manager = trigger.manager.as_ref().map(|manager| format!(", written by {manager}")).unwrap_or_default();
+    clip(&format!("After {}{manager}", trigger.summary), 400)
+}
+
+impl FindingItem {
+    pub fn new(page: &Page, finding: &Finding) -> Self {
+        let subject = page.subject(&finding.subject);
+        let ignored = finding.ignored.as_ref().map(|rule| {
+            let until = rule.until.map(|day| format!(" until {day}")).unwrap_or_default();
+            clip(&format!("Ignored{until}: {}", rule.reason), 300)
+        });
+        Self {
+            id: anchor(finding),
+            badge: if ignored.is_some() { Badge::new("idle", "ignored") } else { finding.severity.into() },
+            summary: clip(&finding.summary, 900),
+            href: Some(subject.href.clone()),
+            explanation: page.item("/help", finding.code.as_str()),
+            subjects: vec![subject],
+            others: None,
+            since: Some(page.time(finding.since)),
+            trigger: None,
+            ignored,
+            fixes: Vec::new(),
+        }
+    }
+
+    /// One that a what-if foresees, and so has no past.
+    pub fn foreseen(page: &Page, finding: &Finding) -> Self {
+        Self { since: None, ..Self::new(page, finding) }
+    }
+
+    /// With the change that opened it.
+    async fn traced(page: &Page, finding: &Finding) -> Result<Self, Error> {
+        let trigger = page.record().opening(finding).await?.and_then(|entry| entry.detail.trigger);
+        Ok(Self { trigger: trigger.as_ref().map(tell), ..Self::new(page, finding) })
+    }
+
+    /// Stands for `first` and the rest of `all`, which share its cause.
+    pub async fn of_cause(page: &Page, first: &Finding, all: &[&Finding]) -> Result<Self, Error> {
+        let mut subjects: Vec<_> = all.iter().map(|finding| &finding.subject).collect();
+        subjects.sort_by_key(|subject| (**subject != first.subject, *subject));
+        subjects.dedup();
+        let more = subjects.len().saturating_sub(MOST_NAMED);
+        let others = Link::new(page.link("/findings", &[("cause", &first.cause)]), format!("and {more} more"));
+        Ok(Self {
+            subjects: subjects.into_iter().take(MOST_NAMED).map(|subject| page.subject(subject)).collect(),
+            others: (more > 0).then_some(others),
+            ..Self::traced(page, first).await?
+        })
+    }
+
+    /// A subject's findings with their fixes, worst first.
+    pub async fn in_full(page: &Page, findings: &[Finding]) -> Result<Vec<Self>, Error> {
+        let mut findings: Vec<&Finding> = findings.iter().collect();
+        findings.sort_by_key(|finding| (finding.ignored.is_some(), std::cmp::Reverse(finding.severity)));
+        let mut items = Vec::new();
+        // A command may name thousands of nodes, and half a command is worse than none.
+        let mut room: usize = 40_000;
+        for finding in findings.into_iter().take(12) {
+            let mut fixes = finding.fixes.clone();
+            for fix in &mut fixes {
+                let size = fix.command.iter().chain(&fix.yaml).chain(&fix.what_if).map(String::len).sum();
+                match room.checked_sub(size) {
+                    Some(left) => room = left,
+                    None => {
+                        let summary = format!("{} (Too long to show: `bayplan check` prints it.)", fix.summary);
+                        *fix = Fix { summary, ..Fix::default() };
+                    }
+                }
+            }
+            items.push(Self { href: None, subjects: Vec::new(), fixes, ..Self::traced(page, finding).await? });
+        }
+        Ok(items)
+    }
+}

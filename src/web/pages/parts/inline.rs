@@ -1,0 +1,201 @@
+//! Parts that sit within a line: badges, links, times and label values.
+
+use askama::Template;
+use jiff::Timestamp;
+
+use super::clip;
+use crate::findings::Verdict;
+use crate::model::{Key, Phase, Severity, Stage, Text, words};
+use crate::web::pages::Page;
+
+#[derive(Template)]
+#[template(ext = "html", source = r##"<svg class="i" aria-hidden="true"><use href="#i-{{ self.0 }}"/></svg>"##)]
+pub struct Icon(pub &'static str);
+
+/// A status, as shape, word and colour at once. The tone is `error`, `warning`, `info`, `ok`, `busy` or `idle`.
+#[derive(Template)]
+#[template(ext = "html", source = r#"<span class="badge {{ tone }}">{{ self.icon() }}{{ text }}</span>"#)]
+pub struct Badge {
+    pub tone: &'static str,
+    text: String,
+}
+
+impl Badge {
+    pub fn new(tone: &'static str, text: impl ToString) -> Self {
+        Self { tone, text: text.to_string() }
+    }
+
+    pub fn icon(&self) -> Icon {
+        Icon(self.tone)
+    }
+}
+
+impl From<Severity> for Badge {
+    fn from(severity: Severity) -> Self {
+        Self::new(severity.as_str(), severity)
+    }
+}
+
+impl From<Phase> for Badge {
+    fn from(phase: Phase) -> Self {
+        let tone = match phase {
+            Phase::Ready => "ok",
+            Phase::Installing | Phase::Uninstalling => "busy",
+            Phase::Degraded => "warning",
+            Phase::Stalled | Phase::Failed => "error",
+            Phase::Pending | Phase::Unknown => "idle",
+        };
+        Self::new(tone, phase)
+    }
+}
+
+impl From<Stage> for Badge {
+    fn from(stage: Stage) -> Self {
+        let tone = match stage {
+            Stage::Done => "ok",
+            Stage::PreInstall | Stage::Installing | Stage::Uninstalling => "busy",
+            Stage::Failed => "error",
+            Stage::Waiting => "idle",
+        };
+        Self::new(tone, stage)
+    }
+}
+
+impl From<Verdict> for Badge {
+    fn from(verdict: Verdict) -> Self {
+        let tone = match verdict {
+            Verdict::Compliant => "ok",
+            Verdict::Lucky | Verdict::Intruder => "warning",
+            Verdict::Outside => "error",
+        };
+        Self::new(tone, verdict)
+    }
+}
+
+#[derive(Template)]
+#[template(ext = "html", source = r#"<a href="{{ href }}">{{ text }}</a>"#)]
+pub struct Link {
+    pub href: String,
+    pub text: String,
+}
+
+impl Link {
+    pub fn new(href: String, text: impl ToString) -> Self {
+        Self { href, text: text.to_string() }
+    }
+}
+
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = r#"<a class="subject" href="{{ href }}"><small>{{ key.kind }}</small> {% if !key.namespace.is_empty() %}{{ key.namespace }}/{% endif %}<b>{{ key.name }}</b></a>"#
+)]
+pub struct Subject {
+    pub href: String,
+    key: Key,
+}
+
+#[derive(Template)]
+#[template(ext = "html", source = r#"<time datetime="{{ machine }}" title="{{ exact }}">{{ relative }}</time>"#)]
+pub struct Time {
+    machine: String,
+    pub exact: String,
+    relative: String,
+}
+
+pub fn exact(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// As a `datetime-local` field takes it.
+pub fn local_form(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%S").to_string()
+}
+
+/// A label's value. Empty, absent and any other value each have a look of their own.
+#[derive(Template)]
+#[template(path = "parts/value.html")]
+pub struct Value(pub Option<Text>);
+
+/// The commonest values of a label, each with its number of nodes.
+#[derive(Default, Template)]
+#[template(path = "parts/values.html")]
+pub struct Values {
+    shown: Vec<(Value, usize)>,
+    more: usize,
+}
+
+impl Values {
+    pub fn commonest<'a>(counts: impl IntoIterator<Item = (Option<&'a Text>, usize)>, most: usize) -> Self {
+        let mut counts: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).collect();
+        counts.sort_by_key(|(value, count)| (value.is_none(), std::cmp::Reverse(*count)));
+        let more = counts.len().saturating_sub(most);
+        Self {
+            shown: counts.into_iter().take(most).map(|(value, count)| (Value(value.cloned()), count)).collect(),
+            more,
+        }
+    }
+}
+
+/// A row of headline numbers.
+#[derive(Template)]
+#[template(path = "parts/stats.html")]
+pub struct Stats(pub Vec<Stat>);
+
+pub struct Stat {
+    label: &'static str,
+    value: String,
+    tone: &'static str,
+    href: Option<String>,
+}
+
+impl Stat {
+    pub fn new(label: &'static str, value: impl ToString) -> Self {
+        Self { label, value: value.to_string(), tone: "", href: None }
+    }
+
+    pub fn toned_if(self, condition: bool, tone: &'static str) -> Self {
+        Self { tone: if condition { tone } else { "" }, ..self }
+    }
+
+    pub fn linked(self, href: String) -> Self {
+        Self { href: Some(href), ..self }
+    }
+}
+
+impl Page {
+    /// Relative to the moment that the page shows.
+    pub fn time(&self, time: Timestamp) -> Time {
+        let age = self.now.duration_since(time);
+        let length = words::duration(age);
+        // Seconds beside minutes would be out of date as soon as they were read.
+        let length = length.split_once(' ').filter(|_| age.as_secs().abs() < 3600).map_or(&*length, |(most, _)| most);
+        let relative = match (self.at, age.as_secs()) {
+            (None, ..10) => "just now".to_owned(),
+            (None, _) => format!("{length} ago"),
+            (Some(_), 0) => "at that time".to_owned(),
+            (Some(_), 1..) => format!("{length} before"),
+            (Some(_), _) => format!("{length} after"),
+        };
+        Time { machine: format!("{time:.0}"), exact: exact(time), relative }
+    }
+
+    pub fn subject(&self, key: &Key) -> Subject {
+        Subject { href: self.link(&Subject::path(key), &[]), key: key.clone() }
+    }
+
+    /// A link to one item of a section, such as a node under `/nodes`.
+    pub fn item(&self, section: &str, name: &str) -> Link {
+        Link::new(self.link(&format!("{section}/{name}"), &[]), clip(name, 320))
+    }
+}
+
+impl Subject {
+    pub fn path(key: &Key) -> String {
+        if key.kind == "Node" { format!("/nodes/{}", key.name) } else { format!("/workloads/{key}") }
+    }
+
+    pub fn at(self, href: String) -> Self {
+        Self { href, ..self }
+    }
+}

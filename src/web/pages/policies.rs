@@ -1,0 +1,168 @@
+//! `/policies` and `/policies/{name}`: how far each policy is kept, what to edit, and when it was broken.
+
+use askama::Template;
+
+use super::parts::{Badge, Bar, Filters, Gauge, Link, Pager, Stat, Stats, Subject, Time, clip, id};
+use super::workloads::WorkloadRow;
+use super::{Answer, Page};
+use crate::analysis::{PolicyReport, Workload};
+use crate::findings::Verdict;
+use crate::model::{label, words};
+use crate::settings::Policy;
+
+const WORST_FIRST: [Verdict; 4] = [Verdict::Outside, Verdict::Intruder, Verdict::Lucky, Verdict::Compliant];
+const MOST_BREACHES: usize = 1000;
+
+struct Summary {
+    id: String,
+    name: Link,
+    rule: String,
+    status: Badge,
+    progress: Gauge,
+    notes: Vec<String>,
+    rows: Vec<(Badge, WorkloadRow)>,
+}
+
+#[derive(Template)]
+#[template(path = "policies.html")]
+struct Policies<'a> {
+    page: &'a Page,
+    policies: Vec<Summary>,
+    pager: Pager,
+}
+
+#[derive(Template)]
+#[template(path = "policy.html")]
+struct PolicyPage<'a> {
+    page: &'a Page,
+    policy: Summary,
+    stats: Stats,
+    filters: Filters,
+    pager: Pager,
+    breaches: Vec<Breach>,
+    breaches_pager: Pager,
+    is_cut: bool,
+}
+
+struct Breach {
+    subject: Subject,
+    verdict: Badge,
+    since: Time,
+    until: Option<Time>,
+    length: String,
+}
+
+fn count(report: &PolicyReport, verdict: Verdict) -> usize {
+    report.workloads.iter().filter(|(_, has)| *has == verdict).count()
+}
+
+fn worst_first<'a>(report: &PolicyReport<'a>, keep: impl Fn(Verdict) -> bool) -> Vec<(&'a Workload, Verdict)> {
+    let mut kept: Vec<_> = report.workloads.iter().copied().filter(|(_, verdict)| keep(*verdict)).collect();
+    kept.sort_by_key(|(_, verdict)| WORST_FIRST.iter().position(|known| known == verdict));
+    kept
+}
+
+/// The policy as a sentence.
+fn rule(policy: &Policy) -> String {
+    let namespaces =
+        (!policy.namespaces.is_empty()).then(|| format!("workloads in {}", words::all(&policy.namespaces)));
+    let covered = words::all(namespaces.into_iter().chain(policy.workloads.iter().map(ToString::to_string)));
+    let selector = label::describe(&policy.node_selector);
+    let place = match (policy.every_node, selector.is_empty()) {
+        (true, true) => "every node".to_owned(),
+        (true, false) => format!("every node with {selector}"),
+        (false, _) => format!("nodes with {selector}"),
+    };
+    let alone = if policy.exclusive { ", and nothing else does" } else { "" };
+    let except =
+        if policy.except.is_empty() { String::new() } else { format!(" Except {}.", words::all(&policy.except)) };
+    clip(&format!("Covers {covered}. They belong on {place}{alone}.{except}"), 1200)
+}
+
+impl Summary {
+    fn new(page: &Page, report: &PolicyReport, rows: &[(&Workload, Verdict)]) -> Self {
+        let [outside, intruding, lucky, compliant] = WORST_FIRST.map(|verdict| count(report, verdict));
+        let covered = outside + lucky + compliant;
+        let row = |&(workload, verdict): &(&Workload, Verdict)| (verdict.into(), WorkloadRow::new(page, workload));
+        Self {
+            id: id(&report.policy.name),
+            name: page.item("/policies", &report.policy.name),
+            rule: rule(report.policy),
+            status: match () {
+                _ if outside + intruding > 0 => Badge::new("error", "broken"),
+                _ if lucky > 0 => Badge::new("warning", "not enforced"),
+                _ if !report.notes.is_empty() => Badge::new("warning", "check the policy"),
+                _ => Badge::new("ok", "kept"),
+            },
+            progress: Gauge {
+                bar: Bar::stacked([(compliant, "ok"), (lucky, "warning"), (outside, "error")], covered),
+                text: format!("{compliant} of {covered} compliant"),
+            },
+            notes: report.notes.iter().map(|note| clip(note, 600)).collect(),
+            rows: rows.iter().map(row).collect(),
+        }
+    }
+}
+
+pub async fn list(page: Page) -> Answer {
+    page.render(|page| {
+        let (reports, pager) = page.paged("page", page.view.policies(), 10);
+        let summary = |report: &PolicyReport| {
+            let mut rows = worst_first(report, |verdict| verdict != Verdict::Compliant);
+            rows.truncate(8);
+            Summary::new(page, report, &rows)
+        };
+        Ok(Policies { page, policies: reports.iter().map(summary).collect(), pager }.render()?)
+    })
+    .await
+}
+
+pub async fn show(page: Page) -> Answer {
+    let (_, name) = page.section_and_name();
+    let breaches = page.record().breaches(&name, page.now, MOST_BREACHES).await?;
+    page.render(move |page| {
+        let report = page.view.policies().into_iter().find(|report| report.policy.name == *name);
+        let report = report.ok_or_else(|| page.missing(&format!("policy {name}")))?;
+        let (wanted, is_sought) = (page.params.parse::<Verdict>("verdict")?, page.searcher());
+        let mut rows = worst_first(&report, |verdict| wanted.is_none_or(|wanted| wanted == verdict));
+        rows.retain(|(workload, _)| is_sought(&workload.subject));
+        let (rows, pager) = page.paged("page", rows, 40);
+        let stat = |label, verdict: Verdict| {
+            let number = count(&report, verdict);
+            let stat = Stat::new(label, number).toned_if(number > 0, Badge::from(verdict).tone);
+            stat.linked(page.with(&[("verdict", verdict.as_str()), ("page", "")]))
+        };
+        let stats = Stats(vec![
+            stat("Compliant", Verdict::Compliant),
+            stat("There by luck", Verdict::Lucky),
+            stat("Outside", Verdict::Outside),
+            stat("Intruders", Verdict::Intruder),
+            Stat::new("Its nodes", report.nodes.len()),
+        ]);
+        let is_cut = breaches.len() >= MOST_BREACHES;
+        let (breaches, breaches_pager) = page.paged("breaches-page", breaches, 25);
+        let breach = |span: crate::store::Breach| {
+            let until = span.until.filter(|until| *until <= page.now);
+            Breach {
+                subject: page.subject(&span.value.0),
+                verdict: span.value.1.into(),
+                since: page.time(span.since),
+                until: until.map(|until| page.time(until)),
+                length: words::duration(until.unwrap_or(page.now).duration_since(span.since)),
+            }
+        };
+        let verdicts = page.choice("verdict", "Verdict", Verdict::ALL.iter().map(|verdict| verdict.as_str()));
+        Ok(PolicyPage {
+            page,
+            policy: Summary::new(page, &report, &rows),
+            stats,
+            filters: page.filters(vec![page.text_field("q", "Search", "Name"), verdicts]),
+            pager,
+            breaches: breaches.into_iter().map(breach).collect(),
+            breaches_pager,
+            is_cut,
+        }
+        .render()?)
+    })
+    .await
+}

@@ -1,0 +1,158 @@
+//! A pool, or the nodes that share a label's value, as a map of tiles with the workloads on it.
+
+use std::cmp::Reverse;
+
+use askama::Template;
+use rustc_hash::FxHashMap;
+
+use crate::analysis::{View, Workload};
+use crate::model::{Shared, words};
+use crate::placement::{Mode, NodeSet, Profile};
+use crate::web::pages::nodes::health::{Health, requested};
+use crate::web::pages::parts::{Badge, Bar, Gauge, Icon, Link, Subject};
+use crate::web::pages::{Page, workloads};
+
+#[derive(Template)]
+#[template(path = "parts/tiles.html")]
+pub struct Tiles {
+    tiles: Vec<Tile>,
+    more: Option<Link>,
+}
+
+impl askama::filters::HtmlSafe for Tiles {}
+
+struct Tile {
+    node: Link,
+    tone: &'static str,
+    caption: String,
+    load: String,
+    bars: Vec<Bar>,
+}
+
+impl Tiles {
+    /// Troubled nodes come first; `rest` lists those beyond `most`.
+    pub fn new(page: &Page, health: &Health, set: &NodeSet, most: usize, rest: String) -> Self {
+        let nodes = &page.view.nodes;
+        let mut members: Vec<_> = set.iter().zip(nodes.members(set)).collect();
+        members.sort_by_cached_key(|(position, _)| Reverse(health.rank(*position)));
+        let tiles = members.iter().take(most).map(|(position, node)| {
+            let shares = [("cpu", "CPU"), ("memory", "memory")]
+                .map(|(resource, name)| requested(&page.view, [&***node], resource).zip(Some(name)));
+            let load = words::all(shares.iter().flatten().map(|(percent, name)| format!("{percent}% of {name}")));
+            let pods = words::count(health.pods[*position], "pod");
+            let (tone, caption) = health.trouble(*position).map_or(("", pods), |(tone, name)| (tone, name.to_owned()));
+            Tile {
+                node: page.item("/nodes", &node.name),
+                tone,
+                caption,
+                load: if load.is_empty() { load } else { format!(": {load} requested") },
+                bars: shares.into_iter().flatten().map(|(percent, _)| Gauge::filled(percent).bar).collect(),
+            }
+        });
+        let more = members.len().saturating_sub(most);
+        Self { tiles: tiles.collect(), more: (more > 0).then(|| Link::new(rest, format!("{more} more"))) }
+    }
+}
+
+/// Why a workload is where it is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tie {
+    Adrift,
+    Pinned,
+    Chance,
+    PerNode,
+}
+
+impl Tie {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Adrift => "no longer eligible",
+            Self::Pinned => "pinned",
+            Self::Chance => "by chance",
+            Self::PerNode => "one a node",
+        }
+    }
+}
+
+pub struct Resident<'a> {
+    pub workload: &'a Workload,
+    pub pods: usize,
+    pub tie: Tie,
+}
+
+pub struct ResidentRow {
+    pub subject: Subject,
+    pub status: Badge,
+    pub pods: usize,
+    pub tie: &'static str,
+}
+
+impl Resident<'_> {
+    pub fn row(&self, page: &Page) -> ResidentRow {
+        let Self { workload, pods, tie } = *self;
+        ResidentRow {
+            subject: page.subject(&workload.subject),
+            status: workloads::status(workload),
+            pods,
+            tie: tie.name(),
+        }
+    }
+}
+
+/// The workloads with pods in each of some disjoint sets of nodes, the troubled and the large first.
+pub fn residents<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<Resident<'a>>> {
+    let set_of: FxHashMap<&str, usize> = (sets.iter().enumerate())
+        .flat_map(|(number, set)| view.nodes.names(set).map(move |name| (name.as_str(), number)))
+        .collect();
+    let mut all: Vec<Vec<Resident>> = sets.iter().map(|_| Vec::new()).collect();
+    let mut ties: FxHashMap<(&Shared<Profile>, usize), Tie> = FxHashMap::default();
+    for workload in view.workloads.values() {
+        for (node, count) in &workload.pods_by_node {
+            let Some(&number) = set_of.get(node.as_str()) else { continue };
+            match all[number].last_mut().filter(|last| std::ptr::eq(last.workload, &**workload)) {
+                Some(resident) => resident.pods += *count as usize,
+                None => {
+                    let tie =
+                        *ties.entry((&workload.profile, number)).or_insert_with(|| tie(view, workload, sets[number]));
+                    all[number].push(Resident { workload, pods: *count as usize, tie });
+                }
+            }
+        }
+    }
+    for residents in &mut all {
+        residents
+            .sort_by_cached_key(|r| (Reverse(workloads::worst(r.workload)), r.tie == Tie::PerNode, Reverse(r.pods)));
+    }
+    all
+}
+
+/// Pinned means that its own constraints keep it here; other pools' taints alone would not, once a pool is added.
+fn tie(view: &View, workload: &Workload, set: &NodeSet) -> Tie {
+    let profile = &workload.profile;
+    let selects_only_here = || {
+        let selected = profile.selected(&view.nodes);
+        selected.is_subset(set) && selected.len() < view.nodes.nodes().len()
+    };
+    match () {
+        _ if !workload.eligible.intersects(set) => Tie::Adrift,
+        _ if profile.mode == Mode::PerNode => Tie::PerNode,
+        _ if !workload.eligible.is_subset(set) => Tie::Chance,
+        _ if profile.own.node_name.is_some() || !profile.volumes.is_empty() || selects_only_here() => Tie::Pinned,
+        _ => Tie::Chance,
+    }
+}
+
+/// The workloads that have no pod here, and whose constraints would let one in.
+pub fn may_enter<'a>(view: &'a View, set: &NodeSet, residents: &[Resident]) -> Vec<&'a Workload> {
+    let here: rustc_hash::FxHashSet<*const Workload> =
+        residents.iter().map(|resident| std::ptr::from_ref(resident.workload)).collect();
+    let others =
+        view.workloads.values().map(|workload| &**workload).filter(|w| !here.contains(&std::ptr::from_ref(*w)));
+    others.filter(|w| w.facts.activity != crate::model::Activity::Finished && w.eligible.intersects(set)).collect()
+}
+
+impl Tile {
+    fn icon(&self) -> Icon {
+        Icon(self.tone)
+    }
+}

@@ -1,0 +1,126 @@
+//! Each constraint in turn: what it wants, what the nodes have, and how many are left after it.
+
+use crate::model::{Operator, Requirement, Taint, quantity, words};
+use crate::placement::{Category, Check, NodeSet, Origin, Rule};
+use crate::web::pages::Page;
+use crate::web::pages::parts::{Bar, Gauge, Link, Value, Values, clip};
+
+const MOST_STEPS: usize = 24;
+
+pub struct Step {
+    pub category: Category,
+    pub wanted: Wanted,
+    pub values: Option<Values>,
+    pub present: String,
+    pub passing: usize,
+    pub left: Gauge,
+    /// It is the one that takes the last node.
+    pub is_fatal: bool,
+}
+
+/// A constraint. One on a label comes in parts, so that its values look as those of nodes do.
+#[derive(Default, askama::Template)]
+#[template(path = "parts/wanted.html")]
+pub struct Wanted {
+    pub key: Option<Link>,
+    pub text: String,
+    pub values: Vec<Value>,
+    pub remark: String,
+}
+
+impl askama::filters::HtmlSafe for Wanted {}
+
+impl Wanted {
+    pub fn text(text: &str) -> Self {
+        Self { text: clip(text, 500), ..Self::default() }
+    }
+
+    pub fn label(page: &Page, wanted: &Requirement, origin: &Origin) -> Self {
+        let text = match wanted.operator {
+            Operator::In if wanted.values.len() == 1 => "",
+            Operator::DoesNotExist => "",
+            Operator::In => "one of",
+            Operator::NotIn => "not",
+            Operator::Exists => "any value",
+            Operator::Gt | Operator::Gte => "above",
+            Operator::Lt | Operator::Lte => "below",
+            Operator::Unknown => "an unknown operator on",
+        };
+        let values = wanted.values.iter().take(4).cloned().map(Some);
+        let absent = (wanted.operator == Operator::DoesNotExist).then_some(None);
+        let more = wanted.values.len().saturating_sub(4);
+        let remarks = [
+            (more > 0).then(|| format!("and {more} more")),
+            (*origin != Origin::Workload).then(|| format!("from {origin}")),
+        ];
+        Self {
+            key: Some(page.item("/labels", &wanted.key)),
+            text: text.to_owned(),
+            values: values.chain(absent).map(Value).collect(),
+            remark: remarks.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        }
+    }
+}
+
+pub fn steps(page: &Page, checks: &[Check]) -> Vec<Step> {
+    let nodes = &page.view.nodes;
+    let total = nodes.nodes().len();
+    let mut left = nodes.all();
+    let mut steps = Vec::new();
+    // Taints of nodes that are out already decide nothing, and a large cluster has hundreds.
+    let (mut idle_taints, mut untainted) = (0, nodes.all());
+    for check in checks {
+        let before = left.len();
+        left = left.and(&check.passing);
+        let is_fatal = before > 0 && left.is_empty();
+        if check.rule.category() == Category::Taints && left.len() == before {
+            idle_taints += 1;
+            untainted = untainted.and(&check.passing);
+        } else if steps.len() < MOST_STEPS || is_fatal {
+            let (wanted, values, present) = describe(page, check);
+            let (category, passing) = (check.rule.category(), check.passing.len());
+            steps.push(Step { category, wanted, values, present, passing, left: gauge(&left, total), is_fatal });
+        }
+    }
+    if idle_taints > 0 {
+        steps.push(Step {
+            category: Category::Taints,
+            wanted: Wanted::text("no other untolerated taint"),
+            values: None,
+            present: format!("{}, on nodes already ruled out", words::count(idle_taints, "taint")),
+            passing: untainted.len(),
+            left: gauge(&left, total),
+            is_fatal: false,
+        });
+    }
+    steps
+}
+
+fn gauge(left: &NodeSet, total: usize) -> Gauge {
+    Gauge { bar: Bar::of(left.len(), total, "busy"), text: left.len().to_string() }
+}
+
+fn describe(page: &Page, check: &Check) -> (Wanted, Option<Values>, String) {
+    let nodes = &page.view.nodes;
+    let failing = nodes.nodes().len().saturating_sub(check.passing.len());
+    let present = match &check.rule {
+        Rule::Label(wanted, origin) => {
+            let counts =
+                || nodes.labels().get(&wanted.key).into_iter().flatten().map(|(value, at)| (Some(value), at.len()));
+            let absent = nodes.nodes().len() - counts().map(|(_, count)| count).sum::<usize>();
+            let values = Values::commonest(counts().chain([(None, absent)]), 4);
+            return (Wanted::label(page, wanted, origin), Some(values), String::new());
+        }
+        Rule::Taint(taint) if *taint == Taint::cordon() => format!("{} cordoned", words::count(failing, "node")),
+        Rule::Taint(_) => format!("on {}", words::count(failing, "node")),
+        Rule::Resource { name, free, .. } => {
+            format!(
+                "at most {} free on one node",
+                quantity::display(name, free.iter().copied().max().unwrap_or(0).max(0))
+            )
+        }
+        _ if failing == 0 => "met everywhere".to_owned(),
+        _ => format!("not met on {}", words::count(failing, "node")),
+    };
+    (Wanted::text(&check.rule.to_string()), None, present)
+}

@@ -1,0 +1,177 @@
+//! Constraints against pools. Nodes of one pool that fare alike are folded into one row, the closest first.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use rustc_hash::FxHashMap;
+
+use super::funnel::Wanted;
+use crate::analysis::{Explanation, Workload};
+use crate::model::{Node, Taint, Text, words};
+use crate::placement::{Category, Check, NodeSet, Rule, passing_all};
+use crate::web::pages::parts::{Badge, Icon, Link, Pager, Value, clip, id};
+use crate::web::pages::{Page, workloads};
+
+const MOST_LABEL_COLUMNS: usize = 6;
+const MOST_NODES_OPENED: usize = 6;
+/// Nodes that fail a label with more values than this are not told apart by their value.
+const FEW_VALUES: usize = 8;
+
+#[derive(Template)]
+#[template(path = "parts/grid.html")]
+pub struct Grid {
+    headings: Vec<Wanted>,
+    rows: Vec<Row>,
+    pager: Pager,
+}
+
+impl askama::filters::HtmlSafe for Grid {}
+
+struct Row {
+    id: String,
+    pool: Text,
+    size: String,
+    verdict: Badge,
+    is_closest: bool,
+    pods: usize,
+    cells: Vec<Cell>,
+    nodes: Vec<(Link, String)>,
+    more: Option<Link>,
+}
+
+struct Cell {
+    passes: bool,
+    values: Vec<Value>,
+    text: String,
+}
+
+/// One label's requirement, or all the other checks of one category.
+struct Column<'a> {
+    label: Option<&'a Text>,
+    checks: Vec<&'a Check>,
+    passing: NodeSet,
+}
+
+/// A pool and, for each column, whether a node passes and the value that it fails with.
+type Likeness<'a> = (&'a Text, Vec<(bool, Option<&'a Text>)>);
+
+impl Grid {
+    pub fn new(page: &Page, explanation: &Explanation, workload: Option<&Workload>) -> Self {
+        let nodes = &page.view.nodes;
+        let (headings, columns): (Vec<Wanted>, Vec<Column>) = columns(page, &explanation.checks).into_iter().unzip();
+        let is_telling = |key: &&Text| nodes.labels().get(*key).is_some_and(|values| values.len() <= FEW_VALUES);
+        let telling: Vec<Option<&Text>> = columns.iter().map(|column| column.label.filter(is_telling)).collect();
+        let mut alike: FxHashMap<Likeness, Vec<usize>> = FxHashMap::default();
+        for pool in nodes.pools().values() {
+            for (position, node) in pool.nodes.iter().zip(nodes.members(&pool.nodes)) {
+                let marks = columns.iter().zip(&telling).map(|(column, key)| {
+                    let passes = column.passing.contains(position);
+                    (passes, key.filter(|_| !passes).and_then(|key| node.labels.get(key)))
+                });
+                alike.entry((&pool.name, marks.collect())).or_default().push(position);
+            }
+        }
+        let mut groups: Vec<(Likeness, Vec<usize>)> = alike.into_iter().collect();
+        groups.sort_by_cached_key(|(likeness, positions)| {
+            let node = positions.first().and_then(|first| nodes.nodes().get(*first));
+            (node.map(|node| distance(&columns, likeness, node)), likeness.clone())
+        });
+        let closest = groups.first().map(|(likeness, _)| likeness.clone());
+        let (shown, pager) = page.paged("page", groups, 14);
+        let row = |(likeness, positions): (Likeness, Vec<usize>)| {
+            let set = nodes.set(positions);
+            let passes_all = likeness.1.iter().all(|(passes, _)| *passes);
+            let opened = nodes.names(&set).take(MOST_NODES_OPENED).map(|name| {
+                (page.item("/nodes", name), clip(&super::refusals(page, explanation, name).join("; "), 300))
+            });
+            let more = set.len().saturating_sub(MOST_NODES_OPENED);
+            Row {
+                id: id(&likeness),
+                pool: likeness.0.clone(),
+                size: words::count(set.len(), "node"),
+                verdict: match () {
+                    _ if passes_all => Badge::new("ok", if explanation.fits.is_some() { "fits" } else { "eligible" }),
+                    _ if set.is_subset(&explanation.eligible) => Badge::new("warning", "eligible, not now"),
+                    _ => Badge::new("idle", "ruled out"),
+                },
+                is_closest: !passes_all && closest.as_ref() == Some(&likeness),
+                pods: workload.map_or(0, |workload| workloads::pods_within(page, workload, &set)),
+                cells: columns.iter().map(|column| cell(page, column, &set)).collect(),
+                nodes: opened.collect(),
+                more: (more > 0)
+                    .then(|| Link::new(page.link("/nodes", &[("pool", likeness.0)]), format!("and {more} more"))),
+            }
+        };
+        Self { headings, rows: shown.into_iter().map(row).collect(), pager }
+    }
+}
+
+fn columns<'a>(page: &Page, checks: &'a [Check]) -> Vec<(Wanted, Column<'a>)> {
+    let mut columns = Vec::new();
+    let mut others: BTreeMap<Category, Vec<&Check>> = BTreeMap::new();
+    for check in checks {
+        match &check.rule {
+            Rule::Label(wanted, origin) if columns.len() < MOST_LABEL_COLUMNS => {
+                let column = Column { label: Some(&wanted.key), checks: vec![check], passing: check.passing.clone() };
+                columns.push((Wanted::label(page, wanted, origin), column));
+            }
+            rule => others.entry(rule.category()).or_default().push(check),
+        }
+    }
+    columns.extend(others.into_iter().map(|(category, checks)| {
+        let heading = match category {
+            Category::Admission => "Admission",
+            Category::Labels => "Name and affinity",
+            Category::Taints => "Taints",
+            Category::Room => "Room",
+            Category::Neighbours => "Neighbours",
+            Category::Storage => "Storage",
+        };
+        let passing = passing_all(&page.view.nodes, checks.iter().copied());
+        (Wanted::text(heading), Column { label: None, checks, passing })
+    }));
+    columns
+}
+
+/// How far a node is from taking the pod. A passing want, such as room, is nearest; then a label with another value.
+fn distance(columns: &[Column], (_, marks): &Likeness, node: &Node) -> usize {
+    let failed = columns.iter().zip(marks).filter(|(_, (passes, _))| !passes);
+    failed
+        .map(|(column, _)| match column.label {
+            _ if column.checks.iter().all(|check| !check.lasting) => 1,
+            Some(key) if node.labels.contains_key(key) => 4,
+            _ => 6,
+        })
+        .sum()
+}
+
+fn cell(page: &Page, column: &Column, set: &NodeSet) -> Cell {
+    let passes = set.is_subset(&column.passing);
+    let Some(key) = column.label else {
+        let failed = column.checks.iter().filter(|check| !set.is_subset(&check.passing));
+        return Cell { passes, values: Vec::new(), text: clip(&words::some(failed.map(|c| obstacle(&c.rule))), 200) };
+    };
+    let mut values: Vec<Option<&Text>> = Vec::new();
+    for value in page.view.nodes.members(set).map(|node| node.labels.get(key)) {
+        if values.len() < 3 && !values.contains(&value) {
+            values.push(value);
+        }
+    }
+    let text = if values.len() > 2 { "and others" } else { "" }.to_owned();
+    Cell { passes, values: values.into_iter().take(2).map(|value| Value(value.cloned())).collect(), text }
+}
+
+fn obstacle(rule: &Rule) -> String {
+    match rule {
+        Rule::Taint(taint) if *taint == Taint::cordon() => "cordoned".to_owned(),
+        Rule::Taint(taint) => taint.to_string(),
+        Rule::Resource { name, .. } if name == "pods" => "no pod slot".to_owned(),
+        Rule::Resource { name, .. } => format!("too little {name}"),
+        Rule::HostPort(port, _) => format!("port {port} taken"),
+        Rule::Volume(reach) => format!("cannot reach {}", reach.volume),
+        Rule::Admitted(_) => "pods refused".to_owned(),
+        Rule::NodeName(_) | Rule::Field(_) => "another name".to_owned(),
+        Rule::AnyTerm(_) => "no term matches".to_owned(),
+        rule => format!("wants {rule}"),
+    }
+}

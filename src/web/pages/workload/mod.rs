@@ -1,0 +1,128 @@
+//! `/workloads/{subject}`: why a workload, or one of its pods, can and cannot use each node, and how to fix it.
+
+mod funnel;
+mod grid;
+
+use askama::Template;
+
+use super::page::url;
+use super::parts::{Badge, Entries, FindingItem, Hidden, Link, Pager, Stat, Stats, Subject, clip};
+use super::{Answer, Page, workloads};
+use crate::analysis::{Explanation, Workload};
+use crate::model::{Key, Text};
+use crate::store::Filter;
+use funnel::Step;
+use grid::Grid;
+
+#[derive(Template)]
+#[template(path = "workload.html")]
+struct WorkloadPage<'a> {
+    page: &'a Page,
+    key: &'a Key,
+    status: Option<Badge>,
+    managed_by: Option<String>,
+    operand: Option<String>,
+    what_if: Option<String>,
+    stats: Stats,
+    findings: Vec<FindingItem>,
+    scheduler_message: Option<String>,
+    waiting: Vec<Subject>,
+    caveats: Vec<String>,
+    funnel: Vec<Step>,
+    grid: Grid,
+    keeps: Hidden,
+    asked: Option<(Link, Vec<String>)>,
+    placed: Vec<Placed>,
+    placed_pager: Pager,
+    policies: Vec<(Link, Badge)>,
+    tolerations: Vec<String>,
+    history: Entries,
+    all_history: String,
+}
+
+struct Placed {
+    node: Link,
+    pool: Option<Link>,
+    pods: u32,
+    is_eligible: bool,
+}
+
+pub async fn show(page: Page) -> Answer {
+    let (_, subject) = page.section_and_name();
+    let Ok(key) = subject.parse::<Key>() else { return page.not_found(format!("workload {subject}")).await };
+    let findings = page.view.workloads.get(&key).map_or(&[][..], |workload| &workload.findings);
+    let findings = FindingItem::in_full(&page, findings).await?;
+    let history = Entries::latest(&page, Filter { subject: Some(key.clone()), ..Filter::default() }, 8).await?;
+    page.render(move |page| {
+        let explanation = page.view.explain(&key).ok_or_else(|| page.missing(&format!("workload {key}")))?;
+        let workload = page.view.workloads.get(&key).map(|workload| &**workload);
+        let (placed, placed_pager) =
+            page.paged("pods-page", workload.iter().flat_map(|workload| &workload.pods_by_node).collect(), 12);
+        let verdicts = workload.iter().flat_map(|workload| &workload.facts.verdicts).take(20);
+        let tolerations = workload.iter().flat_map(|workload| workload.profile.tolerations()).take(20);
+        Ok(WorkloadPage {
+            page,
+            key: &key,
+            status: workload.map(workloads::status),
+            managed_by: workload.and_then(|w| w.facts.managed_by.as_ref()).map(|tool| clip(&tool.to_string(), 300)),
+            operand: workload.and_then(|w| w.operand.as_ref()).map(|_| page.item("/operands", &subject).href),
+            what_if: workload.map(|_| url("/what-if", [("workload", &*subject)])),
+            stats: stats(page, workload, &explanation),
+            findings,
+            scheduler_message: explanation.scheduler_message.as_ref().map(|message| clip(message, 2000)),
+            waiting: (explanation.waiting_pods.iter().filter(|pod| **pod != key).take(5))
+                .map(|pod| page.subject(pod))
+                .collect(),
+            caveats: explanation.caveats.iter().take(10).map(|caveat| clip(caveat, 600)).collect(),
+            funnel: funnel::steps(page, &explanation.checks),
+            grid: Grid::new(page, &explanation, workload),
+            keeps: page.keeping(|name| name == "at"),
+            asked: page.params.get("node").map(|name| (page.item("/nodes", name), refusals(page, &explanation, name))),
+            placed: placed.into_iter().map(|pods| Placed::new(page, &explanation, pods)).collect(),
+            placed_pager,
+            policies: verdicts.map(|(name, verdict)| (page.item("/policies", name), (*verdict).into())).collect(),
+            tolerations: tolerations.map(|toleration| clip(&toleration.to_string(), 200)).collect(),
+            history,
+            all_history: page.link("/history", &[("subject", &subject)]),
+        }
+        .render()?)
+    })
+    .await
+}
+
+impl Placed {
+    fn new(page: &Page, explanation: &Explanation, (node, pods): &(Text, u32)) -> Self {
+        let nodes = &page.view.nodes;
+        Self {
+            node: page.item("/nodes", node),
+            pool: nodes.pool_of(node).map(|pool| page.item("/pools", pool)),
+            pods: *pods,
+            is_eligible: nodes.position(node).is_some_and(|position| explanation.eligible.contains(position)),
+        }
+    }
+}
+
+fn stats(page: &Page, workload: Option<&Workload>, explanation: &Explanation) -> Stats {
+    let pods = workload.iter().flat_map(|workload| {
+        let unbound = workload.facts.unbound;
+        [
+            Stat::new("Placed pods", workload.bound_pods()),
+            Stat::new("Waiting pods", unbound).toned_if(unbound > 0, "warning"),
+        ]
+    });
+    let eligible = format!("{} of {}", explanation.eligible.len(), page.view.nodes.nodes().len());
+    let eligible = Stat::new("Eligible nodes", eligible).toned_if(explanation.eligible.is_empty(), "error");
+    let fits =
+        explanation.fits.iter().map(|fits| Stat::new("Fits now on", crate::model::words::count(fits.len(), "node")));
+    Stats(pods.chain([eligible]).chain(fits).collect())
+}
+
+/// Every reason for which one node refuses it.
+fn refusals(page: &Page, explanation: &Explanation, name: &str) -> Vec<String> {
+    let nodes = &page.view.nodes;
+    let Some((position, node)) = nodes.position(name).zip(nodes.get(name)) else {
+        return vec!["there is no node of this name".to_owned()];
+    };
+    let failed = explanation.checks.iter().filter(|check| !check.passing.contains(position));
+    failed.take(30).map(|check| clip(&check.rule.refusal(node, position), 400)).collect()
+}

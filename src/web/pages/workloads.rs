@@ -1,0 +1,119 @@
+//! `/workloads`, and the row by which other pages list a workload.
+
+use askama::Template;
+
+use super::parts::{Badge, Column, Filters, Link, Pager, Subject, clip};
+use super::{Answer, Page};
+use crate::analysis::Workload;
+use crate::model::{Activity, Severity, Text};
+use crate::placement::NodeSet;
+
+const USUAL_ORDER: &str = "-status";
+
+#[derive(Template)]
+#[template(path = "workloads.html")]
+struct Workloads<'a> {
+    page: &'a Page,
+    filters: Filters,
+    total: usize,
+    columns: Vec<Column>,
+    rows: Vec<WorkloadRow>,
+    pager: Pager,
+}
+
+pub struct WorkloadRow {
+    pub subject: Subject,
+    pub status: Badge,
+    pub pods: usize,
+    pub pools: Vec<Link>,
+    pub more_pools: usize,
+    pub eligible: usize,
+    pub managed_by: String,
+}
+
+impl WorkloadRow {
+    pub fn new(page: &Page, workload: &Workload) -> Self {
+        let pool =
+            |(name, count): &(Text, u32)| Link { text: format!("{name} ×{count}"), ..page.item("/pools", name) };
+        Self {
+            subject: page.subject(&workload.subject),
+            status: status(workload),
+            pods: workload.bound_pods(),
+            pools: workload.pods_by_pool.iter().take(3).map(pool).collect(),
+            more_pools: workload.pods_by_pool.len().saturating_sub(3),
+            eligible: workload.eligible.len(),
+            managed_by: workload.facts.managed_by.as_ref().map(|tool| clip(&tool.to_string(), 200)).unwrap_or_default(),
+        }
+    }
+}
+
+pub fn worst(workload: &Workload) -> Option<Severity> {
+    workload.findings.iter().filter(|finding| finding.ignored.is_none()).map(|finding| finding.severity).max()
+}
+
+pub fn status(workload: &Workload) -> Badge {
+    match (worst(workload), workload.facts.activity) {
+        (Some(severity), _) => severity.into(),
+        _ if workload.facts.unbound > 0 => Badge::new("busy", "waiting"),
+        _ if workload.bound_pods() > 0 => Badge::new("ok", "placed"),
+        (_, Activity::Finished) => Badge::new("idle", "finished"),
+        (_, Activity::Idle) => Badge::new("idle", "idle"),
+        (_, Activity::Active) => Badge::new("idle", "no pods"),
+    }
+}
+
+pub fn runs_nowhere(workload: &Workload) -> bool {
+    workload.pods_by_node.is_empty() && workload.facts.activity != Activity::Finished
+}
+
+/// How many of its pods are on these nodes.
+pub fn pods_within(page: &Page, workload: &Workload, nodes: &NodeSet) -> usize {
+    let is_within = |node: &Text| page.view.nodes.position(node).is_some_and(|position| nodes.contains(position));
+    workload.pods_by_node.iter().filter(|(node, _)| is_within(node)).map(|(_, count)| *count as usize).sum()
+}
+
+pub async fn list(page: Page) -> Answer {
+    page.render(|page| {
+        let (is_sought, pool, state) = (page.searcher(), page.params.get("pool"), page.params.get("state"));
+        let is_wanted = |workload: &&Workload| {
+            page.allows("namespace", &workload.subject.namespace)
+                && page.allows("kind", &workload.subject.kind)
+                && pool.is_none_or(|pool| workload.pods_by_pool.iter().any(|(name, _)| name == pool))
+                && state.is_none_or(|state| match state {
+                    "troubled" => worst(workload) > Some(Severity::Info),
+                    "waiting" => workload.facts.unbound > 0,
+                    "runs-nowhere" => runs_nowhere(workload),
+                    "could-not-restart" => workload.bound_pods() > 0 && workload.eligible.is_empty(),
+                    _ => false,
+                })
+                && is_sought(&workload.subject)
+        };
+        let mut wanted: Vec<&Workload> = page.view.workloads.values().map(|w| &**w).filter(is_wanted).collect();
+        page.sort(&mut wanted, USUAL_ORDER, |column, workload| match column {
+            "status" => worst(workload).map_or(0, |severity| severity as usize + 1),
+            "pods" => workload.bound_pods(),
+            "eligible" => workload.eligible.len(),
+            _ => 0,
+        });
+        let total = wanted.len();
+        let (shown, pager) = page.paged("page", wanted, 50);
+        let filters = page.filters(vec![
+            page.text_field("q", "Search", "Name"),
+            page.choice("namespace", "Namespace", page.view.workloads.keys().map(|key| key.namespace.as_str())),
+            page.choice("kind", "Kind", page.view.workloads.keys().map(|key| key.kind.as_str())),
+            page.pool_choice(),
+            page.choice("state", "State", ["troubled", "waiting", "runs-nowhere", "could-not-restart"]),
+        ]);
+        let columns = [
+            ("Status", "-status", "tight"),
+            ("Workload", "name", ""),
+            ("Pods", "-pods", "number"),
+            ("Runs on", "", "optional"),
+            ("Eligible nodes", "eligible", "number optional"),
+            ("Managed by", "", "optional"),
+        ];
+        let rows = shown.into_iter().map(|workload| WorkloadRow::new(page, workload)).collect();
+        Ok(Workloads { page, filters, total, columns: page.columns(USUAL_ORDER, &columns), rows, pager }.render()?)
+    })
+    .await
+}
