@@ -71,7 +71,10 @@ fn diagnostic(Reported { finding, location }: &Reported, others: &[Reported]) ->
     }
     if !others.is_empty() {
         let subjects = others.iter().map(|other| format!("\n{}", safe(&other.finding.subject)));
-        group = group.element(Level::NOTE.message(format!("the same is true of:{}", subjects.collect::<String>())));
+        group = group.element(Level::NOTE.message(format!(
+            "the same is true of these, and `bayplan explain` gives their fixes:{}",
+            subjects.collect::<String>()
+        )));
     }
     let fixes = finding.fixes.iter().take(MOST_FIXES);
     group.elements(fixes.map(|fix| Level::HELP.message(help(fix, location.is_some()))))

@@ -74,6 +74,7 @@ fn an_empty_typed_list_still_shows_that_its_kind_was_saved() {
 #[test]
 fn flow_style_arrays_and_anchors_across_items_are_read() {
     for text in [
+        "# saved\r---\ra: b\r---\rapiVersion: v1\rkind: Node\rmetadata: {name: a}\r",
         "{apiVersion: v1, kind: Node, metadata: {name: a}}",
         r#"[{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}]"#,
         "  apiVersion: v1\n  kind: Node\n  metadata: {name: a}\nCluster info dumped to standard output\n",

@@ -69,9 +69,9 @@ impl<'a> Window<'a> {
         Ok(self.find(|bytes| Some(bytes.get(..prefix.len())? == prefix))?.unwrap_or(false))
     }
 
-    /// The next line with its line end, or nothing at the end of the stream.
+    /// The next line with its line end, or nothing at the end of the stream. CRLF comes in two parts.
     pub fn take_line(&mut self) -> Result<&[u8]> {
-        let length = self.find(|bytes| memchr::memchr(b'\n', bytes))?.map_or(self.bytes().len(), |end| end + 1);
+        let length = self.find(|bytes| memchr::memchr2(b'\n', b'\r', bytes))?.map_or(self.bytes().len(), |end| end + 1);
         Ok(self.take(length))
     }
 

@@ -97,7 +97,7 @@ impl Manifests {
             _ => (node.clone(), Vec::new()),
         };
         if faults.is_empty() {
-            self.decode(node, tree, key, origin);
+            self.decode(tree, key, origin);
         } else {
             faults.into_iter().for_each(|fault| self.reject(&key, fault, origin));
         }
@@ -109,8 +109,9 @@ impl Manifests {
         self.invalid.push(Invalid { subject, summary: fault.summary, location: origin.at(fault.span) });
     }
 
-    fn decode(&mut self, node: &Node, tree: Node, key: Key, origin: &Origin) {
-        let mut json = node.to_json();
+    fn decode(&mut self, tree: Node, key: Key, origin: &Origin) {
+        let mut json = tree.to_json();
+        drop_blank_items(&mut json);
         // The API server ignores the status of what is applied, so an exported Job runs again.
         if key.kind != "Node"
             && let Some(fields) = json.as_object_mut()
@@ -125,10 +126,22 @@ impl Manifests {
                     let summary = format!("`{path}` is not valid: {}.", advice(&cause, path.get(&json)));
                     self.reject(&key, Fault { span: location::nearest(&tree, &path), summary }, origin);
                 }
-                None => self.skip(Some(key.kind.clone()), format!("{key}: {cause}"), origin, node.span),
+                None => self.skip(Some(key.kind.clone()), format!("{key}: {cause}"), origin, tree.span),
             },
             _ => {}
         }
+    }
+}
+
+/// Outside the placement fields, where they are faults, blank items of a list are no reason to leave an object unjudged.
+fn drop_blank_items(value: &mut Json) {
+    match value {
+        Json::Object(fields) => fields.values_mut().for_each(drop_blank_items),
+        Json::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(drop_blank_items);
+        }
+        _ => {}
     }
 }
 
@@ -154,6 +167,7 @@ fn culprit(decoder: &Decoder, key: &Key, object: &Json, cause: &str) -> Option<F
     suspects.into_iter().take(MAX_SUSPECTS * 1000 / object.to_string().len().max(1000)).find(|path| {
         let mut without = object.clone();
         path.set(&mut without, Json::Null);
+        drop_blank_items(&mut without);
         !matches!(decoder.decode(&key.kind, without.to_string().as_bytes()), Some(Change::Unreadable(_, again)) if again == cause)
     })
 }

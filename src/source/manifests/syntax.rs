@@ -124,6 +124,8 @@ fn plain_slip<'t>(line: Line<'t>, before: Option<Line<'t>>, at: Position) -> Opt
     let is_past_key = at.line == line.number && at.column > line.indent + entry.find(": ").unwrap_or(0) + 1;
     let complaint = if line.content.starts_with('\t') {
         "is indented with a tab, and YAML allows only spaces"
+    } else if let Some(line) = before.into_iter().chain([line]).find(|line| has_no_break_space(line.content)) {
+        return Some((line, "has a no-break space, as copied from a web page, where YAML needs a plain one".into()));
     } else if line.indent == 0 && line.content.starts_with("---") {
         "shares its line with `---`, where kubectl allows only a comment"
     } else if value.unwrap_or(entry).starts_with("{{") {
@@ -142,6 +144,10 @@ fn plain_slip<'t>(line: Line<'t>, before: Option<Line<'t>>, at: Position) -> Opt
         });
     };
     Some((line, complaint.into()))
+}
+
+fn has_no_break_space(content: &str) -> bool {
+    content.starts_with('\u{a0}') || content.contains(":\u{a0}")
 }
 
 fn opens_a_collection(value: &str) -> bool {

@@ -50,6 +50,7 @@ spec:
             - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
           resources: {limits: {cpu: 1, memory: 1e9}, requests: {cpu: 0.5}}
       volumes:
+        -
         - {name: scripts, configMap: {name: scripts, defaultMode: 0755}}
 ---
 # A patch, which is no whole workload.
@@ -114,3 +115,4 @@ data:
   default-pod-template: |
     nodeSelector:
     priorityClassName: low
+    priorityClassName: lower
