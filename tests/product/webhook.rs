@@ -138,7 +138,12 @@ fn kubectl_apply_prints_the_warning_and_applies() {
     plane.api.create(&cc_runtime_crd());
     let webhook = Webhook::spawn(Bayplan::new(), &["--kubeconfig", plane.kubeconfig()]);
     webhook.server.wait_until_ready();
-    let rule = json!({"operations": ["CREATE", "UPDATE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["deployments", "ccruntimes"]});
+    let rule = json!({
+        "operations": ["CREATE", "UPDATE"],
+        "apiGroups": ["*"],
+        "apiVersions": ["*"],
+        "resources": ["deployments", "ccruntimes"],
+    });
     plane.api.create(&json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingWebhookConfiguration",

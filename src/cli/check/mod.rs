@@ -39,7 +39,7 @@ pub struct Args {
     offline: bool,
     /// Exit with status 1 on a finding of this severity or worse
     #[arg(long, value_name = "SEVERITY", default_value = "error")]
-    #[arg(value_parser = PossibleValuesParser::new(["error", "warning", "info"]).try_map(|name| name.parse::<Severity>()))]
+    #[arg(value_parser = severities())]
     fail_on: Severity,
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -51,6 +51,10 @@ enum Format {
     Text,
     Json,
     Sarif,
+}
+
+fn severities() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(["error", "warning", "info"]).try_map(|name| name.parse::<Severity>())
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {

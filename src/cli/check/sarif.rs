@@ -18,13 +18,14 @@ pub fn of(report: &Report) -> Value {
     let codes: BTreeSet<_> = all().map(|reported| reported.finding.code).collect();
     let rules =
         codes.iter().map(|code| json!({"id": code, "shortDescription": {"text": code.as_str().replace('-', " ")}}));
+    let driver = json!({"name": "bayplan", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>()});
     let notes = report.notes.iter().cloned().chain(not_checked_sentences(report));
     let notes = notes.map(|note| json!({"level": "note", "message": {"text": note}}));
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
-            "tool": {"driver": {"name": "bayplan", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>()}},
+            "tool": {"driver": driver},
             "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": notes.collect::<Value>()}],
             "columnKind": "unicodeCodePoints",
             "results": all().map(result).collect::<Value>(),
@@ -60,6 +61,8 @@ fn physical(location: &Location) -> Value {
     let uri =
         format!("{scheme}{}", utf8_percent_encode(name.trim_start_matches("./").trim_matches(['<', '>']), URI_PATH));
     let (start, end) = (location.span.start, location.span.end.max(location.span.start));
-    let region = json!({"startLine": start.line, "startColumn": start.column + 1, "endLine": end.line, "endColumn": end.column + 1});
+    let region = json!({
+        "startLine": start.line, "startColumn": start.column + 1, "endLine": end.line, "endColumn": end.column + 1,
+    });
     json!({"artifactLocation": {"uri": uri}, "region": region})
 }

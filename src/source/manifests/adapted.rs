@@ -101,7 +101,7 @@ fn entry_at<'a>(root: &'a Node, path: &[Text]) -> Option<&'a Entry> {
 
 fn grafted(node: &Node, path: &[Text], inner: &Node) -> Node {
     let Some((step, rest)) = path.split_first() else { return inner.clone() };
-    let entries = node.entries().iter().map(|entry| match *step == &*entry.name {
+    let entries = node.entries().iter().map(|entry| match step.as_str() == &*entry.name {
         true => Entry { value: grafted(&entry.value, rest, inner), ..entry.clone() },
         false => entry.clone(),
     });

@@ -27,6 +27,7 @@ pub struct Verdict {
 pub fn lint(root: &Node, shape: &Shape) -> Verdict {
     let mut walk = Walk { frames: Vec::new(), verdict: Verdict::default(), derailed: false };
     walk.visit(Frame { node: root, shape, step: String::new(), span: root.span });
+    walk.verdict.faults.truncate(MAX_FAULTS);
     walk.verdict
 }
 

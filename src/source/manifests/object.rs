@@ -54,8 +54,9 @@ impl Written<'_> {
             Value::Text(text) | Value::Typed(_, text) => Some(&**text),
             _ => None,
         };
-        json!({"metadata": {"name": field("name"), "generateName": field("generateName"), "namespace": field("namespace")}})
-            .to_string()
+        let metadata: Json =
+            ["name", "generateName", "namespace"].map(|name| (name, field(name))).into_iter().collect();
+        json!({"metadata": metadata}).to_string()
     }
 
     /// How much is amiss in it, placement or not.
@@ -133,7 +134,7 @@ impl Manifests {
     }
 }
 
-/// Outside the placement fields, where they are faults, blank items of a list are no reason to leave an object unjudged.
+/// A blank item in a placement field is a fault. Anywhere else it is no reason to leave the object unjudged.
 fn drop_blank_items(value: &mut Json) {
     match value {
         Json::Object(fields) => fields.values_mut().for_each(drop_blank_items),
@@ -168,7 +169,8 @@ fn culprit(decoder: &Decoder, key: &Key, object: &Json, cause: &str) -> Option<F
         let mut without = object.clone();
         path.set(&mut without, Json::Null);
         drop_blank_items(&mut without);
-        !matches!(decoder.decode(&key.kind, without.to_string().as_bytes()), Some(Change::Unreadable(_, again)) if again == cause)
+        let outcome = decoder.decode(&key.kind, without.to_string().as_bytes());
+        !matches!(outcome, Some(Change::Unreadable(_, again)) if again == cause)
     })
 }
 

@@ -144,9 +144,11 @@ fn sound_workloads_have_no_fault() {
         "nodeSelector:\ntolerations:\naffinity:\nrestartPolicy: Always",
         "nodeSelector: {}\ntolerations: []\naffinity: {nodeAffinity: null, podAffinity: {}}\nnodeName:",
         "nodeSelector: {a: '', b: 1.2.3, c: 2024-01-01, 1: x, hostname: h, os: linux, priority: high}\nfutureField: x",
-        "tolerations:\n- {key: a, value: null, effect: ''}\n- {operator: Exists, effect: NoExecute, tolerationSeconds: 5}",
+        "tolerations:\n- {key: a, value: null, effect: ''}\n\
+         - {operator: Exists, effect: NoExecute, tolerationSeconds: 5}",
         "x-base: &base {a: b}\nnodeSelector:\n  <<: *base\n  a: c",
-        "dnsPolicy: Default\ndnsPolicy: Default\nvolumes:\n- name: a\n  csi: {volumeAttributes: {nodeName: a, affinity: b}}",
+        "dnsPolicy: Default\ndnsPolicy: Default\n\
+         volumes:\n- name: a\n  csi: {volumeAttributes: {nodeName: a, affinity: b}}",
     ];
     for (kind, fields) in KINDS.into_iter().flat_map(|kind| harmless.map(|fields| (kind, fields))) {
         assert_eq!(assert_sound(&workload(kind, fields)).sound.len(), 1, "{kind:?} {fields}");

@@ -135,7 +135,7 @@ fn random_values_survive_either_style_whole_or_streamed() {
 
 #[test]
 fn any_text_splits_without_loss_and_fails_inside_its_document() {
-    let pieces = ["---", "\n", "\n", " ", "a", ": ", "- ", "{", "}", "[", "&a ", "*a", "<<", "\"", "|", "#", "é", "\t"];
+    let pieces = ["---", "\n", " ", "a", ": ", "- ", "{", "}", "[", "&a ", "*a", "<<", "\"", "|", "#", "é", "\t"];
     for seed in 0..3000 {
         let mut rng = Rng::with_seed(seed);
         let text: String = (0..rng.usize(..30)).map(|_| pieces[rng.usize(..pieces.len())]).collect();

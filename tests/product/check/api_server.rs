@@ -30,8 +30,10 @@ fn placement_fields() -> Value {
                 "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": pod_term}],
             },
         },
-        "topologySpreadConstraints":
-            [{"maxSkew": 1, "minDomains": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": pods}],
+        "topologySpreadConstraints": [{
+            "maxSkew": 1, "minDomains": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": pods,
+        }],
     })
 }
 
@@ -49,8 +51,8 @@ fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
 #[ignore = "needs a control plane; run scripts/test"]
 fn a_manifest_is_invalid_exactly_when_the_api_server_refuses_it() {
     let replacements = json!([
-        null, true, 0, 1, 101, 1.5, "", "a", "a b", "-a", "A/b", "a/b", "Exists", "NotIn", "NoSchedule", "ScheduleAnyway",
-        [], {}, ["a", "b"], [{}], {"a": "b"},
+        null, true, 0, 1, 101, 1.5, "", "a", "a b", "-a", "A/b", "a/b", "Exists", "NotIn", "NoSchedule",
+        "ScheduleAnyway", [], {}, ["a", "b"], [{}], {"a": "b"},
     ]);
     let mut places = Vec::new();
     pointers(&placement_fields(), String::new(), &mut places);
