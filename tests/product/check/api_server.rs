@@ -47,6 +47,7 @@ fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
 }
 
 /// Where the API server accepts a blank, it stores an empty string that nobody meant; those are left out here.
+/// `CHECK_CHANGES` sets how many of the possible changes are tried.
 #[test]
 #[ignore = "needs a control plane; run scripts/test"]
 fn a_manifest_is_invalid_exactly_when_the_api_server_refuses_it() {
