@@ -38,7 +38,6 @@ pub fn stranded(mut workload: Workload, since: Timestamp) -> Workload {
 pub fn installing(mut workload: Workload, phase: Phase, stages: &[(&str, Stage)]) -> Workload {
     let stage = |(node, stage): &(&str, Stage)| NodeStage { node: (*node).into(), stage: *stage, why: "".into() };
     workload.operand = Some(Operand {
-        blocked: false,
         phase,
         reason: "It says so.".to_owned(),
         since: Timestamp::UNIX_EPOCH,
