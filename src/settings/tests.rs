@@ -66,3 +66,15 @@ fn the_built_in_adapters_are_the_built_in_custom_kinds() {
     }
     assert!(settings.adapters().all(|adapter| kind_info(&adapter.subject_kind()).is_some()));
 }
+
+#[test]
+fn the_example_in_the_docs_shows_the_defaults() {
+    let example = include_str!("../../docs/settings.md").split("```").nth(1).unwrap().trim_start_matches("yaml");
+    let shown = Settings {
+        pools: Pools::default(),
+        policies: Vec::new(),
+        ignore: Vec::new(),
+        ..Settings::parse(example).unwrap()
+    };
+    assert_eq!(shown, Settings::default());
+}
