@@ -14,7 +14,7 @@ static MIGRATIONS: Migrator = sqlx::migrate!();
 const APPLICATION_ID: i64 = 0x4261_7950;
 /// A larger file would take too long to check at every start; there, only what holds now is checked, by reading it.
 const CHECKED_WHOLE: u64 = 256 << 20;
-const READERS: u32 = 3;
+const READERS: u32 = 2;
 
 /// The one connection that writes, and those that read.
 pub struct Database {

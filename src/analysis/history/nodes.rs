@@ -24,7 +24,11 @@ pub fn entry<'a>(step: Step, old: Option<&'a Node>, new: Option<&'a Node>, edits
     let pools = [step.before, step.after].map(|view| view.nodes.pool_of(name));
     let pool = pools[1].or(pools[0]).map_or("", Text::as_str);
     let absent = Node::default();
-    let keyed = keyed_changes(old.unwrap_or(&absent), new.unwrap_or(&absent));
+    let keyed = match step.dating {
+        // Every label of every node would be tens of megabytes at once, and the stored rows have them.
+        Dating::FirstSeen => Vec::new(),
+        _ => keyed_changes(old.unwrap_or(&absent), new.unwrap_or(&absent)),
+    };
     let mut changes: Vec<FieldChange> = keyed.iter().filter_map(What::change).cloned().collect();
 
     let (kind, summary) = match (old, new) {

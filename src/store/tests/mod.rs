@@ -258,8 +258,9 @@ async fn a_clock_that_goes_back_does_not_reorder_the_record() {
         write(&mut writer, time, view(&[node("n", &[("disk", disk)])], &[])).await;
     }
     let entries = all(writer.record(), &Filter::default(), 10).await;
-    let values: Vec<_> = entries.iter().map(|entry| entry.detail.changes[0].after.as_deref().unwrap()).collect();
-    assert_eq!(values, ["c", "b", "a"]);
+    let values: Vec<_> =
+        entries.iter().map(|entry| entry.detail.changes.first().and_then(|c| c.after.as_deref())).collect();
+    assert_eq!(values, [Some("c"), Some("b"), None]);
 }
 
 #[tokio::test]
