@@ -14,11 +14,9 @@ use axum::response::Response;
 use axum::routing::get;
 use jiff::Timestamp;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeGaugeValue, text};
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
@@ -28,7 +26,8 @@ use crate::findings::Verdict;
 use crate::model::{Code, Phase, Severity};
 use crate::service::{Service, Status};
 
-const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// The classic format, which every scraper reads.
+const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const BUCKETS: [f64; 8] = [0.005, 0.01, 0.05, 0.1, 0.2, 1.0, 5.0, 30.0];
 /// How many series of a metric name a namespace, subject or pool. The rest are summed under `OTHER`.
 const MOST_NAMED: usize = 200;
@@ -53,7 +52,7 @@ impl Metrics {
     pub fn router(self: Arc<Self>) -> Router<App> {
         let scrape = async |State(metrics): State<Arc<Self>>| {
             let mut body = String::new();
-            let body = blocking(move || text::encode(&mut body, &metrics.registry).map(|()| body)).await?;
+            let body = blocking(move || text::encode_registry(&mut body, &metrics.registry).map(|()| body)).await?;
             Ok::<_, Error>(([(header::CONTENT_TYPE, MEDIA_TYPE)], body.map_err(anyhow::Error::from)?))
         };
         Router::new().route("/metrics", get(scrape)).with_state(self)
@@ -102,11 +101,11 @@ impl Writer<'_> {
             ("recording", "0 while history cannot be written", status.write_failure.is_none()),
             ("settings_valid", "0 while an edit of the settings is refused", status.settings_error.is_none()),
         ] {
-            self.single(name, help, ConstGauge::new(i64::from(holds)))?;
+            self.gauge(name, help, i64::from(holds))?;
         }
         if let Some(contact) = status.last_contact {
             let age = if status.connected { 0.0 } else { Timestamp::now().duration_since(contact).as_secs_f64() };
-            self.single("staleness_seconds", "How long the view has been out of touch", ConstGauge::new(age.max(0.0)))?;
+            self.gauge("staleness_seconds", "How long the view has been out of touch", age.max(0.0))?;
         }
         for (name, help, count) in [
             ("watch_events", "Changes received from the cluster", status.events),
@@ -114,12 +113,12 @@ impl Writer<'_> {
             ("database_write_failures", "Failed writes of history", status.write_failures),
             ("evaluations", "Views worked out", status.evaluations),
         ] {
-            self.single(name, help, ConstCounter::new(count))?;
+            self.counter(name, help, count)?;
         }
         let (total, last) = (status.evaluation_total.as_secs_f64(), status.last_evaluation.as_secs_f64());
-        self.single("evaluation_seconds", "Time spent working out views", ConstCounter::new(total))?;
-        self.single("last_evaluation_seconds", "Time that the latest view took", ConstGauge::new(last))?;
-        self.single("database_size_bytes", "Size of the database", ConstGauge::new(status.database_bytes))
+        self.counter("evaluation_seconds", "Time spent working out views", total)?;
+        self.gauge("last_evaluation_seconds", "Time that the latest view took", last)?;
+        self.gauge("database_size_bytes", "Size of the database", status.database_bytes)
     }
 
     fn cluster(&mut self, view: &View) -> fmt::Result {
@@ -137,7 +136,7 @@ impl Writer<'_> {
             ["code", "severity", "namespace"],
             bounded(findings),
         )?;
-        self.single("ignored_findings", "Findings that a rule ignores", ConstGauge::new(totals.ignored.len() as u64))?;
+        self.gauge("ignored_findings", "Findings that a rule ignores", totals.ignored.len() as u64)?;
 
         let phase_of = |subject| Some((view.workloads.get(subject)?.operand.as_ref()?.phase, subject));
         let mut operands: Vec<_> = totals.operands.iter().filter_map(phase_of).collect();
@@ -167,8 +166,13 @@ impl Writer<'_> {
         self.family("not_checked", "1 for a kind that cannot be read in full", ["kind"], holes)
     }
 
-    fn single(&mut self, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {
-        metric.encode(self.0.encode_descriptor(name, help, None, metric.metric_type())?)
+    fn gauge(&mut self, name: &str, help: &str, value: impl EncodeGaugeValue) -> fmt::Result {
+        self.0.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
+    }
+
+    /// In the classic format, the description has the `_total` too, so the value is written without a suffix.
+    fn counter(&mut self, name: &str, help: &str, value: impl EncodeGaugeValue) -> fmt::Result {
+        self.0.encode_descriptor(&format!("{name}_total"), help, None, MetricType::Counter)?.encode_gauge(&value)
     }
 
     fn family<const N: usize>(

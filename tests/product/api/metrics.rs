@@ -1,9 +1,12 @@
 //! `/metrics`.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::{serve, small_cluster};
 use crate::support::objects::{deployment, node};
+use crate::support::{run_with_input, tool};
 
 #[test]
 fn metrics_tell_findings_operands_policies_and_pools() {
@@ -49,4 +52,11 @@ fn series_stay_bounded_and_sums_stay_true() {
         assert_eq!((values.len(), values.iter().sum()), (201, sum), "{metric}");
     }
     assert_eq!(server.json("/api/v1/nodes?limit=5000")["items"].as_array().unwrap().len(), 1000);
+}
+
+#[test]
+#[ignore = "needs promtool; run scripts/test"]
+fn promtool_finds_no_fault_with_them() {
+    let metrics = small_cluster().get("/metrics").success().body;
+    run_with_input(Command::new(tool("promtool")).args(["check", "metrics"]), metrics.as_bytes()).success();
 }

@@ -121,7 +121,7 @@ fn a_cursor_outlives_its_item() {
     nodes.iter().for_each(|node| api.put(node));
     let server = Bayplan::new().start(&["serve", "--kubeconfig", api.kubeconfig()]);
     let first = server.json("/api/v1/nodes?limit=1");
-    let before = jiff::Timestamp::now();
+    let before = text(&server.status()["recordBegins"]).to_owned();
     api.remove(&nodes[0]);
     eventually_eq("the removal", 2, || server.status()["nodeCount"].clone());
     assert_eq!(server.json(&format!("/api/v1/nodes?cursor={}", text(&first["next"])))["items"][0]["name"], "b");
