@@ -126,6 +126,16 @@ fn installers_that_keep_an_old_selector_stall_a_cc_runtime_at_once() {
 }
 
 #[test]
+fn a_second_cc_runtime_leaves_the_installers_of_the_first_alone() {
+    let first = with(cc_runtime(""), "metadata: {name: first}");
+    let installer = workload("DaemonSet", "cc-operator-daemon-install", &format!("nodeSelector: {{{WORKER}}}"));
+    let second = cc_runtime("ccNodeSelector: {matchLabels: {tee: ''}}");
+    let world = World::new(&[node("a", &format!("{DONE}, tee: 'true'")), owned_by(&first, installer), first, second]);
+    assert!(!world.commands("it")[0].contains("daemonset"));
+    assert_has(&world.operand().notes.join(" "), "belong to CcRuntime/first");
+}
+
+#[test]
 fn kata_deploy_trusts_its_own_label_and_not_pod_readiness() {
     let phase = |name: &str, labels: &str, status: &str| {
         let daemon_set = workload("DaemonSet", name, "nodeSelector: {kata: 'true'}");

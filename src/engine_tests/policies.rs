@@ -41,6 +41,14 @@ fn each_workload_is_compliant_lucky_outside_or_an_intruder() {
 }
 
 #[test]
+fn a_default_template_is_fixed_by_dropping_the_selector() {
+    let map = object("v1", "ConfigMap", "config-defaults", "data: {default-pod-template: 'nodeSelector: {apl: core}'}");
+    let world = World::with_settings(POLICY, &[node("core", "apl: core"), node("other", ""), map]);
+    assert_eq!(world.findings(), ["warning pool-intruder config-defaults"]);
+    assert_has(world.finding("config-defaults").fixes[0].yaml.as_ref().unwrap(), "nodeSelector: {}");
+}
+
+#[test]
 fn cordoning_the_other_nodes_does_not_enforce_a_policy() {
     let objects = [
         node("core", "apl: core"),

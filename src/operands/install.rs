@@ -19,6 +19,8 @@ pub struct Install<'a> {
     /// The nodes that it is meant to be installed on.
     pub targeted: NodeSet,
     pub installers: Vec<Installer<'a>>,
+    /// Another object of its kind, which owns the installers.
+    rival: Option<&'a Key>,
     /// Its own pods, those of the workloads that it owns, and those that carry its labels.
     pub pods: Vec<&'a Arc<Pod>>,
 }
@@ -54,6 +56,10 @@ impl<'a> Install<'a> {
                 }));
             }
         }
+        // The installers' names are fixed, so the first object of a kind has them all.
+        let mut owners = installers.iter().filter_map(|installer| installer.controller.meta.owner.as_ref());
+        let rival = owners.find(|owner| owner.kind == key.kind && owner.name != key.name);
+        installers.retain(|_| rival.is_none());
         let mut pods: Vec<&Arc<Pod>> = owned_pods.into_iter().collect();
         pods.extend(installers.iter().flat_map(|installer| site.cluster.pods_owned_by(installer.key)));
         if !adapter.pod_labels.is_empty() {
@@ -65,7 +71,7 @@ impl<'a> Install<'a> {
         pods.retain(|pod| !pod.terminating);
         pods.sort_by(|a, b| a.key.cmp(&b.key));
         pods.dedup_by(|a, b| a.key == b.key);
-        Self { site, key, adapter, meta, body, profile, targeted, installers, pods }
+        Self { site, key, adapter, meta, body, profile, targeted, installers, rival, pods }
     }
 
     pub fn rules(&self) -> Option<&'a NodeRules> {
@@ -129,6 +135,9 @@ impl<'a> Install<'a> {
                 false => "The operator has written no status.".to_owned(),
             });
         }
+        notes.extend(
+            self.rival.map(|rival| format!("The operator's DaemonSets have fixed names, and belong to {rival}.")),
+        );
         notes.extend(self.outdated_installers().map(|installer| {
             format!(
                 "{} has the selector or tolerations of an earlier spec: the operator never updates it.",

@@ -49,7 +49,7 @@ pub fn check(judge: &Judge, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Findin
         if is_unused {
             (Severity::Info, "; it has no pods, which may be meant".to_owned())
         } else {
-            (Severity::Error, tainted_pool(judge, profile))
+            (Severity::Error, tainted_pool(judge, profile) + still_running(judge))
         }
     });
     let blamed = mismatch.blamed();
@@ -73,6 +73,15 @@ fn has_own_demands(spec: &Spec, mismatch: &Mismatch) -> bool {
     let looks_for_hardware = spec.written.profile.added.iter().any(|added| !added.node_selector.is_empty());
     !looks_for_hardware
         || !spec.written.is_default && mismatch.blamed().iter().any(|demand| demand.origin != Origin::Operator)
+}
+
+fn still_running(judge: &Judge) -> &'static str {
+    let is_serving = judge.case.live_pods().any(|pod| pod.running) && !judge.case.is_daemon_set();
+    if is_serving && judge.case.waiting_pods().next().is_none() {
+        "; its pods run on, but could not come back"
+    } else {
+        ""
+    }
 }
 
 fn tainted_pool(judge: &Judge, profile: &Profile) -> String {
