@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Api, Certificates, Output, Process, arg, eventually, free_port, run, text, tool};
+use super::{Api, Certificates, Output, Process, arg, free_port, run, text, tool, within};
 
 const WORKLOAD_CONTROLLERS: &str = "deployment-controller,replicaset-controller,statefulset-controller,\
     daemonset-controller,job-controller,garbage-collector-controller,taint-eviction-controller,\
@@ -19,7 +20,7 @@ pub struct ControlPlane {
     api_server: Option<Process>,
     _etcd: Process,
     api_port: u16,
-    etcd_url: String,
+    pub etcd_url: String,
     kubeconfig: PathBuf,
     dir: TempDir,
 }
@@ -46,6 +47,7 @@ impl ControlPlane {
         let etcd = Process::spawn(Command::new(tool("etcd")).current_dir(&dir).args([
             "--data-dir=etcd",
             "--unsafe-no-fsync",
+            "--quota-backend-bytes=8589934592",
             &format!("--listen-client-urls={etcd_url}"),
             &format!("--advertise-client-urls={etcd_url}"),
             &format!("--listen-peer-urls={peer_url}"),
@@ -122,7 +124,8 @@ impl ControlPlane {
                 "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
             ])));
         let answers = |path| self.api.try_send("GET", path, None).is_ok_and(|response| response.status == 200);
-        eventually("kube-apiserver to be ready", || {
+        // With the benchmark's cluster in etcd, this takes minutes.
+        within(Duration::from_secs(600), "kube-apiserver to be ready", || {
             assert!(server.is_running(), "kube-apiserver exited");
             ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"]
                 .into_iter()
