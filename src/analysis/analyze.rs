@@ -134,7 +134,9 @@ pub fn judge(
 ) -> Workload {
     let judge = Judge::new(cx, case);
     // Other pods of the namespace show whether its defaults are in force.
-    if cx.site.cluster.namespace(&case.key.namespace).is_some_and(|namespace| has_defaults(namespace)) {
+    if !case.specs.iter().all(|spec| spec.is_witnessed)
+        && cx.site.cluster.namespace(&case.key.namespace).is_some_and(|namespace| has_defaults(namespace))
+    {
         judge.depend_on_everything();
     }
     let judgement = judge.judge(earlier, known.and_then(|known| known.operand.as_ref()), of_children);

@@ -24,6 +24,7 @@ pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is
         children: Vec::new(),
         child_pods: Vec::new(),
         replaces: None,
+        refusal: None,
         had_nodes: false,
         unexplained_since: None,
     };
@@ -35,6 +36,10 @@ pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is
         }
         Some(Object::Controller(controller)) if owners.workload_of(key) == *key || is_manifest => {
             (case.activity, case.had_nodes) = (controller.activity, controller.counts_nodes);
+            let refused = std::iter::once(&**controller).chain(members.runs.iter().copied());
+            case.refusal = refused
+                .filter(|run| run.template.constraints == controller.template.constraints)
+                .find_map(|run| run.refusal.clone());
             case.specs.push(of_controller(cx, key, controller, &members, is_manifest));
         }
         Some(Object::Resource(resource)) => {
@@ -81,7 +86,7 @@ pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is
 
 fn spec(cx: &Context, written: Placement, source: SpecSource, profile: Profile, template: Option<Template>) -> Spec {
     let profile = profile.into();
-    Spec { written, source, eligible: cx.eligible(&profile), profile, template }
+    Spec { written, source, eligible: cx.eligible(&profile), profile, template, is_witnessed: false }
 }
 
 fn written(kind: &str, template: &Template) -> Placement {
@@ -96,13 +101,19 @@ fn newest<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Option<&'a Pod> {
 
 pub fn of_pod(cx: &Context, pod: &Pod, is_manifest: bool) -> Spec {
     let mut written = written("Pod", &pod.template);
-    let (source, profile) = if is_manifest {
+    let is_lost = !pod.running
+        && !pod.is_static
+        && pod.node.as_ref().is_some_and(|node| cx.site.cluster.lacks(&Key::new("Node", "", node)));
+    let (source, profile) = if is_manifest || is_lost && pod.owner.is_none() {
         written.profile.own.node_name.clone_from(&pod.node);
         (SpecSource::Written, admit(&cx.site, &pod.key.namespace, written.profile.clone(), &pod.template.needs, None))
     } else {
         (if pod.node.is_some() { SpecSource::BoundPod } else { SpecSource::Written }, admit_pod(&cx.site, pod))
     };
-    spec(cx, written, source, profile, Some(pod.template.clone()))
+    Spec {
+        is_witnessed: pod.is_admitted() && !is_lost,
+        ..spec(cx, written, source, profile, Some(pod.template.clone()))
+    }
 }
 
 fn of_controller(cx: &Context, key: &Key, controller: &Controller, members: &Members, is_manifest: bool) -> Spec {
@@ -138,7 +149,7 @@ fn of_controller(cx: &Context, key: &Key, controller: &Controller, members: &Mem
     let written = written(&key.kind, &template);
     let profile = admit(&cx.site, &key.namespace, written.profile.clone(), &template.needs, witness);
     template.labels = labels.unwrap_or(template.labels);
-    spec(cx, written, SpecSource::Written, profile, Some(template))
+    Spec { is_witnessed: witness.is_some(), ..spec(cx, written, SpecSource::Written, profile, Some(template)) }
 }
 
 /// For an owner whose own spec is not read: the spec of its latest ReplicaSet or Job, else of its latest pod.

@@ -161,6 +161,10 @@ fn refused_pods_are_reported_unless_the_kind_could_not_be_checked() {
     );
     assert_has(&world.commands("typo")[0], r#""runtimeClassName":"kata""#);
     assert_eq!(world.forbid("RuntimeClass").findings(), ["error no-matching-node clash"]);
+    let refused =
+        "status: {conditions: [{type: ReplicaFailure, status: 'True', message: 'RuntimeClass katta not found'}]}";
+    world.apply(&[with(workload("Deployment", "typo", "runtimeClassName: katta"), refused)]);
+    assert_has(&world.finding("typo").summary, "refuses its pods: RuntimeClass katta not found");
     assert_eq!(world.delete("Node/a").forbid("Node").findings(), NONE);
 }
 
@@ -219,8 +223,9 @@ fn pods_that_skipped_the_scheduler_may_sit_on_tainted_nodes() {
         bare_pod("debug", "a", ""),
         workload("Deployment", "direct", "nodeName: a"),
         workload("Deployment", "lost", "nodeName: b"),
+        with(bare_pod("typo", "b", ""), "status: {phase: Pending}"),
     ]);
-    assert_eq!(world.findings(), ["error no-matching-node lost"]);
+    assert_eq!(world.findings(), ["error no-matching-node lost", "error no-matching-node typo"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::model::{Activity, FieldPath, Key, Meta, Pod, Requirement, Resource, Shared, Template};
+use crate::model::{Activity, FieldPath, Key, Meta, Pod, Requirement, Resource, Shared, Template, Text};
 use crate::operands::Placement;
 use crate::placement::{Mode, NodeSet, Profile};
 use crate::settings::{Adapter, Role};
@@ -29,6 +29,8 @@ pub struct Spec {
     pub eligible: Arc<NodeSet>,
     /// `None` for a custom resource, which does not show its pods' labels and needs.
     pub template: Option<Template>,
+    /// One of its own live pods shows what admission does to it.
+    pub is_witnessed: bool,
 }
 
 pub struct Case<'a> {
@@ -46,6 +48,8 @@ pub struct Case<'a> {
     pub child_pods: Vec<Arc<Pod>>,
     /// Set for a manifest: the specs of the object that it would replace.
     pub replaces: Option<Vec<Spec>>,
+    /// The API server's words on why it refuses the pods.
+    pub refusal: Option<Text>,
     pub had_nodes: bool,
     /// Since when a pod has waited although it fits; `None` when there is no earlier view to tell.
     pub unexplained_since: Option<Timestamp>,

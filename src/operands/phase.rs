@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Install, NodeStage, Operand, predicate};
-use crate::model::{Phase, Stage, Text, words};
+use crate::model::{Phase, Stage, Text, TroubleKind, words};
 
 /// What is known beside the cluster's objects.
 pub struct Progress<'a> {
@@ -133,9 +133,10 @@ impl Install<'_> {
             detail => format!("Its operator reports: {detail}."),
         };
         let failing_pod = || {
-            self.pods
-                .iter()
-                .find_map(|pod| Some(format!("Pod {} fails: {}.", pod.key.name, pod.trouble.as_ref()?.reason)))
+            // A pod on the wrong platform is placement's doing, and has its own finding.
+            let mut troubles = self.pods.iter().filter_map(|pod| Some((&pod.key.name, pod.trouble.as_ref()?)));
+            let (pod, trouble) = troubles.find(|(_, trouble)| trouble.kind == TroubleKind::Failing)?;
+            Some(format!("Pod {pod} fails: {}.", trouble.reason))
         };
         match phase {
             Phase::Ready if is_behind(self.body) => {

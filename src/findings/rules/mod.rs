@@ -134,6 +134,7 @@ impl Judge<'_> {
             eligible: self.cx.eligible(&profile),
             profile,
             template: Some(pod.template.clone()),
+            is_witnessed: true,
         }
     }
 

@@ -17,6 +17,9 @@ pub fn check(judge: &Judge, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Findin
             return Some(refused(judge, spec, refusal));
         }
     }
+    if let Some(finding) = refused_unseen(judge) {
+        return Some(finding);
+    }
     if let Some(name) = &profile.own.node_name
         && judge.nodes.position(name).is_none()
     {
@@ -139,6 +142,15 @@ fn refused(judge: &Judge, spec: &Spec, refusal: &Refusal) -> Finding {
             })
         }
     }
+}
+
+/// Where the kind that would show the cause is not checked, the controller's own condition has to do.
+fn refused_unseen(judge: &Judge) -> Option<Finding> {
+    let said = judge.case.refusal.as_ref()?;
+    let causes = [("RuntimeClass", "RuntimeClass"), ("Namespace", "node label selector")];
+    let (kind, _) = causes.iter().find(|(kind, sign)| said.contains(sign) && !judge.cx.site.cluster.is_listed(kind))?;
+    let summary = format!("The API server refuses its pods: {}.", words::one_line(said, 300).trim_end_matches('.'));
+    Some(judge.finding(Code::NoMatchingNode, Severity::Error, &format!("refused {kind} {}", judge.case.key), summary))
 }
 
 /// The DaemonSet controller makes pods for nodes that a selector added at admission then rules out.

@@ -21,7 +21,7 @@ pub fn check(judge: &Judge, known: &[Finding]) -> Option<Finding> {
     let is_whole =
         |spec: &&Spec| spec.written.name.is_empty() && (spec.source != SpecSource::BoundPod || case.key.kind != "Pod");
     let (spec, open) = case.specs.iter().filter(is_whole).find_map(|spec| {
-        let open = spec.profile.reach(judge.nodes).and(windows);
+        let open = windows.clone().and(&spec.eligible);
         (!open.is_empty() && spec.profile.own.node_name.is_none() && !judge.spec_is_for_windows(spec))
             .then_some((spec, open))
     })?;

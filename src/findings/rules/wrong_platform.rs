@@ -6,6 +6,8 @@ use crate::findings::fixes::Draft;
 use crate::findings::{Finding, Judge};
 use crate::model::{Code, Node, Operator, Pod, Requirement, Severity, Text, TroubleKind, label, words};
 
+const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+
 /// The label that the pod cannot live with, the node's value of it, and the evidence.
 type Clash = (&'static str, Text, String);
 
@@ -35,10 +37,10 @@ fn clash(judge: &Judge, pod: &Pod, node: &Node, is_for_windows: &dyn Fn() -> boo
     };
     if let Some(trouble) = pod.trouble.as_ref().filter(|trouble| trouble.kind == TroubleKind::Platform) {
         let evidence = format!("its container reports {:?}", trouble.reason);
-        return Some(if is_other_os() {
-            (label::OS, os, evidence)
-        } else {
-            (label::ARCH, node.arch().cloned().unwrap_or_default(), evidence)
+        return Some(match node.labels.get(WINDOWS_BUILD) {
+            _ if is_other_os() => (label::OS, os, evidence),
+            Some(build) => (WINDOWS_BUILD, build.clone(), evidence),
+            None => (label::ARCH, node.arch().cloned().unwrap_or_default(), evidence),
         });
     }
     let is_stuck =
