@@ -260,9 +260,9 @@ fn database(world: &mut World, subject: &str, placement: Value) {
 /// An old OLM's catalog, whose pod tolerates everything and selects no OS. The scheduler gave it the emptiest node.
 pub fn catalog(world: &mut World, node: &str) {
     let subject = "CatalogSource/olm/community-catalog";
-    let status = json!({"connectionState": {"lastObservedState": "TRANSIENT_FAILURE"}});
+    let status = json!({"connectionState": {"lastObservedState": "CONNECTING"}});
     world.create(object(subject, json!({"spec": {"sourceType": "grpc"}, "status": status})));
-    let waiting = json!({"reason": "ImagePullBackOff", "message": "no match for platform in manifest: not found"});
+    let waiting = json!({"reason": "ContainerCreating"});
     let template = json!({
         "metadata": {"labels": {"olm.catalogSource": "community-catalog"}},
         "spec": {"nodeName": node, "tolerations": [{"operator": "Exists"}], "containers": containers("50m")},

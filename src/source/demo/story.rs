@@ -64,8 +64,9 @@ fn platform_move() -> Vec<Scene> {
             }
         })
     });
-    let pin =
-        |at, subject, manager| scene(at, move |world| world.patch_template(subject, manager, on_pool("platform")));
+    let pin = |at, subject, manager| {
+        scene(at, move |world| world.patch_template(subject, manager, json!({"nodeSelector": {POOL: "platform"}})))
+    };
     let tekton = json!({"data": {"default-pod-template": format!("nodeSelector:\n  {POOL}: platform\n")}});
     let side_effects = [
         pin(-123 * HOUR, "DaemonSet/monitoring/node-exporter", "helm"),
@@ -106,6 +107,7 @@ fn still_open() -> Vec<Scene> {
         }),
         scene(-8 * HOUR, |world| cordon(world, "windows-2", true)),
         scene(-6 * HOUR, |world| objects::catalog(world, "windows-2")),
+        pause(-6 * HOUR + 2 * MINUTE + 1),
         // The data pool's only node in its zone.
         scene(-3 * HOUR, |world| world.remove_node("data-3")),
         pause(-3 * HOUR + 2 * MINUTE + 1),

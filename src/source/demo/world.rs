@@ -68,7 +68,13 @@ impl World {
 
     pub fn drain(&mut self, node: &str) {
         for pod in self.cluster.pods_on(node).to_vec() {
-            self.delete(&pod.key);
+            match pod.owner.as_ref().is_some_and(|owner| owner.kind == "Cluster") {
+                // The database operator makes the same pod again.
+                true => {
+                    self.patch(&pod.key.to_string(), "manager", json!({"spec": {"nodeName": null}, "status": null}))
+                }
+                false => self.delete(&pod.key),
+            }
         }
     }
 

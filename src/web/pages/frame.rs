@@ -65,12 +65,13 @@ impl Page {
             let at = self.now.checked_sub(SignedDuration::from_mins(minutes)).ok()?;
             Some(Link::new(self.with(&[("at", &format!("{at:.0}")), ("cursor", "")]), name))
         };
+        // These answer a question that was asked once, and cost too much to answer every second.
         let is_frozen = self.has_synced() && (current == "/what-if" || self.path == "/history/compare");
         let has_contact = self.at.is_none() && !self.status.from_files && !self.status.sample;
         Frame {
             sections: SECTIONS.map(section).into(),
             server: clip(&self.status.server, 120),
-            freshness: self.freshness(),
+            freshness: self.freshness(is_frozen),
             last_contact: self.status.last_contact.filter(|_| has_contact).map(|time| self.time(time)),
             is_live: self.at.is_none() && !is_frozen,
             past: self.at.map(exact),
@@ -99,12 +100,13 @@ impl Page {
         matches!(self.coverage, Coverage::BeforeRecord(_) | Coverage::Pruned(_))
     }
 
-    fn freshness(&self) -> Badge {
+    fn freshness(&self, is_frozen: bool) -> Badge {
         match () {
             _ if self.at.is_some() => Badge::new("idle", "Past"),
             _ if !self.has_synced() => Badge::new("busy", "Syncing"),
             _ if self.is_stale() => Badge::new("error", "Stale"),
             _ if self.status.from_files => Badge::new("idle", "Saved files"),
+            _ if is_frozen => Badge::new("idle", "As loaded"),
             _ => Badge::new("ok", "Live"),
         }
     }

@@ -1,17 +1,17 @@
 //! `/labels` and `/labels/{key}`: each key's values, and who depends on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
 use rustc_hash::FxHashMap;
 
 use super::page::url;
-use super::parts::{Column, Filters, Link, Pager, Stat, Stats, Value, Values, clip};
+use super::parts::{Column, Filters, Link, Pager, Stat, Stats, Value, Values, Wanted};
 use super::workloads::{self, WorkloadRow};
 use super::{Answer, Page};
 use crate::analysis::View;
 use crate::model::{Requirement, Text, label, words};
-use crate::placement::Profile;
+use crate::placement::{Origin, Profile};
 
 const USUAL_ORDER: &str = "-workloads";
 
@@ -47,7 +47,7 @@ pub fn keys(view: &View) -> BTreeMap<Text, usize> {
     view.workloads.values().for_each(|workload| *profiles.entry(&workload.profile).or_default() += 1);
     let mut keys: BTreeMap<Text, usize> = view.nodes.labels().keys().map(|key| (key.clone(), 0)).collect();
     for (profile, count) in profiles {
-        for key in demands(profile).map(|wanted| wanted.key).collect::<std::collections::BTreeSet<_>>() {
+        for key in demands(profile).map(|wanted| wanted.key).collect::<BTreeSet<_>>() {
             *keys.entry(key).or_default() += count;
         }
     }
@@ -85,7 +85,7 @@ pub async fn list(page: Page) -> Answer {
             key: page.item("/labels", &key),
         };
         let columns = [
-            ("Key", "name", ""),
+            ("Key", "name", "name"),
             ("Values", "", "optional"),
             ("Nodes", "-nodes", "number"),
             ("Selected by", "-workloads", "number"),
@@ -107,7 +107,7 @@ struct LabelPage<'a> {
     stats: Stats,
     values: Vec<ValueRow>,
     values_pager: Pager,
-    workloads: Vec<(WorkloadRow, String)>,
+    workloads: Vec<(WorkloadRow, Vec<Wanted>)>,
     pager: Pager,
 }
 
@@ -148,8 +148,9 @@ pub async fn show(page: Page) -> Answer {
         };
         let (selecting, pager) = page.paged("page", selecting, 40);
         let workloads = selecting.into_iter().map(|workload| {
-            let wanted = words::some(demands(&workload.profile).filter(|wanted| wanted.key == *key));
-            (WorkloadRow::new(page, workload), clip(wanted.strip_prefix(&key).unwrap_or(&wanted), 300))
+            let wanted = demands(&workload.profile).filter(|wanted| wanted.key == *key).take(2);
+            let wanted = wanted.map(|wanted| Wanted { key: None, ..Wanted::label(page, &wanted, &Origin::Workload) });
+            (WorkloadRow::new(page, workload), wanted.collect())
         });
         Ok(LabelPage {
             page,

@@ -74,9 +74,16 @@ impl From<askama::Error> for Error {
 impl Page {
     /// Renders off the async threads.
     pub async fn render(self, draw: impl FnOnce(&Self) -> Result<String, Error> + Send + 'static) -> Answer {
+        self.render_with_status(|page| Ok((StatusCode::OK, draw(page)?))).await
+    }
+
+    pub async fn render_with_status(
+        self,
+        draw: impl FnOnce(&Self) -> Result<(StatusCode, String), Error> + Send + 'static,
+    ) -> Answer {
         blocking(move || {
             let (status, html) = match draw(&self) {
-                Ok(html) => (StatusCode::OK, html),
+                Ok(drawn) => drawn,
                 Err(error) => (error.status, notices::problem(&self, &error)?),
             };
             Ok((status, [(ETAG, self.tag)], Html(html)).into_response())

@@ -1,7 +1,7 @@
 //! `/what-if`: what a change to nodes or to a workload would do. The URL holds the whole scenario.
 
 use askama::Template;
-use axum::response::IntoResponse;
+
 use http::StatusCode;
 
 use super::parts::{Field, FindingItem, Pager, Stat, Stats, Subject, clip};
@@ -38,19 +38,18 @@ struct Section<T> {
 }
 
 pub async fn show(page: Page) -> Answer {
-    let scenario = Scenario::from_pairs(page.params.pairs());
-    let status = if scenario.is_ok() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
-    let response = page.render(move |page| {
-        let outcome = scenario.and_then(|scenario| {
+    page.render_with_status(|page| {
+        let outcome = Scenario::from_pairs(page.params.pairs()).and_then(|scenario| {
             (scenario.edits_nodes() || scenario.edits_workload()).then(|| page.view.what_if(&scenario)).transpose()
         });
         let (answer, problem) = match outcome {
             Ok(outcome) => (outcome.map(|outcome| Foreseen::new(page, &outcome)), None),
             Err(why) => (None, Some(clip(&why, 600))),
         };
-        Ok(WhatIf { page, groups: form(page), problem, answer }.render()?)
-    });
-    Ok((status, response.await?).into_response())
+        let status = if problem.is_none() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+        Ok((status, WhatIf { page, groups: form(page), problem, answer }.render()?))
+    })
+    .await
 }
 
 fn form(page: &Page) -> [(&'static str, Vec<Field>); 3] {

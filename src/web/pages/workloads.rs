@@ -5,7 +5,7 @@ use askama::Template;
 use super::parts::{Badge, Column, Filters, Link, Pager, Subject, clip};
 use super::{Answer, Page};
 use crate::analysis::Workload;
-use crate::model::{Activity, Severity, Text};
+use crate::model::{Activity, Phase, Severity, Text};
 use crate::placement::NodeSet;
 
 const USUAL_ORDER: &str = "-status";
@@ -27,6 +27,8 @@ pub struct WorkloadRow {
     pub pods: usize,
     pub pools: Vec<Link>,
     pub more_pools: usize,
+    /// What to say when `pools` is empty.
+    pub no_pools: &'static str,
     pub eligible: usize,
     pub managed_by: String,
 }
@@ -41,6 +43,7 @@ impl WorkloadRow {
             pods: workload.bound_pods(),
             pools: workload.pods_by_pool.iter().take(3).map(pool).collect(),
             more_pools: workload.pods_by_pool.len().saturating_sub(3),
+            no_pools: if only_steers(workload) { "through others" } else { "nowhere" },
             eligible: workload.eligible.len(),
             managed_by: workload.facts.managed_by.as_ref().map(|tool| clip(&tool.to_string(), 200)).unwrap_or_default(),
         }
@@ -56,14 +59,26 @@ pub fn status(workload: &Workload) -> Badge {
         (Some(severity), _) => severity.into(),
         _ if workload.facts.unbound > 0 => Badge::new("busy", "waiting"),
         _ if workload.bound_pods() > 0 => Badge::new("ok", "placed"),
+        _ if only_steers(workload) => {
+            workload.operand.as_ref().map_or_else(|| Badge::new("idle", "template"), |operand| operand.phase.into())
+        }
         (_, Activity::Finished) => Badge::new("idle", "finished"),
         (_, Activity::Idle) => Badge::new("idle", "idle"),
         (_, Activity::Active) => Badge::new("idle", "no pods"),
     }
 }
 
+/// A default template, or an operand at work whose pods belong to the workloads that it made.
+pub fn only_steers(workload: &Workload) -> bool {
+    let is_at_work = |phase| matches!(phase, Phase::Installing | Phase::Ready | Phase::Degraded | Phase::Uninstalling);
+    workload.pods_by_node.is_empty()
+        && workload.facts.unbound == 0
+        && (workload.subject.kind == "ConfigMap"
+            || workload.operand.as_ref().is_some_and(|operand| is_at_work(operand.phase)))
+}
+
 pub fn runs_nowhere(workload: &Workload) -> bool {
-    workload.pods_by_node.is_empty() && workload.facts.activity != Activity::Finished
+    workload.pods_by_node.is_empty() && !only_steers(workload) && workload.facts.activity != Activity::Finished
 }
 
 /// How many of its pods are on these nodes.
@@ -106,7 +121,7 @@ pub async fn list(page: Page) -> Answer {
         ]);
         let columns = [
             ("Status", "-status", "tight"),
-            ("Workload", "name", ""),
+            ("Workload", "name", "name"),
             ("Pods", "-pods", "number"),
             ("Runs on", "", "optional"),
             ("Eligible nodes", "eligible", "number optional"),

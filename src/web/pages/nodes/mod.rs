@@ -101,8 +101,8 @@ pub async fn list(page: Page) -> Answer {
             ("Node", "name", ""),
             ("Pool", "pool", "optional"),
             ("Pods", "-pods", "number"),
-            ("CPU requested", "-cpu", "optional"),
-            ("Memory requested", "-memory", "optional"),
+            ("CPU requested", "-cpu", "optional meter"),
+            ("Memory requested", "-memory", "optional meter"),
             ("Unlike its pool", "-differences", "optional"),
         ];
         let (columns, rows) = (page.columns(USUAL_ORDER, &columns), shown.into_iter().map(row).collect());

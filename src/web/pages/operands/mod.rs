@@ -98,6 +98,7 @@ struct OperandPage<'a> {
     stats: Stats,
     notes: Vec<String>,
     findings: Vec<FindingItem>,
+    all_findings: String,
     timeline: Option<Timeline>,
     other_range: Option<Link>,
     nodes: Vec<(Link, Badge, String)>,
@@ -162,6 +163,7 @@ pub async fn show(page: Page) -> Answer {
                 .map(|(field, value)| (clip(field, 200), clip(value, 400)))
                 .collect(),
             history,
+            all_findings: page.link("/findings", &[("subject", &subject)]),
             all_history: page.link("/history", &[("subject", &subject)]),
         }
         .render()?)
@@ -212,7 +214,7 @@ fn draw(
     lanes.iter_mut().for_each(|lane| lane.stretches.retain(|stretch| stretch.since <= to));
     // A lane that has changed very often moves the start up, which bounds the page.
     let crowded = lanes.iter().filter_map(|lane| lane.stretches.iter().nth_back(MOST_STRETCHES)?.until).max();
-    let other = latest.map(|_| match zoomed {
+    let other = latest.filter(|install| install.began > first || install.ended.is_some()).map(|_| match zoomed {
         Some(_) => Link::new(page.with(&[("range", "all")]), "Show the whole record"),
         None => Link::new(page.with(&[("range", "install")]), "Zoom to the latest install"),
     });

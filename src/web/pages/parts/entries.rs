@@ -58,6 +58,13 @@ impl Entries {
     }
 }
 
+/// The summary without the subject that it starts with, as the link before it names that.
+fn after_subject(entry: &Entry) -> &str {
+    let names = entry.subject.iter().flat_map(|key| [key.to_string(), format!("{} {}", key.kind, key.name)]);
+    let rest = names.filter_map(|name| entry.summary.strip_prefix(&name)?.strip_prefix([' ', ':'])).next();
+    rest.unwrap_or(&entry.summary)
+}
+
 fn row(page: &Page, entry: &Entry) -> Row {
     let tone = match entry.kind {
         EntryType::FindingOpened => entry.detail.finding.as_ref().map_or("error", |finding| finding.severity.as_str()),
@@ -77,7 +84,7 @@ fn row(page: &Page, entry: &Entry) -> Row {
             false => page.subject(key).at(url(&escape(&Subject::path(key)), [("at", &*then.to_string())])),
         }
     });
-    let trigger = entry.detail.trigger.as_ref().map(finding::tell);
+    let trigger = entry.detail.trigger.as_ref().map(|trigger| format!("After {}", finding::tell(trigger)));
     let manager = entry.manager.as_ref().filter(|manager| trigger.is_none() && !entry.summary.contains(&***manager));
     let is_late = entry.dating == Dating::AfterGap && entry.kind != EntryType::WatchGap;
     let remarks = [
@@ -94,7 +101,7 @@ fn row(page: &Page, entry: &Entry) -> Row {
         then: url("/", [("at", &*entry.time.to_string())]),
         badge: Badge::new(tone, entry.kind),
         subject,
-        summary: clip(&entry.summary, 600),
+        summary: clip(after_subject(entry), 600),
         remarks: remarks.into_iter().flatten().collect(),
         changes: entry.detail.changes.iter().take(MOST_CHANGES).map(change).collect(),
         more_changes: entry.detail.changes.len().saturating_sub(MOST_CHANGES),

@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::{Badge, Icon, Link, Subject, Time, clip, id};
-use crate::analysis::history::Trigger;
+use crate::analysis::history::{Dating, Trigger};
 use crate::findings::{Finding, Fix};
 use crate::web::Error;
 use crate::web::pages::Page;
@@ -22,6 +22,8 @@ pub struct FindingItem {
     subjects: Vec<Subject>,
     others: Option<Link>,
     since: Option<Time>,
+    /// What `since` means: the record cannot always tell when it began.
+    dated: &'static str,
     trigger: Option<String>,
     ignored: Option<String>,
     fixes: Vec<Fix>,
@@ -33,12 +35,14 @@ fn anchor(finding: &Finding) -> String {
 
 pub fn tell(trigger: &Trigger) -> String {
     let manager = trigger.manager.as_ref().map(|manager| format!(", written by {manager}")).unwrap_or_default();
-    clip(&format!("After {}{manager}", trigger.summary), 400)
+    clip(&format!("{}{manager}", trigger.summary), 400)
 }
 
 impl FindingItem {
     pub fn new(page: &Page, finding: &Finding) -> Self {
         let subject = page.subject(&finding.subject);
+        let is_as_old_as_record =
+            page.record().earliest().is_some_and(|began| began.as_millisecond() == finding.since.as_millisecond());
         let ignored = finding.ignored.as_ref().map(|rule| {
             let until = rule.until.map(|day| format!(" until {day}")).unwrap_or_default();
             clip(&format!("Ignored{until}: {}", rule.reason), 300)
@@ -52,6 +56,7 @@ impl FindingItem {
             subjects: vec![subject],
             others: None,
             since: Some(page.time(finding.since)),
+            dated: if is_as_old_as_record { "First seen" } else { "Began" },
             trigger: None,
             ignored,
             fixes: Vec::new(),
@@ -65,8 +70,10 @@ impl FindingItem {
 
     /// With the change that opened it.
     async fn traced(page: &Page, finding: &Finding) -> Result<Self, Error> {
-        let trigger = page.record().opening(finding).await?.and_then(|entry| entry.detail.trigger);
-        Ok(Self { trigger: trigger.as_ref().map(tell), ..Self::new(page, finding) })
+        let item = Self::new(page, finding);
+        let Some(opening) = page.record().opening(finding).await? else { return Ok(item) };
+        let dated = if opening.dating == Dating::AfterGap { "Noticed at the end of a gap" } else { item.dated };
+        Ok(Self { trigger: opening.detail.trigger.as_ref().map(tell), dated, ..item })
     }
 
     /// Stands for `first` and the rest of `all`, which share its cause.
@@ -89,10 +96,11 @@ impl FindingItem {
         findings.sort_by_key(|finding| (finding.ignored.is_some(), std::cmp::Reverse(finding.severity)));
         let mut items = Vec::new();
         // A command may name thousands of nodes, and half a command is worse than none.
-        let mut room: usize = 40_000;
+        let mut room: usize = 25_000;
         for finding in findings.into_iter().take(12) {
             let mut fixes = finding.fixes.clone();
             for fix in &mut fixes {
+                fix.summary = clip(&fix.summary, 1200);
                 let size = fix.command.iter().chain(&fix.yaml).chain(&fix.what_if).map(String::len).sum();
                 match room.checked_sub(size) {
                     Some(left) => room = left,

@@ -86,10 +86,7 @@ impl Link {
 }
 
 #[derive(Template)]
-#[template(
-    ext = "html",
-    source = r#"<a class="subject" href="{{ href }}"><small>{{ key.kind }}</small> {% if !key.namespace.is_empty() %}{{ key.namespace }}/{% endif %}<b>{{ key.name }}</b></a>"#
-)]
+#[template(path = "parts/subject.html")]
 pub struct Subject {
     pub href: String,
     key: Key,

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use askama::Template;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::{View, Workload};
-use crate::model::{Shared, words};
+use crate::model::{Activity, Shared, words};
 use crate::placement::{Mode, NodeSet, Profile};
 use crate::web::pages::nodes::health::{Health, requested};
 use crate::web::pages::parts::{Badge, Bar, Gauge, Icon, Link, Subject};
@@ -23,10 +23,27 @@ impl askama::filters::HtmlSafe for Tiles {}
 
 struct Tile {
     node: Link,
+    name: String,
     tone: &'static str,
     caption: String,
     load: String,
     bars: Vec<Bar>,
+}
+
+impl Tile {
+    fn icon(&self) -> Icon {
+        Icon(self.tone)
+    }
+}
+
+/// Nodes of one pool share their domain and the start of their names, so the end of the host name tells them apart.
+fn short_name(name: &str) -> String {
+    let is_address = name.parse::<std::net::Ipv4Addr>().is_ok();
+    let host = name.split('.').next().filter(|_| !is_address).unwrap_or(name);
+    match host.chars().count() {
+        length @ 17.. => ['…'].into_iter().chain(host.chars().skip(length - 14)).collect(),
+        _ => host.to_owned(),
+    }
 }
 
 impl Tiles {
@@ -43,6 +60,7 @@ impl Tiles {
             let (tone, caption) = health.trouble(*position).map_or(("", pods), |(tone, name)| (tone, name.to_owned()));
             Tile {
                 node: page.item("/nodes", &node.name),
+                name: short_name(&node.name),
                 tone,
                 caption,
                 load: if load.is_empty() { load } else { format!(": {load} requested") },
@@ -69,7 +87,7 @@ impl Tie {
             Self::Adrift => "no longer eligible",
             Self::Pinned => "pinned",
             Self::Chance => "by chance",
-            Self::PerNode => "one a node",
+            Self::PerNode => "per node",
         }
     }
 }
@@ -144,15 +162,11 @@ fn tie(view: &View, workload: &Workload, set: &NodeSet) -> Tie {
 
 /// The workloads that have no pod here, and whose constraints would let one in.
 pub fn may_enter<'a>(view: &'a View, set: &NodeSet, residents: &[Resident]) -> Vec<&'a Workload> {
-    let here: rustc_hash::FxHashSet<*const Workload> =
+    let here: FxHashSet<*const Workload> =
         residents.iter().map(|resident| std::ptr::from_ref(resident.workload)).collect();
     let others =
         view.workloads.values().map(|workload| &**workload).filter(|w| !here.contains(&std::ptr::from_ref(*w)));
-    others.filter(|w| w.facts.activity != crate::model::Activity::Finished && w.eligible.intersects(set)).collect()
-}
-
-impl Tile {
-    fn icon(&self) -> Icon {
-        Icon(self.tone)
-    }
+    let makes_pods =
+        |w: &&Workload| w.facts.activity != Activity::Finished && !(w.operand.is_some() && workloads::only_steers(w));
+    others.filter(makes_pods).filter(|workload| workload.eligible.intersects(set)).collect()
 }

@@ -1,9 +1,9 @@
 //! Each constraint in turn: what it wants, what the nodes have, and how many are left after it.
 
-use crate::model::{Operator, Requirement, Taint, quantity, words};
-use crate::placement::{Category, Check, NodeSet, Origin, Rule};
+use crate::model::{Taint, quantity, words};
+use crate::placement::{Category, Check, NodeSet, Rule};
 use crate::web::pages::Page;
-use crate::web::pages::parts::{Bar, Gauge, Link, Value, Values, clip};
+use crate::web::pages::parts::{Bar, Gauge, Values, Wanted};
 
 const MOST_STEPS: usize = 24;
 
@@ -16,50 +16,6 @@ pub struct Step {
     pub left: Gauge,
     /// It is the one that takes the last node.
     pub is_fatal: bool,
-}
-
-/// A constraint. One on a label comes in parts, so that its values look as those of nodes do.
-#[derive(Default, askama::Template)]
-#[template(path = "parts/wanted.html")]
-pub struct Wanted {
-    pub key: Option<Link>,
-    pub text: String,
-    pub values: Vec<Value>,
-    pub remark: String,
-}
-
-impl askama::filters::HtmlSafe for Wanted {}
-
-impl Wanted {
-    pub fn text(text: &str) -> Self {
-        Self { text: clip(text, 500), ..Self::default() }
-    }
-
-    pub fn label(page: &Page, wanted: &Requirement, origin: &Origin) -> Self {
-        let text = match wanted.operator {
-            Operator::In if wanted.values.len() == 1 => "",
-            Operator::DoesNotExist => "",
-            Operator::In => "one of",
-            Operator::NotIn => "not",
-            Operator::Exists => "any value",
-            Operator::Gt | Operator::Gte => "above",
-            Operator::Lt | Operator::Lte => "below",
-            Operator::Unknown => "an unknown operator on",
-        };
-        let values = wanted.values.iter().take(4).cloned().map(Some);
-        let absent = (wanted.operator == Operator::DoesNotExist).then_some(None);
-        let more = wanted.values.len().saturating_sub(4);
-        let remarks = [
-            (more > 0).then(|| format!("and {more} more")),
-            (*origin != Origin::Workload).then(|| format!("from {origin}")),
-        ];
-        Self {
-            key: Some(page.item("/labels", &wanted.key)),
-            text: text.to_owned(),
-            values: values.chain(absent).map(Value).collect(),
-            remark: remarks.into_iter().flatten().collect::<Vec<_>>().join(", "),
-        }
-    }
 }
 
 pub fn steps(page: &Page, checks: &[Check]) -> Vec<Step> {

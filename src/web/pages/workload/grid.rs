@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use askama::Template;
 use rustc_hash::FxHashMap;
 
-use super::funnel::Wanted;
 use crate::analysis::{Explanation, Workload};
 use crate::model::{Node, Taint, Text, words};
 use crate::placement::{Category, Check, NodeSet, Rule, passing_all};
-use crate::web::pages::parts::{Badge, Icon, Link, Pager, Value, clip, id};
+use crate::web::pages::parts::{Badge, Icon, Link, Pager, Value, Wanted, clip, id};
 use crate::web::pages::{Page, workloads};
 
 const MOST_LABEL_COLUMNS: usize = 6;

@@ -9,7 +9,7 @@ use super::page::url;
 use super::parts::{Badge, Entries, FindingItem, Hidden, Link, Pager, Stat, Stats, Subject, clip};
 use super::{Answer, Page, workloads};
 use crate::analysis::{Explanation, Workload};
-use crate::model::{Key, Text};
+use crate::model::{Key, Text, words};
 use crate::store::Filter;
 use funnel::Step;
 use grid::Grid;
@@ -25,6 +25,7 @@ struct WorkloadPage<'a> {
     what_if: Option<String>,
     stats: Stats,
     findings: Vec<FindingItem>,
+    all_findings: String,
     scheduler_message: Option<String>,
     waiting: Vec<Subject>,
     caveats: Vec<String>,
@@ -83,6 +84,7 @@ pub async fn show(page: Page) -> Answer {
             policies: verdicts.map(|(name, verdict)| (page.item("/policies", name), (*verdict).into())).collect(),
             tolerations: tolerations.map(|toleration| clip(&toleration.to_string(), 200)).collect(),
             history,
+            all_findings: page.link("/findings", &[("subject", &subject)]),
             all_history: page.link("/history", &[("subject", &subject)]),
         }
         .render()?)
@@ -112,8 +114,7 @@ fn stats(page: &Page, workload: Option<&Workload>, explanation: &Explanation) ->
     });
     let eligible = format!("{} of {}", explanation.eligible.len(), page.view.nodes.nodes().len());
     let eligible = Stat::new("Eligible nodes", eligible).toned_if(explanation.eligible.is_empty(), "error");
-    let fits =
-        explanation.fits.iter().map(|fits| Stat::new("Fits now on", crate::model::words::count(fits.len(), "node")));
+    let fits = explanation.fits.iter().map(|fits| Stat::new("Fits now on", words::count(fits.len(), "node")));
     Stats(pods.chain([eligible]).chain(fits).collect())
 }
 

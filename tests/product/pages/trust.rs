@@ -1,0 +1,90 @@
+//! Pages say how far they can be trusted, and are cheap to ask for again.
+
+use scraper::Html;
+use serde_json::json;
+
+use super::{assert_says, hrefs, texts};
+use crate::support::fake_api::Reply;
+use crate::support::{Bayplan, FakeApi, Server, eventually, objects};
+
+const PAGES: [&str; 11] = [
+    "/",
+    "/findings",
+    "/workloads",
+    "/operands",
+    "/pools",
+    "/nodes",
+    "/nodes/a",
+    "/labels",
+    "/policies",
+    "/what-if",
+    "/history",
+];
+
+fn healthy() -> FakeApi {
+    let api = FakeApi::start();
+    api.put(&objects::node("a", json!({})));
+    api.put(&objects::deployment("default", "web", json!({})));
+    api
+}
+
+#[track_caller]
+fn assert_every_page_warns(server: &Server, phrase: &str) {
+    eventually(phrase, || texts(&server.html("/"), "#alerts")[0].contains(phrase).then_some(()));
+    for path in PAGES {
+        assert_says(&server.html(path), "#alerts", phrase);
+    }
+}
+
+#[test]
+fn all_is_well_only_while_the_cluster_is_in_sight() {
+    let (api, user) = (healthy(), Bayplan::new());
+    let settings = user.write("settings.yaml", "gracePeriod: 1m");
+    let server = user.start(&["serve", "--kubeconfig", api.kubeconfig(), "--config", &settings]);
+    assert_eq!(texts(&server.html("/"), "h1, #alerts"), ["", "All is well"]);
+
+    user.write("settings.yaml", "gracePeriod: soon");
+    assert_every_page_warns(&server, "settings file was not reloaded");
+
+    api.script(|_| Some(Reply::Refuse(503)));
+    api.end_watches();
+    assert_every_page_warns(&server, "Stale");
+    assert_eq!(texts(&server.html("/"), "h1"), ["No problems when last seen"]);
+}
+
+#[test]
+fn a_forbidden_kind_is_named_on_every_page() {
+    let api = healthy();
+    api.script(|request| request.is_for("cronjobs").then_some(Reply::Refuse(403)));
+    let server = Bayplan::new().start(&["serve", "--kubeconfig", api.kubeconfig()]);
+    assert_every_page_warns(&server, "Not checked: CronJob");
+    assert_eq!(texts(&server.html("/"), "h1"), ["No problems in what could be checked"]);
+}
+
+#[test]
+fn the_first_sync_shows_its_progress() {
+    let (api, user) = (healthy(), Bayplan::new());
+    api.script(|request| request.is_list_of("pods").then_some(Reply::Hang));
+    let server = user.spawn(user.command(&["serve", "--kubeconfig", api.kubeconfig()]));
+    eventually("progress", || texts(&server.html("/"), "#syncing")[0].contains("Waiting for Pod.").then_some(()));
+    assert_says(&server.html("/findings"), "h1", "Reading the cluster");
+}
+
+#[test]
+fn what_has_not_changed_is_not_sent_again() {
+    let api = healthy();
+    let server = Bayplan::new().start(&["serve", "--kubeconfig", api.kubeconfig()]);
+    let ask_again = |path: &str, tag: &str| server.send("GET", path, &[("If-None-Match", tag)], "");
+    let tag = eventually("a 304", || {
+        let tag = server.get("/nodes").header("etag").to_owned();
+        (ask_again("/nodes", &tag).status == 304).then_some(tag)
+    });
+    api.put(&objects::node("b", json!({})));
+    eventually("the new node", || ask_again("/nodes", &tag).body.contains("/nodes/b").then_some(()));
+
+    let stylesheet = &hrefs(&Html::parse_document(&server.get("/").body), "[rel=stylesheet]")[0];
+    let response = server.get(stylesheet).success();
+    assert!(response.header("cache-control").contains("immutable") && response.header("content-type").contains("css"));
+    assert_eq!(ask_again(stylesheet, response.header("etag")).status, 304);
+    assert_eq!(server.get("/static/bayplan.css?v=older").header("cache-control"), "no-cache");
+}
