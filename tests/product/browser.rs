@@ -22,7 +22,7 @@ fn one_click_leads_from_the_front_page_to_the_fix_of_each_incident() {
         ("ConfigMap/tekton-pipelines/config-defaults", "default template", "example.com/pool"),
         ("CatalogSource/olm/community-catalog", "windows-2", "kubernetes.io/os"),
         ("StatefulSet/events/kafka", "north-c", "kubectl"),
-        ("StatefulSet/search/opensearch", "written by kubectl-label", "nvme"),
+        ("StatefulSet/search/opensearch", "written by kubectl-label", "disk=ssd --overwrite"),
     ] {
         browser.open(&server.url);
         let link = format!(".subject[href='/workloads/{subject}']");

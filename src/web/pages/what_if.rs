@@ -46,7 +46,7 @@ pub async fn show(page: Page) -> Answer {
             Ok(outcome) => (outcome.map(|outcome| Foreseen::new(page, &outcome)), None),
             Err(why) => (None, Some(clip(&why, 600))),
         };
-        let status = if problem.is_none() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+        let status = if problem.is_none() || page.at.is_some() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
         Ok((status, WhatIf { page, groups: form(page), problem, answer }.render()?))
     })
     .await

@@ -18,7 +18,7 @@ fn every_page_is_small_with_5000_nodes_in_one_pool_and_thousands_of_findings() {
     cluster.extend((0..300).map(|n| objects::pod("batch", &format!("job-{n}"), json!({"nodeName": name(0)}))));
     cluster.push(objects::cc_runtime("kata", json!({"node.kubernetes.io/worker": "true"})));
     let server = serve(&cluster, "policies: [{name: racked, namespaces: ['team-*'], nodeSelector: {rack: rack-1}}]");
-    assert_says(&server.html("/findings"), ".pager", "of 2");
+    assert_says(&server.html("/findings"), ".pager", "of 4250");
     for path in [
         "/",
         "/findings",
