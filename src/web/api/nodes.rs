@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -89,10 +90,17 @@ pub async fn nodes(Asked(paging): Asked<Paging>, Asked(filter): Asked<NodeFilter
             None => labels.contains_key(label),
         })
     };
-    let mut pods: rustc_hash::FxHashMap<&Text, usize> = Default::default();
-    for (node, count) in view.workloads.values().flat_map(|workload| &workload.pods_by_node) {
-        *pods.entry(node).or_default() += *count as usize;
+    // The present knows each node's pods; the past has only each workload's nodes.
+    let mut past_pods: FxHashMap<&Text, usize> = FxHashMap::default();
+    if view.cluster.is_none() {
+        for (node, count) in view.workloads.values().flat_map(|workload| &workload.pods_by_node) {
+            *past_pods.entry(node).or_default() += *count as usize;
+        }
     }
+    let pod_count = |node: &Text| match &view.cluster {
+        Some(cluster) => cluster.pods_on(node).len(),
+        None => past_pods.get(node).copied().unwrap_or(0),
+    };
     let all = index.members(&wanted).filter(|node| has_label(&node.labels));
     paging.page(
         &moment,
@@ -107,7 +115,7 @@ pub async fn nodes(Asked(paging): Asked<Paging>, Asked(filter): Asked<NodeFilter
             cordoned: node.cordoned,
             ready: node.ready,
             allocatable: node.allocatable.iter().map(|(name, amount)| (name.to_string(), *amount)).collect(),
-            pod_count: pods.get(&node.name).copied().unwrap_or(0),
+            pod_count: pod_count(&node.name),
         },
     )
 }

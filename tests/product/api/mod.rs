@@ -181,6 +181,7 @@ fn a_moment_that_was_not_recorded_says_so() {
     let recorded = server.json(&format!("/api/v1/nodes?at={}", text(&server.status()["recordBegins"])));
     assert_has(&recorded, json!({"coverage": "recorded", "total": 3}));
     assert_eq!(recorded.get("warning"), None);
+    assert_eq!(recorded["items"], server.json("/api/v1/nodes")["items"]);
 }
 
 #[test]
