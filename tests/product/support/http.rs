@@ -26,6 +26,7 @@ impl Http {
         Self::with_tls(TlsConfig::builder().root_certs(roots).build())
     }
 
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, which loopback tests can do without")]
     fn with_tls(tls: TlsConfig) -> Self {
         rustls::crypto::ring::default_provider().install_default().ok();
         let config = ureq::Agent::config_builder()
