@@ -1,16 +1,20 @@
 //! Writing and finding history entries.
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
 
 use super::rows::JsonArray;
 use super::{Filter, Page, Record, timestamp};
-use crate::analysis::history::{Entry, EntryType, Gap};
+use crate::analysis::history::{Entry, EntryType, Gap, Trigger};
 use crate::findings::Finding;
-use crate::model::Text;
+use crate::model::{Code, Key, Text};
 
 const IDS_PER_MILLISECOND: i64 = 1_000_000;
+
+/// How long after a change its pods may begin to wait: a lost node's are evicted after five minutes.
+const DISPLACEMENT_TIME: SignedDuration = SignedDuration::from_mins(6);
+const MOST_SUSPECTS: usize = 10;
 
 type Row = (i64, String, String, String, Option<String>, String, String, String);
 
@@ -133,7 +137,25 @@ impl Record {
         ));
         let query = query.bind(finding.subject.to_string()).bind(first_id(finding.since.as_millisecond()));
         let row = query.bind(finding.code.as_str()).bind(finding.cause.as_str()).fetch_optional(&self.pool).await?;
-        row.map(entry).transpose()
+        let Some(mut opened) = row.map(entry).transpose()? else { return Ok(None) };
+        if finding.code == Code::Unschedulable && opened.detail.trigger.is_none() {
+            opened.detail.trigger = self.displacement(&opened).await?;
+        }
+        Ok(Some(opened))
+    }
+
+    /// `unschedulable` waits for the grace period, so its cause is older than its entry: the workload's last edit in
+    /// that time, or what befell a node that it left.
+    async fn displacement(&self, opened: &Entry) -> Result<Option<Trigger>> {
+        let from = opened.time.checked_sub(self.head().view.settings.grace_period + DISPLACEMENT_TIME).ok();
+        let about = |subject| Filter { from, subject, ..Filter::default() };
+        let mut suspects = self.history(&about(opened.subject.clone()), Some(opened.id), MOST_SUSPECTS).await?.items;
+        let left: Vec<Key> = suspects.iter().flat_map(Entry::nodes_left).take(MOST_SUSPECTS).collect();
+        for node in left {
+            suspects.extend(self.history(&about(Some(node)), Some(opened.id), MOST_SUSPECTS).await?.items);
+        }
+        suspects.sort_by_key(|suspect| suspect.id);
+        Ok(suspects.iter().rev().find_map(Entry::as_displacement))
     }
 
     /// The gaps that overlap a range, oldest first.

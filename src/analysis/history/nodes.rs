@@ -30,6 +30,10 @@ pub fn entry<'a>(step: Step, old: Option<&'a Node>, new: Option<&'a Node>, edits
         _ => keyed_changes(old.unwrap_or(&absent), new.unwrap_or(&absent)),
     };
     let mut changes: Vec<FieldChange> = keyed.iter().filter_map(What::change).cloned().collect();
+    // Every node has a pool, so this also marks an arrival or a removal.
+    if pools[0] != pools[1] && step.dating != Dating::FirstSeen {
+        changes.push(FieldChange::new("pool".to_owned(), pools[0], pools[1]));
+    }
 
     let (kind, summary) = match (old, new) {
         (None, _) if step.dating == Dating::FirstSeen => {
@@ -46,9 +50,6 @@ pub fn entry<'a>(step: Step, old: Option<&'a Node>, new: Option<&'a Node>, edits
         (Some(old), Some(new)) => {
             edits.extend(keyed.into_iter().map(|what| Edit { node, what }));
             changes.extend(other_changes(old, new));
-            if pools[0] != pools[1] {
-                changes.push(FieldChange::new("pool".to_owned(), pools[0], pools[1]));
-            }
             if changes.is_empty() {
                 return None;
             }

@@ -363,3 +363,24 @@ async fn a_crash_while_the_file_is_set_up_does_not_bar_the_next_start() {
     assert!(std::fs::metadata(path("left")).unwrap().len() > 0);
     assert!(Writer::open(Some(&path("left"))).await.unwrap().restored().is_none());
 }
+
+#[tokio::test]
+async fn a_pod_that_waits_is_traced_to_the_node_that_it_lost() {
+    let cordoned = |name| Node { cordoned: true, ..node(name, &[]) };
+    let web = |pods| workload("Deployment/shop/web", &[], pods);
+    for (nodes, waits_from, expected) in [
+        (vec![node("b", &[])], 220, Some("node a was removed")),
+        (vec![cordoned("a"), node("b", &[])], 220, Some(r#"cordoned went from "false" to "true" on a"#)),
+        (vec![node("a", &[]), cordoned("b")], 220, None),
+        (vec![node("b", &[])], 9000, None),
+    ] {
+        let mut writer = Writer::open(None).await.unwrap();
+        write(&mut writer, second(0), view(&[node("a", &[]), node("b", &[])], &[web(&[("a", 1)])])).await;
+        write(&mut writer, second(100), view(&nodes, &[web(&[])])).await;
+        let mut waiting = stranded(web(&[]), second(waits_from));
+        waiting.findings[0].code = crate::model::Code::Unschedulable;
+        write(&mut writer, second(waits_from), view(&nodes, std::slice::from_ref(&waiting))).await;
+        let opened = writer.record().opening(&waiting.findings[0]).await.unwrap().unwrap();
+        assert_eq!(opened.detail.trigger.map(|trigger| trigger.summary).as_deref(), expected);
+    }
+}
