@@ -35,15 +35,20 @@ function patchChildren(parent, freshParent) {
   let next = parent.firstChild;
   for (const fresh of wanted) {
     const old = fresh.id ? byId.get(fresh.id) : findAlike(next, fresh);
+    // Dropping what is in the way spares `old` a move, which would reset its scroll position.
+    while (fresh.id && old && next && !next.id) next = drop(next);
     if (old === next) next = next.nextSibling;
     else parent.insertBefore(old ?? fresh, next);
     if (old) patch(old, fresh);
   }
-  while (next) {
-    const surplus = next;
-    next = next.nextSibling;
-    surplus.remove();
-  }
+  while (next) next = drop(next);
+}
+
+/** Removes a node, and returns the one after it. */
+function drop(node) {
+  const after = node.nextSibling;
+  node.remove();
+  return after;
 }
 
 function findAlike(first, fresh) {

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::Page;
 use super::parts::{Badge, Hidden, Link, Time, clip, exact, local_form};
-use crate::model::{Severity, words};
+use crate::model::{Severity, kind_info, words};
 use crate::store::Coverage;
 
 const SECTIONS: [(&str, &str, &str); 10] = [
@@ -125,7 +125,9 @@ impl Page {
                 Some(format!("Stale: the latest view is of the cluster as it was {age}. {why}"))
             }
         };
-        let holes = &self.view.surroundings.not_checked;
+        let mut holes: Vec<_> = self.view.surroundings.not_checked.iter().collect();
+        // Only a few are named outright, and Kubernetes' own kinds matter most.
+        holes.sort_by_key(|hole| kind_info(&hole.kind).is_none_or(|info| info.version.is_none()));
         let kinds = words::some(holes.iter().map(|hole| &hole.kind));
         let not_checked = (!holes.is_empty()).then(|| Alert {
             details: holes.iter().take(50).map(|hole| clip(&format!("{}: {}", hole.kind, hole.reason), 300)).collect(),

@@ -21,6 +21,7 @@ struct Overview<'a> {
     stats: Stats,
     causes: Vec<FindingItem>,
     pager: Pager,
+    /// The findings that are no row here.
     aside: String,
     installs: Vec<OperandRow>,
     trend: Option<Trend>,
@@ -56,7 +57,9 @@ pub async fn show(page: Page) -> Answer {
         let mut installs = OperandRow::worst_first(page, |phase| phase != Phase::Ready);
         installs.truncate(5);
         let notes = totals.findings.iter().filter(|finding| finding.severity == Severity::Info).count();
-        let aside = format!("{notes} for information, {} ignored", totals.ignored.len());
+        let aside =
+            [(notes, "for information"), (totals.ignored.len(), "ignored")].into_iter().filter(|(count, _)| *count > 0);
+        let aside = words::all(aside.map(|(count, kind)| format!("{count} {kind}")));
         let installs = installs.into_iter().map(|(key, operand)| OperandRow::new(page, key, operand)).collect();
         Ok(Overview { page, verdict, stats: stats(page), causes, pager, aside, installs, trend, changes }.render()?)
     })

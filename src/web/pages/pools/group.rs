@@ -36,14 +36,10 @@ impl Tile {
     }
 }
 
-/// Nodes of one pool share their domain and the start of their names, so the end of the host name tells them apart.
+/// Without the domain, which the nodes of a pool share.
 fn short_name(name: &str) -> String {
     let is_address = name.parse::<std::net::Ipv4Addr>().is_ok();
-    let host = name.split('.').next().filter(|_| !is_address).unwrap_or(name);
-    match host.chars().count() {
-        length @ 17.. => ['…'].into_iter().chain(host.chars().skip(length - 14)).collect(),
-        _ => host.to_owned(),
-    }
+    name.split('.').next().filter(|_| !is_address).unwrap_or(name).to_owned()
 }
 
 impl Tiles {

@@ -16,8 +16,10 @@ use crate::placement::{NodeSet, Pool};
 use crate::store::Filter;
 use group::{Resident, ResidentRow, Tie, Tiles, may_enter, residents};
 
-/// Shared among the groups of one page.
+const GROUPS_A_PAGE: usize = 12;
+/// Shared among the groups of one page, as are the rows.
 const MOST_TILES: usize = 144;
+const MOST_ROWS: usize = 60;
 
 #[derive(Template)]
 #[template(path = "pools.html")]
@@ -57,7 +59,7 @@ pub async fn list(page: Page) -> Answer {
         let (groups, pager) = groups(page);
         let health = Health::of(view);
         let all = residents(view, &groups.iter().map(|group| &group.nodes).collect::<Vec<_>>());
-        let most = (MOST_TILES / groups.len().max(1)).min(48);
+        let [tiles, rows] = [MOST_TILES, MOST_ROWS].map(|most| most / groups.len().max(3));
         let card = |(group, residents): (Group, Vec<Resident>)| {
             let pods = residents.iter().map(|resident| resident.pods).sum();
             let tied = |tie: Tie| residents.iter().filter(|resident| resident.tie == tie).count();
@@ -69,9 +71,9 @@ pub async fn list(page: Page) -> Answer {
                 id: id(&group.title.href),
                 size: format!("{}, {}", words::count(group.nodes.len(), "node"), words::count(pods, "pod")),
                 what_if: group.what_if,
-                tiles: Tiles::new(page, &health, &group.nodes, most - 1, group.list),
+                tiles: Tiles::new(page, &health, &group.nodes, tiles - 1, group.list),
                 taints: shared_taints(page, &group.nodes),
-                rows: residents.iter().take(6).map(|resident| resident.row(page)).collect(),
+                rows: residents.iter().take(rows).map(|resident| resident.row(page)).collect(),
                 tally: tally.join(" · "),
                 all: group.is_pool.then(|| Link::new(group.title.href.clone(), "All workloads")),
                 title: group.title,
@@ -102,7 +104,7 @@ fn groups(page: &Page) -> (Vec<Group>, Pager) {
     let (nodes, is_sought) = (&page.view.nodes, page.searcher());
     let Some(key) = page.params.get("by") else {
         let (pools, pager) =
-            page.paged("page", nodes.pools().values().filter(|pool| is_sought(&pool.name)).collect(), 8);
+            page.paged("page", nodes.pools().values().filter(|pool| is_sought(&pool.name)).collect(), GROUPS_A_PAGE);
         let group = |pool: &Pool| Group {
             title: page.item("/pools", &pool.name),
             nodes: pool.nodes.clone(),
@@ -115,7 +117,7 @@ fn groups(page: &Page) -> (Vec<Group>, Pager) {
     let values = nodes.labels().get(key).into_iter().flatten().filter(|(value, _)| is_sought(value));
     let without = nodes.filter(|node| !node.labels.contains_key(key));
     let (values, pager) =
-        page.paged("page", values.map(Some).chain((!without.is_empty()).then_some(None)).collect(), 8);
+        page.paged("page", values.map(Some).chain((!without.is_empty()).then_some(None)).collect(), GROUPS_A_PAGE);
     let group = |value: Option<(&Text, &Vec<usize>)>| {
         let pair = value.map(|(value, _)| format!("{key}={value}"));
         let list = page.link("/nodes", &[("label", pair.as_deref().unwrap_or_default())]);
