@@ -74,10 +74,10 @@ fn blockers(judge: &Judge, spec: &Spec, gap: &NodeSet) -> Vec<Taint> {
 
 fn why(judge: &Judge, spec: &Spec, gap: &NodeSet) -> String {
     let unmet = spec.profile.requirements().filter(|wanted| !gap.is_subset(&judge.nodes.matching(wanted)));
-    let labels = unmet.map(|wanted| format!("it requires {wanted}"));
-    words::some(
-        labels.chain(blockers(judge, spec, gap).into_iter().map(|taint| format!("it does not tolerate {taint}"))),
-    )
+    let clauses = [("requires", words::some(unmet)), ("does not tolerate", words::some(blockers(judge, spec, gap)))];
+    let clauses =
+        clauses.into_iter().filter(|(_, what)| !what.is_empty()).map(|(verb, what)| format!("it {verb} {what}"));
+    clauses.collect::<Vec<_>>().join(", and ")
 }
 
 fn cover(judge: &Judge, spec: &Spec, gap: &NodeSet) -> Option<Fix> {

@@ -80,15 +80,16 @@ fn tainted_nodes(judge: &Judge, unfinished: &NodeSet) -> Option<Finding> {
     let spec = judge.case.specs.first()?;
     let stuck = unfinished.clone().minus(&spec.profile.reach(judge.nodes));
     let groups = by_blockers(judge, spec, &stuck);
-    let (first, _) = groups.first()?;
+    let (first, nodes) = groups.first()?;
     let mut taints: Vec<Taint> =
         groups.iter().flat_map(|(taints, _)| taints).filter(|taint| !taint.is_passing()).cloned().collect();
     taints.sort();
     taints.dedup();
     let summary = format!(
-        "The install cannot finish: the operator waits for every matching node, and {} {}.",
-        words::some(judge.nodes.names(&groups.first()?.1).take(1)),
-        obstacle(first)
+        "The install cannot finish: the operator waits for every matching node, and {} {} ({}).",
+        words::agree(nodes.len(), "one", "each of several"),
+        obstacle(first),
+        judge.place(nodes)
     );
     let finding = judge.finding(Code::TaintNotTolerated, Severity::Error, &cause(first), summary);
     Some(judge.with_fixes(finding.about(taints.iter().map(|taint| taint.key.clone())).at(path(spec)), || {

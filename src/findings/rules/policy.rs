@@ -152,7 +152,9 @@ fn intruder(judge: &Judge, policy: &Policy, reserved: &NodeSet, specs: &[&Spec])
         label::describe(&policy.node_selector)
     );
     let spec = *pinned.or(specs.first())?;
-    let finding = judge.finding(Code::PoolIntruder, Severity::Warning, &format!("intruder {}", policy.name), summary);
+    let is_template = judge.case.role() == Some(Role::DefaultTemplate);
+    let cause = format!("{} {}", if is_template { "template" } else { "intruder" }, policy.name);
+    let finding = judge.finding(Code::PoolIntruder, Severity::Warning, &cause, summary);
     Some(judge.with_fixes(finding.at(spec.selector_path()), || {
         let pins =
             spec.written.profile.own.requirements().filter(|wanted| judge.nodes.matching(wanted).is_subset(reserved));
@@ -160,10 +162,10 @@ fn intruder(judge: &Judge, policy: &Policy, reserved: &NodeSet, specs: &[&Spec])
             draft.edit(format!("drop the requirement {wanted}"), |own| replace_requirement(own, &wanted, None))
         });
         // Keeping a default template off the nodes would keep the policy's own pods off too.
-        let keeps_off = judge.case.role() != Some(Role::DefaultTemplate);
+        let keeps_off = !is_template;
         if let Some(wanted) = label::requirements(&policy.node_selector).next().filter(|_| keeps_off) {
             let avoid = crate::model::Requirement { operator: Operator::NotIn, ..wanted };
-            draft = draft.edit(format!("require {}", words::all([&avoid])), |own| own.require(&avoid));
+            draft = draft.edit(format!("require {avoid}"), |own| own.require(&avoid));
         }
         vec![
             draft
