@@ -51,6 +51,11 @@ impl Follower {
 
     /// Never returns.
     pub async fn run(&mut self, link: &Link<'_>) {
+        if let Some(version) = &self.version
+            && link.is_behind(version).await
+        {
+            self.version = None;
+        }
         let mut backoff = Backoff::default();
         loop {
             let Err(failure) = self.follow(link, &mut backoff).await else { continue };

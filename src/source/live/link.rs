@@ -72,13 +72,17 @@ pub struct Link<'a> {
     pub outlet: &'a Outlet,
     doubts: mpsc::UnboundedSender<oneshot::Sender<()>>,
     groups: tokio::sync::Mutex<Option<(Instant, Discovered)>>,
+    revision: tokio::sync::OnceCell<Option<u64>>,
 }
 
 impl<'a> Link<'a> {
     /// The link, and its heartbeat, which must be polled and ends when the connection is lost.
     pub fn new(api: Api, outlet: &'a Outlet) -> (Self, impl Future<Output = Failure>) {
         let (doubts, raised) = mpsc::unbounded_channel();
-        (Self { api: api.clone(), outlet, doubts, groups: Default::default() }, heartbeat(api, outlet, raised))
+        (
+            Self { api: api.clone(), outlet, doubts, groups: Default::default(), revision: Default::default() },
+            heartbeat(api, outlet, raised),
+        )
     }
 
     /// Returns once the server has shown, since the call, that it answers and is still the same cluster.
@@ -88,6 +92,16 @@ impl<'a> Link<'a> {
         if self.doubts.send(answer).is_err() || answered.await.is_err() {
             std::future::pending().await
         }
+    }
+
+    /// Whether the cluster is now behind a version of an earlier session, as after etcd is restored from a backup.
+    /// A watch from such a version would report nothing, and no error.
+    pub async fn is_behind(&self, version: &str) -> bool {
+        let read = async || {
+            let list: serde_json::Value = self.api.json("/api/v1/namespaces?limit=1").await.ok()?;
+            list.pointer("/metadata/resourceVersion")?.as_str()?.parse().ok()
+        };
+        self.revision.get_or_init(read).await.zip(version.parse().ok()).is_some_and(|(now, then)| now < then)
     }
 
     /// The API groups as of no more than `age` ago, so that one request serves every feed.

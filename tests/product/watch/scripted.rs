@@ -46,6 +46,21 @@ fn a_watch_that_ends_is_resumed_without_a_list() {
 }
 
 #[test]
+fn a_cluster_restored_from_a_backup_is_listed_again() {
+    let api = cluster_with(&["a"]);
+    let server = serve(api.kubeconfig());
+    api.script(|_| Some(Reply::Refuse(500)));
+    api.end_watches();
+    server.wait_until_connected(false);
+    let restored = r#"{"metadata": {"resourceVersion": "1"}, "items": []}"#;
+    api.script(|request| {
+        request.query.get("limit").is_some_and(|limit| limit == "1").then(|| Reply::Body(restored.into()))
+    });
+    server.wait_until_connected(true);
+    assert_eq!(requests(&api, |request| request.is_list_of("nodes")).len(), 2);
+}
+
+#[test]
 fn after_410_only_what_is_really_gone_is_deleted() {
     let api = cluster_with(&["stays", "goes"]);
     let server = serve(api.kubeconfig());
