@@ -13,6 +13,6 @@ mod what_if;
 pub use analyze::analyze;
 pub use explain::Explanation;
 pub use policies::PolicyReport;
-pub use preview::{Preview, preview, preview_without_fixes};
-pub use view::{Facts, Surroundings, Totals, View, Workload};
+pub use preview::{preview, preview_without_fixes};
+pub use view::{Facts, Surroundings, View, Workload};
 pub use what_if::{Displaced, Outcome};

@@ -124,7 +124,7 @@ fn an_updated_view_equals_a_fresh_one() {
             for (updated, fresh) in updated.workloads.values().zip(fresh.workloads.values()) {
                 assert_eq!(updated, fresh, "seed {seed}, step {step}");
             }
-            assert_eq!(updated.totals().pod_count, world.cluster.pod_count(), "seed {seed}, step {step}");
+            assert_eq!(updated.totals().pod_count, world.cluster.pods(None).count(), "seed {seed}, step {step}");
             codes.extend(updated.totals().findings.iter().map(|finding| finding.code));
             world.view = Some(updated);
         }

@@ -11,4 +11,4 @@ mod rules;
 pub use case::{Case, Spec, SpecSource};
 pub use context::{Context, Depends, Judge, Peer};
 pub use finding::{Finding, Fix, Ignored};
-pub use rules::{Judgement, Verdict, policy_notes};
+pub use rules::{Verdict, policy_notes};

@@ -57,7 +57,7 @@ pub struct Cluster {
     repelling: OrdMap<Key, Arc<Pod>>,
     /// Pairs of pod and the event that says a node is coming for it.
     scale_ups: OrdSet<(Key, Key)>,
-    pod_count: usize,
+
     unadmitted_count: usize,
     unlisted: OrdMap<Scope, Text>,
     unreadable: OrdMap<Key, Text>,
@@ -121,10 +121,8 @@ impl Cluster {
     }
 
     fn index_pod(&mut self, pod: &Arc<Pod>, present: bool) {
-        let step = |count: usize| if present { count + 1 } else { count - 1 };
-        self.pod_count = step(self.pod_count);
         if !pod.is_admitted() {
-            self.unadmitted_count = step(self.unadmitted_count);
+            self.unadmitted_count = if present { self.unadmitted_count + 1 } else { self.unadmitted_count - 1 };
         }
         if let Some(owner) = &pod.owner {
             let pods = Arc::make_mut(self.pods_by_owner.entry(owner.clone()).or_default());
@@ -191,11 +189,6 @@ impl Cluster {
     /// In order of name.
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.of_kind("Node").filter_map(|(_, object)| if let Object::Node(node) = object { Some(node) } else { None })
-    }
-
-    /// Unfinished pods, bound or not.
-    pub fn pod_count(&self) -> usize {
-        self.pod_count
     }
 
     /// The pods that were written by hand, and so lack what admission adds.

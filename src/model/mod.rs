@@ -13,7 +13,7 @@ pub mod words;
 
 pub use cluster::{Change, Cluster, Hole, Scope};
 pub use constraints::{Constraints, Labels, Operator, Requirement, Selector, Taint, Term, Toleration};
-pub use key::{BUILT_IN_KINDS, Key, KindInfo, kind_info, subject_kind};
+pub use key::{BUILT_IN_KINDS, Key, kind_info, subject_kind};
 pub use needs::{Container, ContainerRole, Demand, HostPort, Needs, PodTerm, Resources, Spread, Template};
 pub use objects::{
     Activity, Claim, Controller, ManagedBy, Meta, Namespace, Node, Object, Pod, Resource, RuntimeClass, ScalablePool,

@@ -7,7 +7,7 @@ mod predicate;
 mod stages;
 mod status;
 
-pub use install::{Install, Installer};
+pub use install::Install;
 pub use phase::Progress;
 pub use placements::{Fields, Placement, placements};
 pub use status::{NodeStage, Operand};

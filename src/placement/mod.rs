@@ -18,4 +18,4 @@ pub use node_set::NodeSet;
 pub use pools::{Pool, is_pool_label};
 pub use profile::{Added, Mode, Origin, Profile, Refusal, VolumeReach};
 pub use scalable::{could_add_node, declared_pools, remember_autoscaled};
-pub use scenario::{LabelEdit, Scenario, TaintEdit};
+pub use scenario::{LabelEdit, Scenario};

@@ -167,9 +167,8 @@ fn intruder(judge: &Judge, policy: &Policy, reserved: &NodeSet, specs: &[&Spec])
             let avoid = crate::model::Requirement { operator: Operator::NotIn, ..wanted };
             draft = draft.edit(format!("require {avoid}"), |own| own.require(&avoid));
         }
-        vec![
-            draft
-                .offer_if(|_, eligible| !eligible.is_subset(reserved) && !(keeps_off && eligible.intersects(reserved))),
-        ]
+        vec![draft.offer_if(
+            |_, eligible| if keeps_off { !eligible.intersects(reserved) } else { !eligible.is_subset(reserved) },
+        )]
     }))
 }

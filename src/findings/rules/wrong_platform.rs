@@ -12,14 +12,14 @@ const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 type Clash = (&'static str, Text, String);
 
 pub fn check(judge: &Judge) -> Vec<Finding> {
-    let mut clashes: BTreeMap<(&str, Text), (String, Vec<(&Pod, &Node)>)> = BTreeMap::new();
+    let mut clashes: BTreeMap<(&str, Text), (String, Vec<_>)> = BTreeMap::new();
     let is_for_windows = std::cell::OnceCell::new();
     let is_for_windows =
         || *is_for_windows.get_or_init(|| judge.case.specs.iter().any(|spec| judge.spec_is_for_windows(spec)));
     for pod in judge.case.live_pods().filter(|pod| !pod.ready) {
         let Some(node) = pod.node.as_ref().and_then(|name| judge.nodes.get(name)) else { continue };
         if let Some((key, value, evidence)) = clash(judge, pod, node, &is_for_windows) {
-            clashes.entry((key, value)).or_insert_with(|| (evidence, Vec::new())).1.push((pod, node));
+            clashes.entry((key, value)).or_insert_with(|| (evidence, Vec::new())).1.push((&**pod, &**node));
         }
     }
     clashes.into_iter().map(|((key, value), (evidence, pods))| finding(judge, &(key, value, evidence), &pods)).collect()
