@@ -1,0 +1,229 @@
+//! `serve` against a real API server: start, memory, requests, a relist and a long history.
+
+use std::process::Command;
+
+use serde_json::json;
+use sqlx::Connection;
+
+use crate::meter::{peak_memory, percentile, report, timed, until};
+use crate::support::{Bayplan, Certificates, ControlPlane, Http, Process, Server, free_port, objects, tool};
+use crate::{Args, cluster, etcd, load};
+
+const KINDS: [&str; 9] = [
+    "api/v1/nodes",
+    "api/v1/namespaces",
+    "api/v1/pods",
+    "apis/apps/v1/deployments",
+    "apis/apps/v1/replicasets",
+    "apis/apps/v1/statefulsets",
+    "apis/apps/v1/daemonsets",
+    "apis/batch/v1/jobs",
+    "apis/batch/v1/cronjobs",
+];
+
+pub const PAGES: [&str; 20] = [
+    "/",
+    "/pools",
+    "/pools?by=topology.kubernetes.io/zone",
+    "/pools/pool-7",
+    "/nodes",
+    "/nodes/ip-00007.compute.internal",
+    "/workloads",
+    "/workloads/DaemonSet/team-0/logs",
+    "/workloads/Deployment/team-0/licensed",
+    "/findings",
+    "/operands",
+    "/policies",
+    "/labels",
+    "/labels/kubernetes.io/hostname",
+    "/history",
+    "/search?q=service-1",
+    "/api/v1/workloads",
+    "/api/v1/findings",
+    "/api/v1/pools",
+    "/metrics",
+];
+
+pub fn measure(args: &Args) {
+    let mut plane = ControlPlane::start();
+    plane.stop_api_server();
+    let mut writer = etcd::Writer::new(&plane.etcd_url);
+    cluster::generate(args.nodes, |object| writer.put(object));
+    writer.flush();
+    plane.start_api_server();
+    // The first list pays for warming the server up.
+    raw_list(&plane);
+    let yardsticks = args.wants("start").then(|| (timed(|| raw_list(&plane)).0, scheduler(&plane)));
+
+    let (bayplan, certificates, webhook) =
+        (Bayplan::new(), Certificates::for_loopback(), format!("127.0.0.1:{}", free_port()));
+    let (certificate, key) =
+        (bayplan.write("tls.crt", &certificates.certificate), bayplan.write("tls.key", &certificates.key));
+    let settings = bayplan.write("settings.yaml", "{history: {maxSize: 20Gi}, policies: [{name: core, namespaces: [team-1], nodeSelector: {eks.amazonaws.com/nodegroup: pool-7}}]}");
+    let (database, kubeconfig) = (bayplan.path("bayplan.db"), plane.kubeconfig().to_owned());
+    let serve = || {
+        let server = bayplan.spawn(bayplan.command(&[
+            "serve",
+            "--kubeconfig",
+            &kubeconfig,
+            "--db",
+            &database,
+            "--config",
+            &settings,
+            "--webhook-listen",
+            &webhook,
+            "--tls-cert",
+            &certificate,
+            "--tls-key",
+            &key,
+        ]));
+        until("/readyz", || server.get("/readyz").status == 200);
+        server
+    };
+    let (seconds, server) = timed(serve);
+    assert_eq!(server.json("/api/v1/status")["podCount"], args.nodes * cluster::PODS_PER_NODE);
+    until("the first view to be recorded", || server.json("/api/v1/history?limit=1")["items"] != json!([]));
+    let memory = |server: &Server, when: &str| {
+        let peak = peak_memory(server.process.id()).unwrap();
+        let share = yardsticks
+            .map(|(_, scheduler)| format!(", 1/{:.1} of kube-scheduler's", scheduler / peak))
+            .unwrap_or_default();
+        report(&format!("peak memory {when}"), format!("{peak:.0} MiB{share}"));
+    };
+    if let Some((raw, _)) = yardsticks {
+        report("raw paged list of the same kinds", format!("{raw:.1} s"));
+        report("start to /readyz", format!("{seconds:.1} s, {:.2} times the raw list", seconds / raw));
+        report("database after the first view", format!("{} MB", load::database_size(&database) / 1_000_000));
+    }
+    memory(&server, "after the start");
+    if args.wants("requests") {
+        relabel(&plane, &server);
+        pages(&server, "page", PAGES.map(str::to_owned), |_| String::new());
+        pages(&server, "what-if", ["/what-if?pool=pool-7&action=cordon".to_owned()], |_| String::new());
+        admission(&Http::trusting(&certificates.authority), &webhook);
+    }
+    if args.wants("idle") {
+        load::heartbeats(&plane, &server, args.nodes, &database);
+    }
+    if args.wants("churn") {
+        load::churn(&plane, &server, args, &database);
+    }
+    if args.wants("relist") {
+        // A write that the API server does not see puts Bayplan's version out of the restarted server's reach.
+        plane.stop_api_server();
+        writer.put(&objects::merged(
+            objects::pod("team-0", "after-the-outage", json!({})),
+            json!({"metadata": {"uid": "after"}}),
+        ));
+        writer.flush();
+        plane.start_api_server();
+        until("the relist", || server.get("/workloads/Pod/team-0/after-the-outage").status == 200);
+        memory(&server, "after all that and a full relist");
+    }
+    if args.wants("history") {
+        server.stop();
+        fill_history(&database);
+        let server = serve();
+        memory(&server, "after a restart");
+        report("database with 5 million history rows", format!("{} MB", load::database_size(&database) / 1_000_000));
+        past(&server);
+        memory(&server, "after reading the past");
+    }
+}
+
+fn raw_list(plane: &ControlPlane) {
+    for kind in KINDS {
+        let mut token = Some(String::new());
+        while let Some(from) = token {
+            let page = plane.api.send("GET", &format!("/{kind}?limit=500&continue={from}"), None).success().body;
+            let head = page.get(..1000).unwrap_or(&page);
+            token = head.split_once(r#""continue":""#).and_then(|(_, rest)| Some(rest.split_once('"')?.0.to_owned()));
+        }
+    }
+}
+
+/// Its peak memory once its caches are full.
+fn scheduler(plane: &ControlPlane) -> f64 {
+    let (seconds, process) = timed(|| {
+        let flags = ["--kubeconfig", plane.kubeconfig(), "--secure-port=0", "--leader-elect=false", "-v=2"];
+        let process = Process::spawn(Command::new(tool("kube-scheduler")).args(flags));
+        until("kube-scheduler to take up a pod", || process.log().contains("Unable to schedule pod"));
+        process
+    });
+    let peak = peak_memory(process.id()).unwrap();
+    report("kube-scheduler", format!("{peak:.0} MiB, {seconds:.1} s"));
+    peak
+}
+
+fn relabel(plane: &ControlPlane, server: &Server) {
+    let slowest = percentile(100, 10, |number| {
+        let is_broken = number % 2 == 0;
+        plane.api.label_node(&cluster::node_name(0), json!({cluster::RARE_LABEL: if is_broken { "" } else { "true" }}));
+        until("the finding", || {
+            server.json("/api/v1/findings?subject=Deployment/team-0/licensed")["total"] == u8::from(is_broken)
+        });
+    });
+    report("a node relabel to its finding, slowest of 10", format!("{slowest:.0} ms"));
+}
+
+fn pages(server: &Server, what: &str, paths: impl IntoIterator<Item = String>, query: impl Fn(usize) -> String) {
+    let mut largest = 0;
+    let mut times: Vec<(f64, String)> = Vec::new();
+    for path in paths {
+        let joint = if path.contains('?') { '&' } else { '?' };
+        let fetch = |number: usize| {
+            let page = server.get(&format!("{path}{joint}{}", query(times.len() * 20 + number))).success();
+            largest = largest.max(if page.header("content-type").contains("html") { page.body.len() } else { 0 });
+        };
+        times.push((percentile(95, 20, fetch), path));
+    }
+    times.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let slowest: Vec<String> = times.iter().take(3).map(|(time, path)| format!("{time:.0} ms {path}")).collect();
+    report(&format!("{what}, p95, slowest first"), format!("{}; at most {} KB", slowest.join(", "), largest / 1000));
+}
+
+fn admission(http: &Http, address: &str) {
+    let p99 = percentile(99, 2000, |number| {
+        let pool = if number % 2 == 0 { "pool-7" } else { "retired" };
+        let object = objects::deployment("team-2", "new", json!({"nodeSelector": {cluster::POOL: pool}}));
+        let request = json!({"uid": "1", "operation": "CREATE", "namespace": "team-2", "object": object});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        let answer = http.send(
+            "POST",
+            &format!("https://{address}/admit"),
+            &[("content-type", "application/json")],
+            &review.to_string(),
+        );
+        assert_eq!(answer.body.contains("retired"), pool == "retired", "{answer:?}");
+    });
+    report("webhook answer, p99", format!("{p99:.1} ms"));
+}
+
+fn fill_history(database: &str) {
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let mut connection = sqlx::SqliteConnection::connect(database).await.unwrap();
+        sqlx::raw_sql(include_str!("fill_history.sql")).execute(&mut connection).await.unwrap();
+        connection.close().await.unwrap();
+    });
+}
+
+fn past(server: &Server) {
+    let now = jiff::Timestamp::now();
+    let ago = |minutes: usize| now - jiff::SignedDuration::from_mins(minutes as i64);
+    let filters = [
+        "type=constraints-changed",
+        "type=watch-gap",
+        "namespace=team-3",
+        "pool=pool-7",
+        "pool=pool-7&namespace=team-3",
+        "subject=DaemonSet/team-0/logs",
+    ];
+    pages(server, "filtered history", filters.map(|filter| format!("/history?{filter}")), |number| {
+        format!("to={}", ago(number * 300))
+    });
+    let paths = ["/", "/pools", "/workloads", "/workloads/DaemonSet/team-0/logs", "/findings"].map(str::to_owned);
+    pages(server, "page with `at`, each at a new moment", paths.clone(), |number| {
+        format!("at={}", ago(120 + number * 300))
+    });
+    pages(server, "page with `at`, all at one moment", paths, |_| format!("at={}", ago(10_000)));
+}

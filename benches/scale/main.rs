@@ -1,0 +1,46 @@
+//! Measures the release build beside a raw list and kube-scheduler. docs/performance.md says how to run it.
+
+mod cluster;
+mod etcd;
+mod files;
+mod live;
+mod load;
+mod meter;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/product/support/mod.rs"]
+mod support;
+
+use clap::Parser;
+
+#[derive(Parser)]
+struct Args {
+    /// The cluster has 30 pods for each node.
+    #[arg(long, default_value_t = 500)]
+    nodes: usize,
+    /// How long to churn pods.
+    #[arg(long, default_value_t = 600)]
+    churn_seconds: u64,
+    /// Run only these parts.
+    #[arg(long, value_delimiter = ',', default_value = "files,start,requests,idle,churn,relist,history")]
+    parts: Vec<String>,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Args {
+    fn wants(&self, part: &str) -> bool {
+        self.parts.iter().any(|wanted| wanted == part)
+    }
+}
+
+fn main() {
+    let args = Args::parse();
+    println!("{} nodes, {} pods", args.nodes, args.nodes * cluster::PODS_PER_NODE);
+    if args.wants("files") {
+        files::measure(args.nodes);
+    }
+    if args.parts.iter().any(|part| part != "files") {
+        live::measure(&args);
+    }
+}
