@@ -149,6 +149,14 @@ fn the_demo_answers_the_platform_team() {
 }
 
 #[test]
+fn a_pod_that_its_own_volume_holds_back_gives_the_evidence() {
+    let server = Bayplan::new().start(&["demo"]);
+    let page = server.html("/workloads/StatefulSet/events/kafka");
+    assert_says(&page, ".fatal", "kafka-disk-2");
+    assert!(texts(&server.html(&hrefs(&page, "#stuck a:not(.subject)")[0]), ".fatal").is_empty());
+}
+
+#[test]
 fn the_demo_answers_the_auditor() {
     let server = Bayplan::new().start(&["demo"]);
     let then = server.html(&format!("/pools/general?at={}", hours_ago(160)));

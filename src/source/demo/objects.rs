@@ -7,8 +7,10 @@ use crate::model::{Key, kind_info, label};
 
 pub const POOL: &str = "example.com/pool";
 
-/// Name, size, CPUs, and the taint that keeps others off.
-const POOLS: &[(&str, usize, u32, Option<(&str, &str)>)] = &[
+/// Name, size, CPUs, and the key and value of the taint that keeps others off.
+type Pool = (&'static str, usize, u32, Option<(&'static str, &'static str)>);
+
+const POOLS: &[Pool] = &[
     ("control-plane", 3, 4, Some((label::CONTROL_PLANE, ""))),
     ("platform", 4, 8, None),
     ("general", 8, 8, None),

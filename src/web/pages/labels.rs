@@ -79,7 +79,7 @@ pub async fn list(page: Page) -> Answer {
         let (shown, pager) = page.paged("page", wanted, 50);
         let row = |(key, workloads): (Text, usize)| Row {
             is_deprecated: label::replacement(&key).is_some(),
-            values: Values::commonest(values(view, &key).map(|(value, at)| (Some(value), at.len())), 4),
+            values: Values::commonest(values(view, &key).map(|(value, at)| (Some(value), at.len())), |_| false),
             nodes: node_count(view, &key),
             workloads,
             key: page.item("/labels", &key),

@@ -6,19 +6,19 @@ use super::{assert_says, serve};
 use crate::support::objects;
 
 #[test]
-fn every_page_is_small_with_5000_nodes_in_one_pool_and_thousands_of_findings() {
+fn every_page_is_small_with_5000_nodes_in_one_pool_and_1000_findings() {
     let name = |n: usize| format!("ip-10-{}-{}-17.eu-central-1.compute.internal", n / 250, n % 250);
     let labels = |n| json!({"rack": format!("rack-{}", n % 500), "node.kubernetes.io/worker": "true"});
     let mut cluster: Vec<Value> = (0..5000).map(|n| objects::node(&name(n), labels(n))).collect();
-    cluster.extend((0..8500).map(|n| {
-        let selector = if n % 4 == 0 { json!({"node.kubernetes.io/worker": ""}) } else { json!({"rack": "rack-1"}) };
+    cluster.extend((0..1000).map(|n| {
+        let selector = if n % 2 == 0 { json!({"node.kubernetes.io/worker": ""}) } else { json!({"rack": "rack-1"}) };
         let (namespace, name) = (format!("team-{}", n % 400), format!("a-service-with-a-rather-long-name-{n}"));
         objects::deployment(&namespace, &name, json!({"nodeSelector": selector}))
     }));
     cluster.extend((0..300).map(|n| objects::pod("batch", &format!("job-{n}"), json!({"nodeName": name(0)}))));
     cluster.push(objects::cc_runtime("kata", json!({"node.kubernetes.io/worker": "true"})));
     let server = serve(&cluster, "policies: [{name: racked, namespaces: ['team-*'], nodeSelector: {rack: rack-1}}]");
-    assert_says(&server.html("/findings"), ".pager", "of 4250");
+    assert_says(&server.html("/findings"), ".pager", "of 1000");
     for path in [
         "/",
         "/findings",

@@ -123,12 +123,17 @@ pub struct Values {
 }
 
 impl Values {
-    pub fn commonest<'a>(counts: impl IntoIterator<Item = (Option<&'a Text>, usize)>, most: usize) -> Self {
+    /// Sought values come first, and otherwise absence comes last.
+    pub fn commonest<'a>(
+        counts: impl IntoIterator<Item = (Option<&'a Text>, usize)>,
+        is_sought: impl Fn(Option<&Text>) -> bool,
+    ) -> Self {
+        const MOST: usize = 4;
         let mut counts: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).collect();
-        counts.sort_by_key(|(value, count)| (value.is_none(), std::cmp::Reverse(*count)));
-        let more = counts.len().saturating_sub(most);
+        counts.sort_by_key(|(value, count)| (!is_sought(*value), value.is_none(), std::cmp::Reverse(*count)));
+        let more = counts.len().saturating_sub(MOST);
         Self {
-            shown: counts.into_iter().take(most).map(|(value, count)| (Value(value.cloned()), count)).collect(),
+            shown: counts.into_iter().take(MOST).map(|(value, count)| (Value(value.cloned()), count)).collect(),
             more,
         }
     }

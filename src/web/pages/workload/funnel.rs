@@ -64,7 +64,7 @@ fn describe(page: &Page, check: &Check) -> (Wanted, Option<Values>, String) {
             let counts =
                 || nodes.labels().get(&wanted.key).into_iter().flatten().map(|(value, at)| (Some(value), at.len()));
             let absent = nodes.nodes().len() - counts().map(|(_, count)| count).sum::<usize>();
-            let values = Values::commonest(counts().chain([(None, absent)]), 4);
+            let values = Values::commonest(counts().chain([(None, absent)]), |value| wanted.accepts(value));
             return (Wanted::label(page, wanted, origin), Some(values), String::new());
         }
         Rule::Taint(taint) if *taint == Taint::cordon() => format!("{} cordoned", words::count(failing, "node")),

@@ -10,6 +10,7 @@ use super::parts::{Badge, Entries, FindingItem, Hidden, Link, Pager, Stat, Stats
 use super::{Answer, Page, workloads};
 use crate::analysis::{Explanation, Workload};
 use crate::model::{Key, Text, words};
+use crate::placement::NodeSet;
 use crate::store::Filter;
 use funnel::Step;
 use grid::Grid;
@@ -29,6 +30,8 @@ struct WorkloadPage<'a> {
     scheduler_message: Option<String>,
     waiting: Vec<Subject>,
     caveats: Vec<String>,
+    /// Set when the evidence is a waiting pod's: that pod, and the link to the workload's own evidence.
+    stuck: Option<(Subject, String)>,
     funnel: Vec<Step>,
     grid: Grid,
     keeps: Hidden,
@@ -61,6 +64,8 @@ pub async fn show(page: Page) -> Answer {
             page.paged("pods-page", workload.iter().flat_map(|workload| &workload.pods_by_node).collect(), 12);
         let verdicts = workload.iter().flat_map(|workload| &workload.facts.verdicts).take(20);
         let tolerations = workload.iter().flat_map(|workload| workload.profile.tolerations()).take(20);
+        let stuck = stuck_pod(page, &explanation);
+        let evidence = stuck.as_ref().unwrap_or(&explanation);
         Ok(WorkloadPage {
             page,
             key: &key,
@@ -75,10 +80,11 @@ pub async fn show(page: Page) -> Answer {
                 .map(|pod| page.subject(pod))
                 .collect(),
             caveats: explanation.caveats.iter().take(10).map(|caveat| clip(caveat, 600)).collect(),
-            funnel: funnel::steps(page, &explanation.checks),
-            grid: Grid::new(page, &explanation, workload),
-            keeps: page.keeping(|name| name == "at"),
-            asked: page.params.get("node").map(|name| (page.item("/nodes", name), refusals(page, &explanation, name))),
+            stuck: stuck.as_ref().map(|pod| (page.subject(&pod.subject), page.with(&[("evidence", "template")]))),
+            funnel: funnel::steps(page, &evidence.checks),
+            grid: Grid::new(page, evidence, workload),
+            keeps: page.keeping(|name| name == "at" || name == "evidence"),
+            asked: page.params.get("node").map(|name| (page.item("/nodes", name), refusals(page, evidence, name))),
             placed: placed.into_iter().map(|pods| Placed::new(page, &explanation, pods)).collect(),
             placed_pager,
             policies: verdicts.map(|(name, verdict)| (page.item("/policies", name), (*verdict).into())).collect(),
@@ -90,6 +96,15 @@ pub async fn show(page: Page) -> Answer {
         .render()?)
     })
     .await
+}
+
+/// A waiting pod that fits nowhere although a new one would, as when its own volume is out of reach.
+fn stuck_pod(page: &Page, workload: &Explanation) -> Option<Explanation> {
+    let fits_nowhere = |explanation: &Explanation| explanation.fits.as_ref().is_some_and(NodeSet::is_empty);
+    if fits_nowhere(workload) || page.params.get("evidence") == Some("template") {
+        return None;
+    }
+    page.view.explain(workload.waiting_pods.first()?).filter(fits_nowhere)
 }
 
 impl Placed {
@@ -114,7 +129,7 @@ fn stats(page: &Page, workload: Option<&Workload>, explanation: &Explanation) ->
     });
     let eligible = format!("{} of {}", explanation.eligible.len(), page.view.nodes.nodes().len());
     let eligible = Stat::new("Eligible nodes", eligible).toned_if(explanation.eligible.is_empty(), "error");
-    let fits = explanation.fits.iter().map(|fits| Stat::new("Fits now on", words::count(fits.len(), "node")));
+    let fits = explanation.fits.iter().map(|fits| Stat::new("A new pod fits", words::count(fits.len(), "node")));
     Stats(pods.chain([eligible]).chain(fits).collect())
 }
 
