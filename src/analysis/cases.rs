@@ -28,6 +28,10 @@ pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is
         had_nodes: false,
         unexplained_since: None,
     };
+    if case.role() == Some(Role::Operand) {
+        case.child_pods = members.children.iter().flat_map(|child| owners.members(child).pods).collect();
+        case.children = std::mem::take(&mut members.children);
+    }
     match object {
         Some(Object::Pod(pod)) if pod.owner.is_none() || is_manifest => {
             case.meta = pod.meta.as_deref();
@@ -44,7 +48,12 @@ pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is
         }
         Some(Object::Resource(resource)) => {
             let adapter = case.adapter?;
-            let witness = newest(members.pods.iter()).map(|pod| Witness { pod, certain: false });
+            // With several parts, there is no telling which one a child's pod is of.
+            let of_children = case.child_pods.iter().filter(|_| adapter.placements.len() == 1);
+            let witness = newest(members.pods.iter().chain(of_children)).map(|pod| Witness { pod, certain: false });
+            if adapter.is_idle(&resource.body) {
+                case.activity = Activity::Idle;
+            }
             case.resource = Some(resource);
             for written in placements(adapter, &resource.body).unwrap_or_default() {
                 // A default template's pods are made in other namespaces.
@@ -72,10 +81,6 @@ pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is
                     .unwrap_or(Activity::Idle);
             }
         }
-    }
-    if case.role() == Some(Role::Operand) {
-        case.child_pods = members.children.iter().flat_map(|child| owners.members(child).pods).collect();
-        case.children = members.children;
     }
     let is_per_node = case.specs.first().filter(|spec| spec.profile.mode == Mode::PerNode);
     case.had_nodes =

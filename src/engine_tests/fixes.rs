@@ -84,6 +84,20 @@ fn dropping_a_selector_never_opens_windows_and_never_drops_the_platform() {
 }
 
 #[test]
+fn a_relabel_never_overrules_an_opt_out_or_strands_the_workload_itself() {
+    let old = workload("StatefulSet", "db", "nodeSelector: {gpu: 'true'}");
+    let opted_out = World::new(&[node("a", "gpu: 'false'"), pod_of(&old, "p", "a"), old.clone()]);
+    let moved_on = World::new(&[
+        node("a", "gpu: new"),
+        pod_of(&old, "p", "a"),
+        workload("StatefulSet", "db", "nodeSelector: {gpu: new}"),
+    ]);
+    for world in [opted_out, moved_on] {
+        assert!(world.commands("db").iter().all(|command| !command.contains("label")));
+    }
+}
+
+#[test]
 fn many_nodes_are_relabelled_by_selector() {
     let nodes = (0..60).map(|number| node(&format!("n{number}"), "worker: 'true'"));
     let world = World::new(&nodes.chain([node("other", ""), workload("Job", "job", WORKER)]).collect::<Vec<_>>());

@@ -264,6 +264,40 @@ fn a_finding_on_what_an_operand_owns_says_why_it_is_stalled() {
 }
 
 #[test]
+fn an_operand_is_no_worse_off_than_its_pods() {
+    let prometheus = |spec: &str| {
+        object(
+            "monitoring.coreos.com/v1",
+            "Prometheus",
+            "it",
+            &format!("spec: {{{spec}}}, {}", conditions("{type: Available, status: 'False'}")),
+        )
+    };
+    let set = owned_by(&prometheus(""), workload("StatefulSet", "prometheus-it", ""));
+    let cordoned = with(node("a", ""), "spec: {unschedulable: true}");
+    let world = World::new(&[cordoned, pod_of(&set, "p", "a"), set, prometheus("")]);
+    assert_eq!(world.findings(), ["warning taint-not-tolerated it", "warning taint-not-tolerated prometheus-it"]);
+    let mut idle = World::new(&[node("a", ""), prometheus("replicas: 0, nodeSelector: {disk: ssd}")]);
+    assert_eq!(idle.wait(60).findings(), ["warning no-matching-node it"]);
+}
+
+#[test]
+fn without_history_a_node_that_has_just_joined_is_no_stall() {
+    let installer = workload("DaemonSet", "cc-operator-daemon-install", &format!("nodeSelector: {{{WORKER}}}"));
+    let mut world = World::new(&[
+        node("a", DONE),
+        node("b", WORKER),
+        pod_of(&installer, "p", "a"),
+        installer.clone(),
+        cc_runtime(""),
+    ]);
+    world.wait(60).view = None;
+    assert_eq!(world.change([]).findings(), NONE);
+    world.view = None;
+    assert_eq!(world.apply(&[pod_of(&installer, "q", "b")]).findings(), ["error operand-stalled it"]);
+}
+
+#[test]
 fn knative_serving() {
     let [up, busy, failed] = [
         "{type: Ready, status: 'True'}",

@@ -33,6 +33,7 @@ fn a_daemon_set_without_nodes_is_an_error_only_with_a_near_miss_or_a_past() {
         ("gpu: 'false'", "gpu: 'true'", "info"),
         ("accelerator: h100", "accelerator: a100", "info"),
         ("amd.com/gpu: 'true'", "nvidia.com/gpu: 'true'", "info"),
+        ("", "kubernetes.io/os: linus", "error"),
         ("tier: storage", "tier: stroage", "error"),
         ("monitoring: 'true'", "monitorng: 'true'", "error"),
         ("worker: 'true'", "worker: '', kubernetes.io/os: windows", "info"),
@@ -143,6 +144,64 @@ fn an_autoscaler_holds_the_alarm_until_a_pod_has_waited_too_long() {
             ["error no-matching-node train"]
         );
     }
+}
+
+#[test]
+fn an_autoscaler_excuses_only_what_its_nodes_could_have() {
+    let pool = object(
+        "karpenter.sh/v1",
+        "NodePool",
+        "any",
+        "spec: {template: {spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}}}",
+    );
+    let gpu = "containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]";
+    for (selector, severity) in [
+        ("kubernetes.io/arch: arm64", "info"),
+        ("karpenter.sh/capacity-type: spot", "info"),
+        ("kubernetes.io/arch: x86_64", "error"),
+        ("karpenter.sh/capacity-type: ondemand", "error"),
+        ("topology.kubernetes.io/zoen: a", "error"),
+    ] {
+        let job = workload("CronJob", "job", &format!("nodeSelector: {{{selector}}}, {gpu}"));
+        assert_eq!(
+            World::new(&[node("a", ""), pool.clone(), job]).findings(),
+            [format!("{severity} no-matching-node job")],
+            "{selector}"
+        );
+    }
+    let arm = workload("CronJob", "job", "nodeSelector: {kubernetes.io/arch: arm64}");
+    let declared = World::with_settings("pools: {declared: [{name: batch}]}", &[node("a", ""), arm]);
+    assert_eq!(declared.findings(), ["error no-matching-node job"]);
+}
+
+#[test]
+fn a_volume_in_an_empty_zone_is_no_fault_where_karpenter_can_add_a_node() {
+    let zone = "{key: topology.ebs.csi.aws.com/zone, operator: In, values: [b]}";
+    let mut world = World::new(&[
+        node("a", "topology.ebs.csi.aws.com/zone: a"),
+        object(
+            "v1",
+            "PersistentVolume",
+            "v",
+            &format!("spec: {{nodeAffinity: {{required: {{nodeSelectorTerms: [{{matchExpressions: [{zone}]}}]}}}}}}"),
+        ),
+        object("v1", "PersistentVolumeClaim", "c", "spec: {volumeName: v}, status: {phase: Bound}"),
+        workload("CronJob", "job", "volumes: [{name: data, persistentVolumeClaim: {claimName: c}}]"),
+    ]);
+    assert_eq!(world.findings(), ["warning unschedulable job"]);
+    assert_eq!(world.apply(&[object("karpenter.sh/v1", "NodePool", "any", "")]).findings(), NONE);
+}
+
+#[test]
+fn stock_add_ons_and_fargate_raise_no_alarm() {
+    let operator = workload("StatefulSet", "cni", "hostNetwork: true, tolerations: [{operator: Exists}]");
+    let control_plane = tainted(node("cp", ""), "key: node-role.kubernetes.io/control-plane, effect: NoSchedule");
+    assert_eq!(World::new(&[control_plane, node("a", ""), pod_of(&operator, "p", "cp"), operator]).alarms(), NONE);
+    let fargate = tainted(node("f", ""), "key: eks.amazonaws.com/compute-type, value: fargate, effect: NoSchedule");
+    assert_eq!(
+        World::new(&[fargate, workload("Deployment", "web", ""), workload("DaemonSet", "agent", "")]).alarms(),
+        NONE
+    );
 }
 
 #[test]

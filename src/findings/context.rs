@@ -7,9 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
 use super::fixes::NodeEditEffect;
-use super::{Case, Finding, Fix, Spec};
-use crate::model::{Code, Key, Pod, Severity, Shared, Template, label, words};
-use crate::placement::{Candidate, Check, NodeIndex, NodeSet, Profile, Scenario, Site, admit_needs};
+use super::{Case, Finding, Fix};
+use crate::model::{Code, Key, Pod, Severity, Shared, Template, words};
+use crate::placement::{
+    Candidate, Check, NodeIndex, NodeSet, Profile, Scenario, Site, admit_needs, extended_resource_tolerations,
+};
 use crate::settings::Settings;
 
 /// Another workload, which a change to nodes could affect.
@@ -26,6 +28,7 @@ pub struct Context<'a> {
     /// Every active workload. Fixes are offered only once this is set.
     pub peers: OnceCell<Vec<Peer>>,
     eligible: RefCell<FxHashMap<Shared<Profile>, Arc<NodeSet>>>,
+    tolerates_extended_resources: OnceCell<bool>,
     pub(super) node_edits: RefCell<FxHashMap<Scenario, Arc<NodeEditEffect>>>,
 }
 
@@ -37,6 +40,7 @@ impl<'a> Context<'a> {
             now,
             peers: OnceCell::new(),
             eligible: RefCell::default(),
+            tolerates_extended_resources: OnceCell::new(),
             node_edits: RefCell::default(),
         }
     }
@@ -44,6 +48,16 @@ impl<'a> Context<'a> {
     pub fn eligible(&self, profile: &Shared<Profile>) -> Arc<NodeSet> {
         let mut known = self.eligible.borrow_mut();
         known.entry(profile.clone()).or_insert_with(|| profile.eligible(self.site.nodes).into()).clone()
+    }
+
+    /// Whether no live pod shows that the ExtendedResourceToleration plugin is off.
+    pub(super) fn may_tolerate_extended_resources(&self) -> bool {
+        *self.tolerates_extended_resources.get_or_init(|| {
+            self.site.cluster.pods(None).filter(|pod| pod.is_admitted()).all(|pod| {
+                let tolerations = &pod.template.constraints.tolerations;
+                extended_resource_tolerations(&pod.template.needs).iter().all(|added| tolerations.contains(added))
+            })
+        })
     }
 
     /// Nothing can be said about nodes.
@@ -151,38 +165,5 @@ impl<'a> Judge<'a> {
     /// The nodes that hold its live pods.
     pub(super) fn occupied(&self) -> NodeSet {
         self.nodes.named(self.case.live_pods().filter_map(|pod| pod.node.as_ref()))
-    }
-
-    /// Whether anything says that its pods are meant for Windows.
-    pub(super) fn is_for_windows(&self, profile: &Profile, template: Option<&Template>) -> bool {
-        let (own, windows) = (&profile.own, self.nodes.windows());
-        if let Some(os) = own.os.as_ref().or_else(|| template?.labels.get(label::OS)) {
-            return os == "windows";
-        }
-        let says_windows = |text: &str| text.to_lowercase().contains("windows") || text.contains("runhcs");
-        let selected = profile.selected(self.nodes);
-        let named_tolerations = || profile.tolerations().filter(|toleration| !toleration.is_wildcard());
-        let is_own_taint = |(taint, tainted): (&crate::model::Taint, &NodeSet)| {
-            !taint.is_passing() && tainted.is_subset(windows) && taint.is_tolerated_by(named_tolerations())
-        };
-        template.is_some_and(|template| template.needs.looks_windows)
-            || own.runtime_class.as_deref().is_some_and(says_windows)
-            || profile
-                .requirements()
-                .any(|wanted| !wanted.accepts(None) && wanted.values.iter().any(|value| says_windows(value)))
-            || !selected.is_empty() && selected.is_subset(windows)
-            || self.nodes.taints().iter().any(is_own_taint)
-            || self.case.pods.iter().any(|pod| {
-                pod.running
-                    && pod
-                        .node
-                        .as_ref()
-                        .and_then(|node| self.nodes.position(node))
-                        .is_some_and(|at| windows.contains(at))
-            })
-    }
-
-    pub(super) fn spec_is_for_windows(&self, spec: &Spec) -> bool {
-        self.is_for_windows(&spec.profile, spec.template.as_ref())
     }
 }

@@ -1,7 +1,7 @@
 //! Works out why a profile's selectors match no node: which requirements are to blame, and what is near.
 
 use super::near_miss::{NearMiss, near_misses};
-use crate::model::{Requirement, label};
+use crate::model::{Requirement, Text, label};
 use crate::placement::{NodeIndex, NodeSet, Origin, Profile};
 
 #[derive(Clone, Debug)]
@@ -122,14 +122,22 @@ impl Mismatch {
     }
 
     /// Whether it looks like a mistake, rather than an agent for nodes that this cluster does not have.
-    pub fn is_near(&self) -> bool {
+    pub fn is_near(&self, nodes: &NodeIndex) -> bool {
         let is_variant = |demand: &Demand| {
-            demand.wanted.accepts(None) || [label::OS, label::ARCH].contains(&label::current(&demand.wanted.key))
+            demand.wanted.accepts(None)
+                || [label::OS, label::ARCH, "cloud.google.com/gke-os-distribution"]
+                    .contains(&label::current(&demand.wanted.key))
         };
         match self {
             Self::Near(..) => true,
             Self::Apart(demands) => !demands.iter().any(is_variant),
-            _ => false,
+            Self::Absent(demands, _) => demands.iter().any(|Demand { wanted, .. }| {
+                let is_known = |os: &Text| os == "linux" || os == "windows";
+                label::current(&wanted.key) == label::OS
+                    && !wanted.values.is_empty()
+                    && !wanted.values.iter().any(is_known)
+            }),
+            Self::Void => !nodes.nodes().is_empty(),
         }
     }
 }

@@ -7,6 +7,7 @@ mod fixes;
 mod mismatch;
 mod near_miss;
 mod rules;
+mod windows;
 
 pub use case::{Case, Spec, SpecSource};
 pub use context::{Context, Depends, Judge, Peer};

@@ -84,18 +84,22 @@ fn on_key(
     values.map(miss).filter(|miss| !miss.nodes.is_empty()).collect()
 }
 
+/// `a` is the key that is wanted.
 fn is_renamed(a: &str, b: &str) -> bool {
     let [(prefix_a, name_a), (prefix_b, name_b)] = [a, b].map(|key| {
         let key = label::current(key);
         key.split_once('/').unwrap_or(("", key))
     });
-    let is_kubernetes = |prefix: &str| prefix.ends_with("kubernetes.io");
+    let is_kubernetes = |prefix: &str| {
+        prefix
+            .strip_suffix("kubernetes.io")
+            .is_some_and(|rest| ["", "node.", "node-role.", "beta.", "topology."].contains(&rest))
+    };
     // Two vendors' prefixes on one name are two things.
     name_a == name_b
         && (prefix_a == prefix_b
             || prefix_a.is_empty()
-            || prefix_b.is_empty()
-            || is_kubernetes(prefix_a) && is_kubernetes(prefix_b))
+            || is_kubernetes(prefix_a) && (prefix_b.is_empty() || is_kubernetes(prefix_b)))
         || is_pool_label(a) && is_pool_label(b)
 }
 
@@ -138,7 +142,9 @@ pub fn is_slip(a: &str, b: &str) -> bool {
         && !is_size
         && !is_lettered
         && match distance {
-            1 if short.len() == long.len() => long.len() >= 5 || long.len() >= 3 && same_letters,
+            1 if short.len() == long.len() => {
+                long.len() >= 5 && x.first() == y.first() || long.len() >= 3 && same_letters
+            }
             1 => {
                 long.len() >= 4 && (short.len() >= 4 || short.first() == long.first())
                     || long.len() >= 3 && same_letters
@@ -192,6 +198,7 @@ mod tests {
             ("1.10", "11.0"),
             ("northeast", "northwest"),
             ("vgpu", "gpu"),
+            ("gpupool", "cpupool"),
             ("", "-"),
         ] {
             assert!(!is_slip(a, b) && !is_slip(b, a), "{a} {b}");
@@ -203,6 +210,7 @@ mod tests {
         assert!(is_renamed("node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"));
         assert!(is_renamed("node.kubernetes.io/worker", "node-role.kubernetes.io/worker"));
         assert!(is_renamed("disk", "example.com/disk"));
-        assert!(!is_renamed("amd.com/gpu", "nvidia.com/gpu"));
+        assert!(!is_renamed("amd.com/gpu", "nvidia.com/gpu") && !is_renamed("amd.com/gpu", "gpu"));
+        assert!(!is_renamed("intel.feature.node.kubernetes.io/gpu", "amd.feature.node.kubernetes.io/gpu"));
     }
 }

@@ -27,9 +27,11 @@ impl Install<'_> {
     pub fn assess(&self, mut nodes: Vec<NodeStage>, progress: &Progress) -> (Operand, Option<Timestamp>) {
         let Progress { blocked, previous, now, stall_after } = *progress;
         let runtime_classes = self.runtime_classes();
+        let is_idle = self.adapter.is_idle(self.body);
         let by_nodes = self.rules().is_some_and(|rules| rules.decide_phase);
         let (seen, mut reason) = match () {
             _ if self.meta.deleting => (Phase::Uninstalling, "It is being deleted.".to_owned()),
+            _ if is_idle => (Phase::Pending, "It is scaled to zero.".to_owned()),
             _ if by_nodes => self.phase_by_nodes(&nodes, &runtime_classes),
             _ => self.phase_by_status(&nodes),
         };
@@ -49,7 +51,7 @@ impl Install<'_> {
         }
         let reported = self.reported();
         let progressed = previous.map_or_else(
-            || self.last_sign_of_life(seen).unwrap_or(now).min(now),
+            || self.last_sign_of_life(seen, &nodes).unwrap_or(now).min(now),
             |before| {
                 let steps =
                     |nodes: &[NodeStage]| nodes.iter().map(|node| (node.node.clone(), node.stage)).collect::<Vec<_>>();
@@ -64,7 +66,8 @@ impl Install<'_> {
         let blocked = blocked.is_some();
         let mut operand =
             Operand { phase, reason, since: now, progressed, blocked, nodes, runtime_classes, reported, notes };
-        let has_work = self.rules().is_none() || !operand.nodes.is_empty() || phase == Phase::Uninstalling;
+        let has_work =
+            !is_idle && (self.rules().is_none() || !operand.nodes.is_empty()) || phase == Phase::Uninstalling;
         let deadline = progressed.checked_add(stall_after).ok().filter(|_| operand.is_under_way() && has_work);
         if deadline.is_some_and(|deadline| deadline <= now) {
             operand.reason =
@@ -76,12 +79,21 @@ impl Install<'_> {
     }
 
     /// Without history, only a timestamp on the objects can show that an install has been idle.
-    fn last_sign_of_life(&self, phase: Phase) -> Option<Timestamp> {
+    fn last_sign_of_life(&self, phase: Phase, nodes: &[NodeStage]) -> Option<Timestamp> {
         let transitions =
             predicate::conditions(self.body).filter_map(|c| predicate::field(c, "lastTransitionTime").parse().ok());
         let created = self.meta.created.filter(|_| phase == Phase::Pending);
-        let signs = self.pods.iter().filter_map(|pod| pod.since).chain(transitions).chain(created);
-        signs.max().filter(|_| phase != Phase::Uninstalling)
+        let is_unfinished = |node: &Text| {
+            nodes.binary_search_by(|known| known.node.cmp(node)).is_ok_and(|at| nodes[at].stage != Stage::Done)
+        };
+        // Old pods on finished nodes say nothing of a node that has only just joined.
+        let is_at_work = nodes.is_empty() || self.pods.iter().any(|pod| pod.intended_node().is_some_and(is_unfinished));
+        let of_pods = self.pods.iter().filter(|_| is_at_work).filter_map(|pod| pod.since);
+        of_pods
+            .chain(transitions)
+            .chain(created)
+            .max()
+            .filter(|_| phase != Phase::Uninstalling && !is_behind(self.body))
     }
 
     fn phase_by_nodes(&self, nodes: &[NodeStage], classes: &[(Text, Option<bool>)]) -> (Phase, String) {

@@ -98,7 +98,7 @@ pub fn placements(adapter: &Adapter, body: &Value) -> Result<Vec<Placement>, Str
         for base in bases {
             let mut placement = read(spec, base, body)?;
             placement.fields.is_embedded = !adapter.embedded.is_empty();
-            if placement.fields.is_embedded && placement.profile == Profile::default() {
+            if is_optional && placement.profile == Profile::default() {
                 continue;
             }
             match found.iter_mut().find(|earlier| !placement.name.is_empty() && earlier.name == placement.name) {

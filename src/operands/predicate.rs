@@ -2,7 +2,13 @@
 
 use serde_json::Value;
 
-use crate::settings::Test;
+use crate::settings::{Adapter, Test};
+
+impl Adapter {
+    pub fn is_idle(&self, body: &Value) -> bool {
+        self.idle.iter().any(|test| holds(test, body))
+    }
+}
 
 /// A scalar as text; an empty list, map or string counts as no value.
 pub fn text(value: &Value) -> Option<String> {

@@ -35,7 +35,7 @@ const PROVIDER_LABELS: &[&str] = &[
     "alpha.eksctl.io/nodegroup-name",
     "kops.k8s.io/instancegroup",
 ];
-const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
+
 const GENERIC_LABELS: &[&str] = &["agentpool", "nodepool"];
 
 pub fn is_pool_label(key: &str) -> bool {
@@ -46,7 +46,7 @@ pub fn is_pool_label(key: &str) -> bool {
 pub fn name(node: &Node, configured: &[Text]) -> (Text, Text) {
     let by_label = |key: &str| Some((node.labels.get(key)?.non_empty()?, Text::from(key)));
     (configured.iter().map(Text::as_str).chain(PROVIDER_LABELS.iter().copied()).find_map(by_label))
-        .or_else(|| by_label(COMPUTE_TYPE).filter(|(kind, _)| kind == "fargate"))
+        .or_else(|| by_label(label::COMPUTE_TYPE).filter(|(kind, _)| kind == "fargate"))
         .or_else(|| Some((node.annotated_pool.clone()?, "annotation".into())))
         .or_else(|| GENERIC_LABELS.iter().copied().find_map(by_label))
         .unwrap_or_else(|| {
@@ -85,7 +85,7 @@ mod tests {
             "b"
         );
         assert_eq!(pool(&[("eks.amazonaws.com/nodegroup", "c"), ("alpha.eksctl.io/nodegroup-name", "d")], None), "c");
-        assert_eq!(pool(&[(COMPUTE_TYPE, "fargate")], None), "fargate");
+        assert_eq!(pool(&[(label::COMPUTE_TYPE, "fargate")], None), "fargate");
         assert_eq!(pool(&[("nodepool", "e")], Some("f")), "f");
         assert_eq!(pool(&[("agentpool", "e")], None), "e");
         assert_eq!(

@@ -1,7 +1,7 @@
 //! Pools that an autoscaler can grow, and whether a node of theirs would suit a profile.
 
 use super::{NodeIndex, Profile};
-use crate::model::{Labels, Operator, Requirement, ScalablePool, Text, label};
+use crate::model::{Labels, Operator, Requirement, ScalablePool, Term, Text, label};
 use crate::settings::Settings;
 
 pub fn declared_pools(settings: &Settings) -> impl Iterator<Item = ScalablePool> {
@@ -43,53 +43,62 @@ pub fn could_add_node<'a>(profile: &Profile, nodes: &'a NodeIndex) -> Option<&'a
     if profile.refusal.is_some() || profile.own.node_name.is_some() {
         return None;
     }
-    let anded: Vec<Requirement> = profile.anded().map(|(wanted, _)| wanted).collect();
+    let of_volumes = profile.volumes.iter().flat_map(|volume| volume.zones.iter().cloned());
+    let anded: Vec<Requirement> = profile.anded().map(|(wanted, _)| wanted).chain(of_volumes).collect();
     nodes.scalable().iter().find(|pool| {
-        let offers = |extra: &[Requirement]| offers(pool, &anded.iter().chain(extra).collect::<Vec<_>>());
+        let offers = |extra: &[Requirement]| offers(pool, nodes, &anded.iter().chain(extra).collect::<Vec<_>>());
+        let suits = |term: &Term| !term.is_empty() && term.match_fields.is_empty() && offers(&term.match_expressions);
+        let mut affinities =
+            profile.own.affinity.iter().chain(profile.volumes.iter().flat_map(|volume| &volume.affinity));
         !pool.unusable
             && !pool.taints.iter().any(|taint| profile.is_blocked_by(taint))
-            && profile.own.affinity.as_ref().map_or_else(
-                || offers(&[]),
-                |terms| {
-                    terms
-                        .iter()
-                        .any(|term| !term.is_empty() && term.match_fields.is_empty() && offers(&term.match_expressions))
-                },
-            )
+            && offers(&[])
+            && affinities.all(|terms| terms.iter().any(suits))
     })
 }
 
 /// Whether, for every key, some value satisfies both the pool and the pod.
-fn offers(pool: &ScalablePool, wanted: &[&Requirement]) -> bool {
+fn offers(pool: &ScalablePool, nodes: &NodeIndex, wanted: &[&Requirement]) -> bool {
     wanted.iter().all(|first| {
-        let key = label::current(&first.key);
-        let on_key = |requirement: &&Requirement| label::current(&requirement.key) == key;
+        let key = canonical(&first.key);
+        let on_key = |requirement: &&Requirement| canonical(&requirement.key) == key;
         let offered: Vec<&Requirement> = pool.requirements.iter().filter(on_key).collect();
         let all: Vec<&Requirement> = wanted.iter().copied().filter(on_key).chain(offered.iter().copied()).collect();
-        if all.iter().all(|requirement| requirement.accepts(None)) {
-            return true;
-        }
-        (!offered.is_empty() || is_chosen_freely(pool, key))
-            && trial_values(&all).any(|value| {
-                // Nobody gets a Windows node without asking for one in the pool.
-                (key != label::OS || !offered.is_empty() || pool.karpenter || value == "linux")
-                    && all.iter().all(|requirement| requirement.accepts(Some(&value)))
-            })
+        let suits = |value: &Text| all.iter().all(|requirement| requirement.accepts(Some(value)));
+        all.iter().all(|requirement| requirement.accepts(None))
+            || trial_values(&all)
+                .any(|value| suits(&value) && (!offered.is_empty() || comes_unlisted(pool, nodes, key, &value)))
     })
 }
 
-/// Labels that a new node gets although its pool does not list them.
-fn is_chosen_freely(pool: &ScalablePool, key: &str) -> bool {
-    let by_karpenter = [
-        "karpenter.sh/capacity-type",
+/// Storage drivers repeat the zone under a key of their own.
+fn canonical(key: &str) -> &str {
+    if key.starts_with("topology.") && key.ends_with("/zone") { label::ZONE } else { label::current(key) }
+}
+
+/// Whether a new node could have a label that its pool does not list.
+fn comes_unlisted(pool: &ScalablePool, nodes: &NodeIndex, key: &str, value: &str) -> bool {
+    const BY_KARPENTER: [&str; 6] = [
+        label::INSTANCE_TYPE,
         "karpenter.k8s.",
         "karpenter.azure.com/",
         "eks.amazonaws.com/instance-",
-        "topology.",
-        "node.kubernetes.io/windows-build",
+        "topology.k8s.aws/",
+        label::WINDOWS_BUILD,
     ];
-    [label::OS, label::ARCH, label::ZONE, label::REGION].contains(&key)
-        || pool.karpenter && (key == label::INSTANCE_TYPE || by_karpenter.iter().any(|prefix| key.starts_with(prefix)))
+    match (key, pool.karpenter) {
+        (label::OS, true) => ["linux", "windows"].contains(&value),
+        (label::ARCH, true) => ["amd64", "arm64"].contains(&value),
+        ("karpenter.sh/capacity-type", true) => ["on-demand", "spot", "reserved"].contains(&value),
+        (label::ZONE | label::REGION, true) => true,
+        (_, true) => BY_KARPENTER.iter().any(|prefix| key.starts_with(prefix)),
+        (label::OS, false) => value == "linux",
+        // Unless it says otherwise, a pool is taken to be like the nodes that there are.
+        (label::ARCH | label::ZONE | label::REGION, false) => {
+            nodes.labels().get(key).map_or(key == label::ARCH && value == "amd64", |values| values.contains_key(value))
+        }
+        _ => false,
+    }
 }
 
 /// If any value satisfies these requirements, one of these does: those named, and the neighbours of the bounds.
@@ -98,5 +107,9 @@ fn trial_values(requirements: &[&Requirement]) -> impl Iterator<Item = Text> {
     let numbers = bounds.flat_map(|r| &r.values).filter_map(|bound| bound.parse::<i64>().ok());
     let near =
         numbers.flat_map(|bound| [bound.saturating_sub(1), bound.saturating_add(1)]).map(|n| n.to_string().into());
-    requirements.iter().flat_map(|r| r.values.iter().cloned()).chain(near).chain(["linux".into(), "any-other".into()])
+    requirements
+        .iter()
+        .flat_map(|r| r.values.iter().cloned())
+        .chain(near)
+        .chain(["linux", "amd64", "on-demand"].map(Text::from))
 }

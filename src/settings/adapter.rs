@@ -44,6 +44,8 @@ pub struct Adapter {
     pub placements: Vec<PlacementFields>,
     /// The first rule that holds gives the phase; without rules, the standard conditions do.
     pub phases: Vec<PhaseRule>,
+    /// It is meant to have no pods for now when one of these tests holds.
+    pub idle: Vec<Test>,
     /// Labels of its pods, beside those that it owns. `{name}` and `{namespace}` stand for its own.
     pub pod_labels: Labels,
     pub nodes: Option<NodeRules>,
@@ -186,7 +188,7 @@ impl Adapter {
     /// Every field that the adapter reads; nothing else of the object is kept.
     pub fn paths(&self) -> Vec<FieldPath> {
         let mut paths: Vec<FieldPath> = self.reported.iter().chain(&self.runtime_classes).cloned().collect();
-        let mut tests: Vec<&Test> = Vec::new();
+        let mut tests: Vec<&Test> = self.idle.iter().collect();
         if self.role == Role::Operand {
             paths.extend(
                 [["metadata", "generation"], ["status", "observedGeneration"], ["status", "conditions"]]

@@ -134,6 +134,7 @@
   kind: Cluster
   placements:
     - {at: spec, nodeSelector: affinity.nodeSelector, affinity: affinity, tolerations: affinity.tolerations}
+  idle: [{condition: cnpg.io/hibernation}]
   podLabels: {cnpg.io/cluster: "{name}"}
   phases:
     - phase: failed
@@ -153,6 +154,7 @@
   kind: Prometheus
   placements: &pod-fields
     - {at: spec, nodeSelector: nodeSelector, affinity: affinity, tolerations: tolerations}
+  idle: &no-replicas [{path: spec.replicas, is: ["0"]}]
   phases: &prometheus-phases
     - {phase: failed, when: [{condition: Reconciled, is: ["False"]}]}
     - {phase: ready, when: [{condition: Available, is: ["True"]}]}
@@ -163,6 +165,7 @@
 - group: monitoring.coreos.com
   kind: Alertmanager
   placements: *pod-fields
+  idle: *no-replicas
   phases: *prometheus-phases
   reported: *prometheus-status
 
@@ -191,6 +194,8 @@
   phases:
     - {phase: failed, message: status.message, when: [{path: status.reason, is: [SpecInvalidError, ConfigMapError, RegistryServerError]}]}
     - {phase: ready, when: [{path: status.connectionState.lastObservedState, is: [READY]}]}
+    # A connection that is not in use says nothing either way.
+    - {phase: unknown, when: [{path: status.connectionState.lastObservedState, is: [IDLE]}]}
     - {phase: installing, message: status.connectionState.lastObservedState, when: [{path: status.connectionState.lastObservedState}]}
   reported: [status.connectionState.lastObservedState, status.reason]
 

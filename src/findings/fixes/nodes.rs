@@ -22,7 +22,10 @@ pub struct NodeEditEffect {
 pub fn relabel(judge: &Judge, profile: &Profile, targets: &NodeSet, key: &Text, value: &Text) -> Option<Fix> {
     let facts =
         [label::OS, label::ARCH, label::HOSTNAME, label::ZONE, label::REGION, label::INSTANCE_TYPE, "metadata.name"];
-    if facts.contains(&label::current(key))
+    let overrules_an_opt_out =
+        judge.nodes.members(targets).any(|node| node.labels.get(key).is_some_and(|own| own == "false"));
+    if overrules_an_opt_out
+        || facts.contains(&label::current(key))
         || crate::placement::is_pool_label(key)
         || label::check_key(key).and(label::check_value(value)).is_err()
     {
@@ -68,7 +71,7 @@ pub fn edit_nodes(
     let effect = known.unwrap_or_else(|| Arc::new(effect(judge, &scenario, targets)));
     judge.cx.node_edits.borrow_mut().insert(scenario.clone(), effect.clone());
     let opened = profile.eligible(&effect.edited).and(&profile.selected(&effect.edited));
-    if opened.is_empty() {
+    if opened.is_empty() || effect.stranded.contains(&judge.case.key) {
         return None;
     }
     let others = |subjects: &[Key]| words::some(subjects.iter().filter(|subject| **subject != judge.case.key));

@@ -54,7 +54,7 @@ pub fn check(judge: &Judge, judgement: &mut Judgement) {
 fn missed(judge: &Judge, spec: &Spec) -> NodeSet {
     let is_virtual = |node: &Node| {
         let has = |key: &str, value: &str| node.labels.get(key).is_some_and(|own| own == value);
-        has("eks.amazonaws.com/compute-type", "fargate") || has("type", "virtual-kubelet")
+        has(label::COMPUTE_TYPE, "fargate") || has("type", "virtual-kubelet")
     };
     let windows = judge.nodes.windows().clone();
     let other_os = if judge.spec_is_for_windows(spec) { windows.others() } else { windows };

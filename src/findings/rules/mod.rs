@@ -163,7 +163,8 @@ impl Judge<'_> {
     /// If an autoscaler can help, the severity that leaves and a clause that says so.
     fn autoscaler(&self, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<(Severity, String)> {
         let is_coming = waiting.iter().any(|pod| self.cx.site.cluster.is_node_coming_for(&pod.key));
-        let help = match could_add_node(&spec.profile, self.nodes) {
+        let assumed = taint_not_tolerated::with_assumed_tolerations(self, spec);
+        let help = match could_add_node(assumed.as_ref().unwrap_or(&spec.profile), self.nodes) {
             _ if is_coming => "the autoscaler is adding a node".to_owned(),
             pool => format!("the autoscaler can add a node to pool {}", pool?.name),
         };

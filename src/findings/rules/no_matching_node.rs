@@ -6,7 +6,7 @@ use crate::findings::fixes::{Draft, for_mismatch};
 use crate::findings::mismatch::{Demand, Mismatch, diagnose};
 use crate::findings::near_miss::{Likeness, NearMiss, is_slip};
 use crate::findings::{Finding, Judge, Spec};
-use crate::model::{Code, Operator, Pod, Severity, Text, Toleration, words};
+use crate::model::{Code, Operator, Pod, Severity, Text, Toleration, label, words};
 use crate::placement::{NodeSet, Origin, Profile, Refusal, could_add_node};
 
 pub fn check(judge: &Judge, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Finding> {
@@ -48,7 +48,8 @@ pub fn check(judge: &Judge, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Findin
     let mismatch = diagnose(profile, judge.nodes);
     let is_optional = judge.case.is_daemon_set() || !spec.is_scheduled() && !has_own_demands(spec, &mismatch);
     let (severity, note) = judge.autoscaler(spec, waiting).unwrap_or_else(|| {
-        let is_unused = is_optional && !judge.case.had_nodes && !mismatch.is_near() && spec.eligible.is_empty();
+        let is_unused =
+            is_optional && !judge.case.had_nodes && !mismatch.is_near(judge.nodes) && spec.eligible.is_empty();
         if is_unused {
             (Severity::Info, "; it has no pods, which may be meant".to_owned())
         } else {
@@ -207,10 +208,11 @@ fn describe(judge: &Judge, spec: &Spec, mismatch: &Mismatch) -> String {
         Mismatch::Apart(demands) => {
             let each = demands.iter().map(|demand| {
                 format!(
-                    "{} {} {}",
+                    "{} {} {} ({})",
                     demand.passing.len(),
                     words::agree(demand.passing.len(), "has", "have"),
-                    demand.wanted.key
+                    demand.wanted.key,
+                    judge.place(&demand.passing)
                 )
             });
             format!("No one node has {} together{part}; {}", words::all(demands.iter().map(wanted)), words::all(each))
@@ -224,7 +226,12 @@ fn values_present(judge: &Judge, Demand { wanted, .. }: &Demand, is_alone: bool)
     let key = if is_alone { String::new() } else { format!("for {}, ", wanted.key) };
     match judge.nodes.labels().get(&wanted.key) {
         Some(values) => {
-            format!("; {key}the nodes say {}", words::some(values.keys().map(|value| format!("{value:?}"))))
+            let place = |positions: &[usize]| judge.place(&judge.nodes.set(positions.iter().copied()));
+            let said = values.iter().enumerate().map(|(rank, (value, positions))| match rank {
+                0..4 if wanted.key != label::HOSTNAME => format!("{value:?} ({})", place(positions)),
+                _ => format!("{value:?}"),
+            });
+            format!("; {key}the nodes say {}", words::some(said))
         }
         None if !is_alone || wanted.operator == Operator::Exists || wanted.key == "metadata.name" => String::new(),
         None => "; none has that label at all".to_owned(),

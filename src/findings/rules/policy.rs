@@ -106,6 +106,8 @@ fn covered(judge: &Judge, policy: &Policy, allowed: &NodeSet, specs: &[&Spec]) -
             Severity::Error,
             format!("{wants}, but{} it can only use {}.", spec.part(), judge.counted(reach)),
         ),
+        // It has no node at all, which another finding says.
+        Some((_, reach)) if reach.is_empty() && !judge.cx.is_blind() => return (Verdict::Lucky, None),
         Some((spec, _)) => (
             Verdict::Lucky,
             Code::PolicyUnenforced,

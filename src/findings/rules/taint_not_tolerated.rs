@@ -7,6 +7,7 @@ use crate::findings::fixes::{Draft, edit_nodes};
 use crate::findings::{Finding, Fix, Judge, Spec};
 use crate::model::{Code, Pod, Severity, Taint, label, words};
 use crate::placement::{Category, NodeSet, Profile, Scenario, checks, extended_resource_tolerations, passing_all};
+use crate::settings::Role;
 
 /// The nodes that labels and taints allow, if there are any.
 pub fn open_nodes(judge: &Judge, profile: &Profile) -> Option<NodeSet> {
@@ -18,7 +19,7 @@ pub fn open_nodes(judge: &Judge, profile: &Profile) -> Option<NodeSet> {
 pub fn check(judge: &Judge, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Finding> {
     if !spec.eligible.is_empty()
         || open_nodes(judge, &spec.profile).is_some()
-        || may_be_tolerated_at_admission(judge, spec)
+        || with_assumed_tolerations(judge, spec).is_some_and(|assumed| open_nodes(judge, &assumed).is_some())
     {
         return None;
     }
@@ -29,10 +30,20 @@ pub fn check(judge: &Judge, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Findin
     let groups = by_blockers(judge, spec, &matching);
     let (taints, closest) = groups.first()?;
     let is_passing = taints.iter().all(Taint::is_passing);
-    let is_still_there = judge.case.pods.iter().any(|pod| pod.node.is_some()) && waiting.is_empty();
-    let (severity, note) = judge.autoscaler(spec, waiting).unwrap_or(match (is_passing, is_still_there) {
+    let mut pods = judge.case.pods.iter().chain(&judge.case.child_pods);
+    let is_waiting = !waiting.is_empty() || judge.case.child_pods.iter().any(|pod| pod.is_waiting());
+    let is_still_there = !is_waiting && pods.any(|pod| pod.node.is_some());
+    let is_template = judge.case.role().is_some_and(|role| role != Role::Operand);
+    // Fargate's scheduler makes a node for each pod, whatever the pod tolerates.
+    let is_placed_otherwise = taints.iter().all(|taint| taint.key == label::COMPUTE_TYPE && taint.value == "fargate");
+    let autoscaler = judge.autoscaler(spec, waiting).filter(|_| spec.is_scheduled() || is_passing);
+    let (severity, note) = autoscaler.unwrap_or(match (is_passing, is_still_there) {
+        _ if is_placed_otherwise && waiting.iter().all(|pod| pod.template.needs.scheduler.is_some()) => {
+            (Severity::Info, "; Fargate is not modelled".to_owned())
+        }
         (true, true) => (Severity::Warning, "; its pods could not come back after a restart".to_owned()),
         (true, false) if !spec.is_scheduled() => (Severity::Info, String::new()),
+        (true, false) if is_template => (Severity::Warning, String::new()),
         _ => (Severity::Error, String::new()),
     });
     let obstacles = groups.iter().map(|(taints, nodes)| format!("{} ({})", obstacle(taints), judge.place(nodes)));
@@ -41,9 +52,15 @@ pub fn check(judge: &Judge, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Findin
     } else {
         format!("Each of the {} nodes that match", matching.len())
     };
-    let summary = format!("{lead}{} {}{note}.", spec.part(), obstacles.take(3).collect::<Vec<_>>().join(" or "));
+    let wanted = Some(words::some(spec.profile.requirements())).filter(|wanted| !wanted.is_empty());
+    let wanted = wanted.map(|wanted| format!(" {wanted}")).unwrap_or_default();
+    let summary =
+        format!("{lead}{wanted}{} {}{note}.", spec.part(), obstacles.take(3).collect::<Vec<_>>().join(" or "));
     let keys = groups.iter().flat_map(|(taints, _)| taints).map(|taint| taint.key.clone());
     let finding = judge.finding(Code::TaintNotTolerated, severity, &cause(taints), summary).about(keys).at(path(spec));
+    if severity == Severity::Info {
+        return Some(finding);
+    }
     Some(judge.with_fixes(finding, || {
         let tolerable = groups.iter().filter(|(taints, _)| !is_passing && !taints.iter().any(Taint::is_passing));
         let tolerate = tolerable.take(2).map(|(taints, _)| Draft::new(judge, spec).tolerate(taints).offer());
@@ -60,19 +77,13 @@ pub fn path(spec: &Spec) -> Option<crate::model::FieldPath> {
 }
 
 /// With no pod to show otherwise, a GPU's taint is taken as tolerated by whoever requests the GPU.
-fn may_be_tolerated_at_admission(judge: &Judge, spec: &Spec) -> bool {
-    let Some(template) = spec.template.as_ref().filter(|_| spec.is_scheduled() && judge.case.pods.is_empty()) else {
-        return false;
-    };
+pub fn with_assumed_tolerations(judge: &Judge, spec: &Spec) -> Option<Profile> {
+    let template = spec.template.as_ref().filter(|_| spec.is_scheduled() && judge.case.pods.is_empty())?;
+    let added = Some(extended_resource_tolerations(&template.needs)).filter(|added| !added.is_empty())?;
+    judge.depend_on_everything();
     let mut assumed = Profile::clone(&spec.profile);
-    assumed.own.tolerations.extend(extended_resource_tolerations(&template.needs));
-    open_nodes(judge, &assumed).is_some() && {
-        judge.depend_on_everything();
-        judge.cx.site.cluster.pods(None).filter(|pod| pod.is_admitted()).all(|pod| {
-            let tolerations = &pod.template.constraints.tolerations;
-            extended_resource_tolerations(&pod.template.needs).iter().all(|added| tolerations.contains(added))
-        })
-    }
+    assumed.own.tolerations.extend(added);
+    judge.cx.may_tolerate_extended_resources().then_some(assumed)
 }
 
 /// Nodes grouped by what blocks them, the nearest to usable first.

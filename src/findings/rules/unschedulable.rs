@@ -21,7 +21,7 @@ pub fn check_pods(judge: &Judge, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<Find
     let Some(first) = blamed.first().filter(|_| pod.template.needs.scheduler.is_none()) else {
         return unexplained(judge, pod);
     };
-    let helps = first.rule.category() != Category::Storage && !judge.case.is_daemon_set();
+    let helps = !matches!(first.rule, Rule::Claim(..) | Rule::Provisioning(..)) && !judge.case.is_daemon_set();
     let (severity, note) = judge.autoscaler(spec, pods).filter(|_| helps).unwrap_or((Severity::Error, String::new()));
     let reasons = words::all(blamed.iter().map(|check| reason(judge, check, &open, blamed.len() == 1)));
     let waiting = judge.case.waiting_pods().count();
@@ -47,13 +47,16 @@ pub fn check_spec(judge: &Judge, spec: &Spec) -> Option<Finding> {
     let finding = |rule: &Rule, summary| {
         judge.finding(Code::Unschedulable, Severity::Warning, &cause(judge, spec, rule), summary)
     };
+    if could_add_node(&spec.profile, judge.nodes).is_some() {
+        return None;
+    }
     if spec.eligible.is_empty() {
         let (open, all) = (open_nodes(judge, &spec.profile)?, checks(&spec.profile, judge.nodes));
         let first = *blamed(&all, &open).first()?;
         let finding = finding(&first.rule, format!("Its next pod would wait: {}.", reason(judge, first, &open, true)));
         return Some(finding.at(Some(spec.written.fields.base.child("volumes"))));
     }
-    if !case.is_manifest() || could_add_node(&spec.profile, judge.nodes).is_some() {
+    if !case.is_manifest() {
         return None;
     }
     // A node that reports no room at all is one whose size is not known.

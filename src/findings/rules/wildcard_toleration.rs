@@ -2,7 +2,7 @@
 
 use crate::findings::fixes::Draft;
 use crate::findings::{Finding, Judge, Spec};
-use crate::model::{Code, Pod, Severity, Taint, Toleration};
+use crate::model::{Code, Pod, Severity, Taint, Toleration, label};
 
 pub fn check(judge: &Judge) -> Option<Finding> {
     let case = judge.case;
@@ -25,9 +25,10 @@ pub fn check(judge: &Judge) -> Option<Finding> {
     }))
 }
 
-/// Where the pod is, if only the wildcard let it in and it did not ask to be there.
+/// Where the pod is, if only the wildcard let it in and it did not ask to be there. A bare pod may have been given its node.
 fn trespass(judge: &Judge, spec: &Spec, pod: &Pod) -> Option<String> {
-    let node = judge.nodes.get(pod.node.as_ref()?).filter(|_| spec.profile.own.node_name.is_none())?;
+    let node =
+        judge.nodes.get(pod.node.as_ref()?).filter(|_| spec.profile.own.node_name.is_none() && pod.owner.is_some())?;
     let tolerations = &pod.template.constraints.tolerations;
     let by_wildcard = |taint: &Taint| {
         taint.is_tolerated_by(tolerations) && !taint.is_tolerated_by(tolerations.iter().filter(|t| !t.is_wildcard()))
@@ -39,6 +40,12 @@ fn trespass(judge: &Judge, spec: &Spec, pod: &Pod) -> Option<String> {
     let taint = node.taints.iter().find(|taint| taint.blocks() && !taint.is_passing() && by_wildcard(taint))?;
     let dedicated = judge.nodes.taints().iter().filter(|(taint, _)| !taint.is_passing());
     let dedicated = dedicated.fold(judge.nodes.none(), |set, (_, tainted)| set.or(tainted));
-    let has_asked = judge.spec_of(pod).profile.selected(judge.nodes).is_subset(&dedicated);
+    let profile = judge.spec_of(pod).profile;
+    // A cluster's own add-ons tolerate everything so that they can start before there are workers.
+    let is_add_on =
+        taint.key.starts_with(label::ROLE_PREFIX) && (pod.key.namespace == "kube-system" || profile.own.host_network);
+    let has_asked = is_add_on
+        || profile.selected(judge.nodes).is_subset(&dedicated)
+        || profile.requirements().any(|wanted| wanted.key == taint.key && wanted.matches(&node.labels));
     (!has_asked).then(|| format!("{}, which the taint {taint} reserves for others", node.name))
 }

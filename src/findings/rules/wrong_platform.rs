@@ -6,8 +6,6 @@ use crate::findings::fixes::Draft;
 use crate::findings::{Finding, Judge};
 use crate::model::{Code, Node, Operator, Pod, Requirement, Severity, Text, TroubleKind, label, words};
 
-const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
-
 /// The label that the pod cannot live with, the node's value of it, and the evidence.
 type Clash = (&'static str, Text, String);
 
@@ -37,9 +35,10 @@ fn clash(judge: &Judge, pod: &Pod, node: &Node, is_for_windows: &dyn Fn() -> boo
     };
     if let Some(trouble) = pod.trouble.as_ref().filter(|trouble| trouble.kind == TroubleKind::Platform) {
         let evidence = format!("its container reports {:?}", trouble.reason);
-        return Some(match node.labels.get(WINDOWS_BUILD) {
-            _ if is_other_os() => (label::OS, os, evidence),
-            Some(build) => (WINDOWS_BUILD, build.clone(), evidence),
+        let names_windows = judge.case.specs.iter().any(|spec| spec.names_windows());
+        return Some(match node.labels.get(label::WINDOWS_BUILD) {
+            _ if (os == "windows") != names_windows => (label::OS, os, evidence),
+            Some(build) => (label::WINDOWS_BUILD, build.clone(), evidence),
             None => (label::ARCH, node.arch().cloned().unwrap_or_default(), evidence),
         });
     }

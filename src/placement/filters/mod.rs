@@ -105,7 +105,12 @@ impl<'a> Site<'a> {
 
     /// EKS and GKE run the ExtendedResourceToleration plugin.
     pub(super) fn tolerates_extended_resources(&self) -> bool {
-        let keys = ["eks.amazonaws.com/nodegroup", "eks.amazonaws.com/compute-type", "cloud.google.com/gke-nodepool"];
+        let keys = [
+            "eks.amazonaws.com/nodegroup",
+            crate::model::label::COMPUTE_TYPE,
+            "karpenter.k8s.aws/instance-family",
+            "cloud.google.com/gke-nodepool",
+        ];
         keys.iter().any(|key| self.nodes.labels().contains_key(*key))
     }
 
