@@ -10,7 +10,7 @@ use super::owners::Owners;
 use super::{Facts, Surroundings, View, Workload, cases};
 use crate::findings::{Case, Context, Finding, Judge, Peer};
 use crate::model::{Activity, Cluster, Key, Object, Text};
-use crate::placement::{NodeIndex, Site, has_defaults, remember_autoscaled};
+use crate::placement::{NodeIndex, Profile, Site, has_defaults, remember_autoscaled};
 use crate::settings::Settings;
 
 /// Works out a view. `previous` is all that is known of the past: the last view, whose untouched results are reused,
@@ -88,23 +88,28 @@ fn touched(view: &View, owners: Owners, now: Timestamp) -> Option<BTreeSet<Key>>
 
 fn judge_all(
     cx: &Context,
-    subjects: BTreeSet<Key>,
+    mut subjects: BTreeSet<Key>,
     previous: Option<&View>,
     workloads: &mut OrdMap<Key, Arc<Workload>>,
 ) {
-    let mut cases: Vec<Case> = Vec::new();
+    let gather = |subject: &Key| cases::gather(cx, subject, cx.site.cluster.get(subject), false);
+    let (mut cases, mut have_peers_changed) = (Vec::new(), false);
     for subject in &subjects {
-        match cases::gather(cx, subject, cx.site.cluster.get(subject), false) {
+        let (case, known) = (gather(subject), workloads.get(subject));
+        have_peers_changed |= case.as_ref().and_then(Case::as_peer) != known.and_then(|known| known.as_peer());
+        match case {
             Some(case) => cases.push(case),
             None => drop(workloads.remove(subject)),
         }
     }
+    for workload in workloads.values().filter(|workload| have_peers_changed && workload.depends.on_peers) {
+        if subjects.insert(workload.subject.clone()) {
+            cases.extend(gather(&workload.subject));
+        }
+    }
     let unchanged = workloads.values().filter(|workload| !subjects.contains(&workload.subject));
     let mut peers: Vec<Peer> = unchanged.filter_map(|workload| workload.as_peer()).collect();
-    peers.extend(cases.iter().filter(|case| case.activity != Activity::Finished).filter_map(|case| {
-        let spec = case.specs.first()?;
-        Some(Peer { subject: case.key.clone(), profile: spec.profile.clone(), eligible: spec.eligible.clone() })
-    }));
+    peers.extend(cases.iter().filter_map(Case::as_peer));
     cx.peers.get_or_init(|| peers);
     // An operand's phase depends on the findings of the workloads that it owns.
     cases.sort_by_key(|case| !case.children.is_empty());
@@ -173,6 +178,6 @@ impl Workload {
     pub(super) fn as_peer(&self) -> Option<Peer> {
         let peer =
             || Peer { subject: self.subject.clone(), profile: self.profile.clone(), eligible: self.eligible.clone() };
-        (self.facts.activity != Activity::Finished).then(peer)
+        (self.facts.activity != Activity::Finished && *self.profile != Profile::default()).then(peer)
     }
 }

@@ -40,7 +40,7 @@ pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is
         }
         Some(Object::Controller(controller)) if owners.workload_of(key) == *key || is_manifest => {
             (case.activity, case.had_nodes) = (controller.activity, controller.counts_nodes);
-            let refused = std::iter::once(&**controller).chain(members.runs.iter().copied());
+            let refused = std::iter::once(&**controller).chain(members.runs());
             case.refusal = refused
                 .filter(|run| run.template.constraints == controller.template.constraints)
                 .find_map(|run| run.refusal.clone());
@@ -74,8 +74,7 @@ pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is
             case.specs.push(inferred(cx, key, &members)?);
             if members.pods.is_empty() {
                 case.activity = members
-                    .runs
-                    .iter()
+                    .runs()
                     .map(|run| run.activity)
                     .find(|activity| *activity == Activity::Active)
                     .unwrap_or(Activity::Idle);
@@ -125,17 +124,17 @@ fn of_controller(cx: &Context, key: &Key, controller: &Controller, members: &Mem
     let mut template = controller.template.clone();
     let is_current =
         |run: &Controller| run.template.constraints == template.constraints && run.template.needs == template.needs;
-    let latest = members.runs.iter().filter(|run| is_current(run)).max_by_key(|run| run.revision);
+    let latest = members.runs().filter(|run| is_current(run)).max_by_key(|run| run.revision);
     // `matchLabelKeys` reads the pod-template-hash, which only the ReplicaSet has.
     let labels = latest
         .map(|run| &run.template.labels)
         .filter(|labels| key.kind == "Deployment" && label::contains_all(labels, &template.labels));
     let labels = labels.filter(|_| !is_manifest).cloned();
+    let alike = members.runs.iter().filter(|(_, run)| run.template.constraints == template.constraints);
+    let alike: Vec<&Key> = alike.map(|(key, _)| *key).collect();
     let is_certain = |pod: &Pod| match (&controller.current_label, pod.owner.as_ref().filter(|owner| *owner != key)) {
         (Some((label, value)), _) => pod.template.labels.get(label) == Some(value),
-        (None, Some(owner)) => {
-            cx.site.cluster.controller(owner).is_some_and(|run| run.template.constraints == template.constraints)
-        }
+        (None, Some(owner)) => alike.contains(&owner),
         (None, None) => key.kind == "Job",
     };
     let is_plausible = |pod: &Pod| {
@@ -159,7 +158,7 @@ fn of_controller(cx: &Context, key: &Key, controller: &Controller, members: &Mem
 
 /// For an owner whose own spec is not read: the spec of its latest ReplicaSet or Job, else of its latest pod.
 fn inferred(cx: &Context, key: &Key, members: &Members) -> Option<Spec> {
-    let unfinished = members.runs.iter().filter(|run| run.activity != Activity::Finished);
+    let unfinished = members.runs().filter(|run| run.activity != Activity::Finished);
     let mut spec = match unfinished.max_by_key(|run| (run.activity == Activity::Active, run.revision, run.meta.created))
     {
         Some(run) => of_controller(cx, key, run, members, false),

@@ -19,9 +19,15 @@ pub struct Members<'a> {
     /// In order of key.
     pub pods: Vec<Arc<Pod>>,
     /// Its ReplicaSets and Jobs.
-    pub runs: Vec<&'a Controller>,
+    pub runs: Vec<(&'a Key, &'a Controller)>,
     /// What it owns that is a workload in its own right.
     pub children: Vec<Key>,
+}
+
+impl Members<'_> {
+    pub fn runs(&self) -> impl Iterator<Item = &Controller> {
+        self.runs.iter().map(|(_, run)| *run)
+    }
 }
 
 impl<'a> Owners<'a> {
@@ -47,6 +53,9 @@ impl<'a> Owners<'a> {
         match object {
             Object::Pod(pod) => vec![self.workload_of_pod(pod)],
             Object::Resource(_) => vec![key.clone()],
+            Object::ScaleUp(pod) => {
+                self.cluster.get(pod).map(|object| self.touched_by(pod, object)).unwrap_or_default()
+            }
             Object::Controller(controller) => {
                 let owner = controller.meta.owner.as_ref().map(|owner| self.in_scope(owner));
                 [key.clone(), self.workload_of(key)]
@@ -96,7 +105,7 @@ impl<'a> Owners<'a> {
         for child in names.iter().flat_map(|name| self.cluster.children(name)).filter(|child| *child != workload) {
             match self.cluster.controller(child) {
                 Some(run) if self.workload_of(child) == *workload => {
-                    members.runs.push(run);
+                    members.runs.push((child, run));
                     owners.push(child);
                 }
                 Some(_) => members.children.push(child.clone()),

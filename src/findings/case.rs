@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::Peer;
 use crate::model::{Activity, FieldPath, Key, Meta, Pod, Requirement, Resource, Shared, Template, Text};
 use crate::operands::Placement;
 use crate::placement::{Mode, NodeSet, Profile};
@@ -58,6 +59,14 @@ pub struct Case<'a> {
 impl Case<'_> {
     pub fn is_manifest(&self) -> bool {
         self.replaces.is_some()
+    }
+
+    pub fn as_peer(&self) -> Option<Peer> {
+        let spec = self
+            .specs
+            .first()
+            .filter(|spec| self.activity != Activity::Finished && *spec.profile != Profile::default())?;
+        Some(Peer { subject: self.key.clone(), profile: spec.profile.clone(), eligible: spec.eligible.clone() })
     }
 
     pub fn role(&self) -> Option<Role> {

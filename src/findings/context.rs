@@ -14,7 +14,10 @@ use crate::placement::{
 };
 use crate::settings::Settings;
 
-/// Another workload, which a change to nodes could affect.
+const MASS_FAILURE: usize = 25;
+
+/// Another workload, which a change to nodes could affect because it has constraints.
+#[derive(PartialEq)]
 pub struct Peer {
     pub subject: Key,
     pub profile: Shared<Profile>,
@@ -29,6 +32,7 @@ pub struct Context<'a> {
     pub peers: OnceCell<Vec<Peer>>,
     eligible: RefCell<FxHashMap<Shared<Profile>, Arc<NodeSet>>>,
     tolerates_extended_resources: OnceCell<bool>,
+    is_mass_failure: OnceCell<bool>,
     pub(super) node_edits: RefCell<FxHashMap<Scenario, Arc<NodeEditEffect>>>,
 }
 
@@ -41,6 +45,7 @@ impl<'a> Context<'a> {
             peers: OnceCell::new(),
             eligible: RefCell::default(),
             tolerates_extended_resources: OnceCell::new(),
+            is_mass_failure: OnceCell::new(),
             node_edits: RefCell::default(),
         }
     }
@@ -83,6 +88,8 @@ impl<'a> Context<'a> {
 pub struct Depends {
     /// Other pods or workloads, so it is judged again after any change.
     pub on_everything: bool,
+    /// Other workloads' constraints, but not their pods.
+    pub on_peers: bool,
     pub on_storage: bool,
     /// The next moment at which the time alone changes something.
     pub review: Option<Timestamp>,
@@ -99,7 +106,8 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(cx: &'a Context<'a>, case: &'a Case<'a>) -> Self {
-        let on_storage = case.specs.iter().filter_map(|spec| spec.template.as_ref()).any(|t| t.needs.uses_storage());
+        let templates = case.specs.iter().filter_map(|spec| spec.template.as_ref());
+        let on_storage = templates.chain(case.waiting_pods().map(|pod| &pod.template)).any(|t| t.needs.uses_storage());
         Self { cx, case, nodes: cx.site.nodes, depends: Cell::new(Depends { on_storage, ..Depends::default() }) }
     }
 
@@ -109,6 +117,17 @@ impl<'a> Judge<'a> {
 
     pub fn depend_on_everything(&self) {
         self.depends.set(Depends { on_everything: true, ..self.depends.get() });
+    }
+
+    pub(super) fn depend_on_peers(&self) {
+        self.depends.set(Depends { on_peers: true, ..self.depends.get() });
+    }
+
+    /// Whether so many workloads have no node that weighing every fix against the free room would hold up each update.
+    pub(super) fn is_mass_failure(&self) -> bool {
+        self.depend_on_peers();
+        let stranded = || self.cx.peers.get().into_iter().flatten().filter(|peer| peer.eligible.is_empty());
+        *self.cx.is_mass_failure.get_or_init(|| stranded().count() > MASS_FAILURE)
     }
 
     pub(super) fn note_unexplained(&self, since: Timestamp) {

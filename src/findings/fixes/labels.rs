@@ -100,8 +100,8 @@ fn for_absent(judge: &Judge, spec: &Spec, demands: &[Demand], rest: &NodeSet) ->
         return vec![label(&occupied), dropping(judge, spec, demands)];
     }
     let unlabelled = rest.clone().minus(&judge.nodes.matching(&Requirement::exists(&demand.wanted.key)));
-    let usable =
-        unlabelled.minus(judge.nodes.windows()).and(&judge.nodes.filter(|node| spec.profile.blockers(node).is_empty()));
+    let blocked = judge.nodes.taints().iter().filter(|(taint, _)| spec.profile.is_blocked_by(taint));
+    let usable = blocked.fold(unlabelled.minus(judge.nodes.windows()), |usable, (_, tainted)| usable.minus(tainted));
     let targets = if spec.is_scheduled() { judge.nodes.set(usable.iter().take(1)) } else { usable };
     let label = label(&targets)
         .map(|fix| Fix { summary: format!("{} Do this only where the label is true.", fix.summary), ..fix });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::command::{kubectl, name};
 use crate::findings::{Fix, Judge};
-use crate::model::{Key, Text, label, words};
+use crate::model::{Key, Requirement, Text, label, words};
 use crate::placement::{LabelEdit, NodeIndex, NodeSet, Profile, Scenario};
 
 /// More names than this make no pasteable line.
@@ -22,8 +22,7 @@ pub struct NodeEditEffect {
 pub fn relabel(judge: &Judge, profile: &Profile, targets: &NodeSet, key: &Text, value: &Text) -> Option<Fix> {
     let facts =
         [label::OS, label::ARCH, label::HOSTNAME, label::ZONE, label::REGION, label::INSTANCE_TYPE, "metadata.name"];
-    let overrules_an_opt_out =
-        judge.nodes.members(targets).any(|node| node.labels.get(key).is_some_and(|own| own == "false"));
+    let overrules_an_opt_out = judge.nodes.matching(&Requirement::equals(key, &"false".into())).intersects(targets);
     if overrules_an_opt_out
         || facts.contains(&label::current(key))
         || crate::placement::is_pool_label(key)
@@ -66,7 +65,7 @@ pub fn edit_nodes(
         selector = format!("{key}={value}");
         named.push(&selector);
     }
-    judge.depend_on_everything();
+    judge.depend_on_peers();
     let known = judge.cx.node_edits.borrow().get(&scenario).cloned();
     let effect = known.unwrap_or_else(|| Arc::new(effect(judge, &scenario, targets)));
     judge.cx.node_edits.borrow_mut().insert(scenario.clone(), effect.clone());

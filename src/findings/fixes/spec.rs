@@ -42,7 +42,9 @@ impl<'a> Draft<'a> {
     /// Adds the fewest tolerations that open one of the selected nodes, if none is open without them.
     #[must_use]
     pub fn tolerating_what_it_must(self) -> Self {
-        let Some(profile) = self.profile() else { return self };
+        let Some(profile) = self.profile().filter(|profile| profile.eligible(self.judge.nodes).is_empty()) else {
+            return self;
+        };
         let selected = profile.selected(self.judge.nodes);
         let blockers = self.judge.nodes.members(&selected).map(|node| profile.blockers(node));
         let fewest = blockers.filter(|taints| !taints.iter().any(Taint::is_passing)).min_by_key(Vec::len);
@@ -91,8 +93,9 @@ impl<'a> Draft<'a> {
     /// The fix, if the workload would then have a node and the goal holds of its new profile and eligible nodes.
     pub fn offer_if(mut self, goal: impl Fn(&Profile, &NodeSet) -> bool) -> Option<Fix> {
         let Self { judge, spec, .. } = self;
+        let windows = judge.nodes.windows();
         let opens_windows =
-            self.profile()?.eligible(judge.nodes).minus(&spec.eligible).intersects(judge.nodes.windows());
+            !windows.is_empty() && self.profile()?.eligible(judge.nodes).minus(&spec.eligible).intersects(windows);
         if opens_windows && !judge.spec_is_for_windows(spec) {
             self = self.pin(label::OS, "linux");
         }
@@ -137,7 +140,11 @@ impl<'a> Draft<'a> {
             true => format!(" It can then use {}.", judge.counted(eligible)),
             false => format!(" That opens {}.", judge.counted(&opened)),
         };
-        if let Some(template) = spec.template.as_ref().filter(|_| spec.eligible.is_empty() && spec.is_scheduled()) {
+        if let Some(template) = spec
+            .template
+            .as_ref()
+            .filter(|_| spec.eligible.is_empty() && spec.is_scheduled() && !judge.is_mass_failure())
+        {
             judge.depend_on_everything();
             if passing_all(judge.nodes, &judge.cx.fit(&judge.case.key, profile, template, &judge.case.pods)).is_empty()
             {

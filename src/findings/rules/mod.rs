@@ -111,11 +111,9 @@ impl Judge<'_> {
             }
         }
         for pods in shapes {
-            self.depend_on_everything();
             let spec = self.spec_of(pods[0]);
-            if !spec.profile.reach(self.nodes).is_empty()
-                && taint_not_tolerated::open_nodes(self, &spec.profile).is_some()
-            {
+            if taint_not_tolerated::open_nodes(self, &spec.profile).is_some() {
+                self.depend_on_everything();
                 findings.extend(unschedulable::check_pods(self, &spec, &pods));
             } else if !is_explained && !self.case.is_daemon_set() {
                 findings

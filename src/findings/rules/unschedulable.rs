@@ -195,7 +195,15 @@ fn fixes(judge: &Judge, waiting: &Spec, pod: &Pod, blamed: &Check, open: &NodeSe
             let drop = |wanted| {
                 let draft = Draft::new(judge, spec)
                     .edit(format!("drop the requirement {wanted}"), |own| replace_requirement(own, &wanted, None));
-                draft.offer_if(|profile, _| !fits(profile, &needs).is_empty())
+                let room = std::cell::RefCell::new(judge.nodes.none());
+                let fix = draft.offer_if(|profile, _| {
+                    room.replace(fits(profile, &needs));
+                    !room.borrow().is_empty()
+                })?;
+                Some(Fix {
+                    summary: format!("{} The waiting pod then fits on {}.", fix.summary, judge.counted(&room.take())),
+                    ..fix
+                })
             };
             own.map(drop).collect()
         }
