@@ -11,7 +11,7 @@ fn every_page_is_small_with_5000_nodes_in_one_pool_and_1000_findings() {
     let labels = |n| json!({"rack": format!("rack-{}", n % 500), "node.kubernetes.io/worker": "true"});
     let mut cluster: Vec<Value> = (0..5000).map(|n| objects::node(&name(n), labels(n))).collect();
     cluster.extend((0..1000).map(|n| {
-        let selector = if n % 2 == 0 { json!({"node.kubernetes.io/worker": ""}) } else { json!({"rack": "rack-1"}) };
+        let selector = if n % 2 == 0 { json!({"node.kubernetes.io/worker": ""}) } else { json!({"rack": "rack-2"}) };
         let (namespace, name) = (format!("team-{}", n % 400), format!("a-service-with-a-rather-long-name-{n}"));
         objects::deployment(&namespace, &name, json!({"nodeSelector": selector}))
     }));
@@ -38,7 +38,7 @@ fn every_page_is_small_with_5000_nodes_in_one_pool_and_1000_findings() {
         "/labels/rack",
         "/policies",
         "/policies/racked",
-        "/what-if?having=rack%3Drack-1&action=remove",
+        "/what-if?having=rack%3Drack-2&action=remove",
         "/history",
         "/history/compare?from=2020-01-01",
         "/search?q=a",
