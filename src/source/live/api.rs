@@ -44,7 +44,11 @@ impl Api {
 
     /// Gives up after `patience` with nothing arriving, however long the whole takes.
     pub async fn bytes(&self, path: &str, patience: Duration) -> Result<Vec<u8>, Failure> {
-        self.send(Request::get(path), patience).await?.whole(patience).await
+        self.open(path, patience).await?.whole(patience).await
+    }
+
+    pub async fn open(&self, path: &str, patience: Duration) -> Result<Answer, Failure> {
+        self.send(Request::get(path), patience).await
     }
 
     pub async fn stream(&self, path: &str) -> Result<Answer, Failure> {

@@ -3,40 +3,24 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::task::JoinSet;
 
-use super::api::Api;
+use super::api::{Answer, Api};
 use super::backoff::Backoff;
 use super::collection::Collection;
 use super::failure::Failure;
+use super::page::Page;
 use crate::source::decode::Feed;
 
 const PAGE_SIZE: &str = "500";
 const PAGE_RETRIES: u32 = 3;
 
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: Position,
-    /// May be null, but must be there: any other JSON must not pass for an empty list.
-    #[serde(borrow, deserialize_with = "crate::model::or_default")]
-    items: Vec<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Position {
-    resource_version: Option<String>,
-    r#continue: Option<String>,
-}
-
 pub struct List {
     api: Api,
     collection: Collection,
     patience: Duration,
-    /// The request for the next page, which runs while the last one is decoded.
-    ahead: JoinSet<Result<Vec<u8>, Failure>>,
+    /// The request for the next page, which runs while the last one is passed on.
+    ahead: JoinSet<Result<Answer, Failure>>,
     /// The version that a watch goes on from.
     pub version: String,
 }
@@ -58,18 +42,16 @@ impl List {
 
     /// Passes each object of the next page to `each`; false once there are no more pages.
     pub async fn next_page(&mut self, mut each: impl FnMut(&[u8])) -> Result<bool, Failure> {
-        let Some(fetched) = self.ahead.join_next().await else { return Ok(false) };
-        let bytes = fetched.map_err(|error| Failure::Network(error.to_string()))??;
-        let text =
-            String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-        let Page { metadata, items } = serde_json::from_str(&text)?;
-        self.version = metadata.resource_version.unwrap_or_default();
-        if let Some(token) = metadata.r#continue.filter(|token| !token.is_empty()) {
-            self.request(&token);
-            // Lets the request leave before this thread gets busy.
-            tokio::task::yield_now().await;
+        let Some(opened) = self.ahead.join_next().await else { return Ok(false) };
+        let (mut answer, mut page) = (opened.map_err(|error| Failure::Network(error.to_string()))??, Page::default());
+        while answer.read_into(&mut page.buffer, self.patience).await? {
+            page.advance(&mut each);
         }
-        items.iter().for_each(|item| each(item.get().as_bytes()));
+        let position = page.finish(&mut each)?;
+        self.version = position.resource_version.unwrap_or_default();
+        if let Some(token) = position.r#continue.filter(|token| !token.is_empty()) {
+            self.request(&token);
+        }
         Ok(true)
     }
 
@@ -79,7 +61,7 @@ impl List {
         self.ahead.spawn(async move {
             let mut backoff = Backoff::default();
             loop {
-                match api.bytes(&url, patience).await {
+                match api.open(&url, patience).await {
                     // Starting a long list over is the last thing that a busy server needs.
                     Err(failure) if failure.is(StatusCode::TOO_MANY_REQUESTS) && backoff.failures < PAGE_RETRIES => {
                         backoff.wait(&failure).await;

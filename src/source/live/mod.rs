@@ -9,6 +9,7 @@ mod follower;
 mod link;
 mod list;
 mod once;
+mod page;
 mod session;
 mod status;
 mod stream;
