@@ -1,6 +1,6 @@
 //! Works out a view, judging again only the subjects that a change touches.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -145,10 +145,10 @@ pub fn judge(
         judge.depend_on_everything();
     }
     let judgement = judge.judge(earlier, known.and_then(|known| known.operand.as_ref()), of_children);
-    let mut pods_by_node: BTreeMap<&Text, u32> = BTreeMap::new();
-    for node in case.pods.iter().filter_map(|pod| pod.node.as_ref()) {
-        *pods_by_node.entry(node).or_default() += 1;
-    }
+    let mut nodes: Vec<&Text> = case.pods.iter().filter_map(|pod| pod.node.as_ref()).collect();
+    nodes.sort_unstable();
+    let mut pods_by_node: Vec<_> = nodes.chunk_by(|a, b| a == b).map(|on| (on[0].clone(), on.len() as u32)).collect();
+    pods_by_node.shrink_to_fit();
     let profile = case.specs.first().map(|spec| spec.profile.clone()).unwrap_or_default();
     let meta = case.meta.cloned().unwrap_or_default();
     let mut workload = Workload {
@@ -163,7 +163,7 @@ pub fn judge(
         },
         eligible: cx.eligible(&profile),
         profile,
-        pods_by_node: pods_by_node.into_iter().map(|(node, count)| (node.clone(), count)).collect(),
+        pods_by_node,
         findings: judgement.findings,
         operand: judgement.operand,
         pods_by_pool: Vec::new(),

@@ -19,7 +19,8 @@ pub fn gather<'a>(cx: &'a Context<'a>, key: &Key, object: Option<&'a Object>, is
         resource: None,
         adapter: object.and(cx.settings.adapter_for(key)).map(|adapter| &**adapter),
         activity: Activity::Active,
-        specs: Vec::new(),
+        // Nearly always one, and a full analysis holds every case at once.
+        specs: Vec::with_capacity(1),
         pods: Vec::new(),
         children: Vec::new(),
         child_pods: Vec::new(),

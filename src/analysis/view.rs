@@ -102,13 +102,15 @@ impl Workload {
     }
 
     pub(super) fn count_by_pool(&mut self, nodes: &NodeIndex) {
-        let mut counts: BTreeMap<&Text, u32> = BTreeMap::new();
-        for (node, count) in &self.pods_by_node {
-            if let Some(pool) = nodes.pool_of(node) {
-                *counts.entry(pool).or_default() += count;
+        let mut counts: Vec<(&Text, u32)> = Vec::new();
+        for (pool, count) in self.pods_by_node.iter().filter_map(|(node, count)| Some((nodes.pool_of(node)?, *count))) {
+            match counts.iter_mut().find(|(known, _)| *known == pool) {
+                Some((_, total)) => *total += count,
+                None => counts.push((pool, count)),
             }
         }
-        self.pods_by_pool = counts.into_iter().map(|(pool, count)| (pool.clone(), count)).collect();
+        counts.sort();
+        self.pods_by_pool = counts.iter().map(|(pool, count)| (Text::clone(pool), *count)).collect();
     }
 }
 

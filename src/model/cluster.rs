@@ -46,6 +46,13 @@ struct Load {
     requested: Vec<(Text, i128)>,
 }
 
+impl Load {
+    fn requested(&self, resource: &str) -> i64 {
+        let total = self.requested.iter().find(|(name, _)| name == resource);
+        total.map_or(0, |(_, total)| i64::try_from(*total).unwrap_or(i64::MAX))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     objects: OrdMap<Key, Object>,
@@ -211,9 +218,12 @@ impl Cluster {
 
     /// The sum of the requests of the pods on a node.
     pub fn requested(&self, node: &str, resource: &str) -> i64 {
-        let total =
-            self.load_by_node.get(node).and_then(|load| load.requested.iter().find(|(name, _)| name == resource));
-        total.map_or(0, |(_, total)| i64::try_from(*total).unwrap_or(i64::MAX))
+        self.load_by_node.get(node).map_or(0, |load| load.requested(resource))
+    }
+
+    /// Each node that has pods, with their number and the sum of their requests.
+    pub fn loads(&self, resource: &str) -> impl Iterator<Item = (&Text, usize, i64)> {
+        self.load_by_node.iter().map(|(node, load)| (node, load.pods.len(), load.requested(resource)))
     }
 
     pub fn repelling_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {

@@ -8,46 +8,69 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+use arcstr::ArcStr;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-pub struct Pool<T: ?Sized>(Mutex<Entries<T>>);
+/// A pointer that counts its copies.
+pub trait Counted: Clone + Eq + Hash + Deref<Target: Eq + Hash> + Borrow<Self::Target> {
+    fn is_only_copy(&self) -> bool;
+}
 
-struct Entries<T: ?Sized> {
-    values: HashSet<Arc<T>, FxBuildHasher>,
+impl<T: Eq + Hash> Counted for Arc<T> {
+    fn is_only_copy(&self) -> bool {
+        Self::strong_count(self) == 1
+    }
+}
+
+impl Counted for ArcStr {
+    fn is_only_copy(&self) -> bool {
+        Self::strong_count(self) == Some(1)
+    }
+}
+
+pub struct Pool<P>(Mutex<Entries<P>>);
+
+struct Entries<P> {
+    values: HashSet<P, FxBuildHasher>,
     sweep_at: usize,
 }
 
 const FIRST_SWEEP: usize = 1024;
 
-impl<T: ?Sized + Eq + Hash> Pool<T> {
+impl<P: Counted> Pool<P> {
     pub const fn new() -> Self {
         Self(Mutex::new(Entries { values: HashSet::with_hasher(FxBuildHasher), sweep_at: FIRST_SWEEP }))
     }
 
-    fn intern<V: Borrow<T> + Into<Arc<T>>>(&self, value: V) -> Arc<T> {
+    fn intern<V: Borrow<P::Target> + Into<P>>(&self, value: V) -> P {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = entries.values.get(value.borrow()) {
+        if let Some(known) = entries.values.get::<P::Target>(value.borrow()) {
             return known.clone();
         }
         // Sweeping only after proportional growth keeps the cost per insert constant.
         if entries.values.len() >= entries.sweep_at {
-            entries.values.retain(|held| Arc::strong_count(held) > 1);
+            entries.values.retain(|held| !held.is_only_copy());
             entries.sweep_at = entries.values.len() + entries.values.len() / 4 + FIRST_SWEEP;
         }
-        let value: Arc<T> = value.into();
+        let value: P = value.into();
         entries.values.insert(value.clone());
         value
     }
 }
 
-/// An interned string.
+/// An interned string, one word wide.
 #[derive(Clone, Eq)]
-pub struct Text(Arc<str>);
+pub struct Text(ArcStr);
 
 impl Text {
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The same for equal texts while one of them is held, and quicker to hash than the text.
+    pub fn address(&self) -> usize {
+        self.0.as_ptr().addr()
     }
 
     /// `None` for the empty string, which Kubernetes uses for "not set".
@@ -58,7 +81,7 @@ impl Text {
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
-        static POOL: Pool<str> = Pool::new();
+        static POOL: Pool<ArcStr> = Pool::new();
         Self(POOL.intern(text))
     }
 }
@@ -98,7 +121,7 @@ impl AsRef<str> for Text {
 
 impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        ArcStr::ptr_eq(&self.0, &other.0)
     }
 }
 
@@ -173,15 +196,15 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-pub trait Pooled: Eq + Hash + 'static {
-    fn pool() -> &'static Pool<Self>;
+pub trait Pooled: Sized + Eq + Hash + 'static {
+    fn pool() -> &'static Pool<Arc<Self>>;
 }
 
 macro_rules! pooled {
     ($($ty:ty),*) => {$(
         impl $crate::model::Pooled for $ty {
-            fn pool() -> &'static $crate::model::Pool<Self> {
-                static POOL: $crate::model::Pool<$ty> = $crate::model::Pool::new();
+            fn pool() -> &'static $crate::model::Pool<std::sync::Arc<Self>> {
+                static POOL: $crate::model::Pool<std::sync::Arc<$ty>> = $crate::model::Pool::new();
                 &POOL
             }
         }
@@ -251,12 +274,12 @@ mod tests {
 
     #[test]
     fn a_pool_shares_what_is_held_and_frees_the_rest() {
-        let pool: Pool<str> = Pool::new();
+        let pool: Pool<ArcStr> = Pool::new();
         let kept = pool.intern("kept");
         for number in 0..50_000 {
             pool.intern(number.to_string().as_str());
         }
-        assert!(Arc::ptr_eq(&kept, &pool.intern("kept")));
+        assert!(ArcStr::ptr_eq(&kept, &pool.intern("kept")));
         assert!(pool.0.lock().unwrap().values.len() < 2 * FIRST_SWEEP);
     }
 }

@@ -6,16 +6,22 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{NodeSet, Pool, pools};
-use crate::model::{Labels, Node, Operator, Requirement, ScalablePool, Taint, Term, Text, label};
+use crate::model::{Constraints, Labels, Node, Operator, Requirement, ScalablePool, Taint, Term, Text, label};
 
 /// The positions of the nodes that have each value of one label.
 pub type Values = BTreeMap<Text, Vec<usize>>;
 
+/// A label's value is kept as a set too once one node in this many has it; the set is then the smaller form.
+const COMMON: usize = 64;
+
 #[derive(Debug, Default)]
 pub struct NodeIndex {
     nodes: Vec<Arc<Node>>,
-    positions: FxHashMap<Text, usize>,
+    /// By the address of the name.
+    positions: FxHashMap<usize, usize>,
     labels: BTreeMap<Text, Values>,
+    /// By the addresses of key and value.
+    common_labels: FxHashMap<(usize, usize), NodeSet>,
     taints: BTreeMap<Taint, NodeSet>,
     pools: BTreeMap<Text, Pool>,
     pool_names: Vec<Text>,
@@ -27,13 +33,13 @@ impl NodeIndex {
     pub fn new(mut nodes: Vec<Arc<Node>>, pool_labels: &[Text], scalable: Vec<ScalablePool>) -> Self {
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         let size = nodes.len();
-        let mut labels: BTreeMap<Text, Values> = BTreeMap::new();
+        let mut pairs: FxHashMap<(usize, usize), (&Text, &Text, Vec<usize>)> = FxHashMap::default();
         let mut taints: BTreeMap<Taint, Vec<usize>> = BTreeMap::new();
         let mut members: BTreeMap<Text, (Text, Vec<usize>)> = BTreeMap::new();
         let mut pool_names = Vec::with_capacity(size);
         for (position, node) in nodes.iter().enumerate() {
             for (key, value) in &node.labels {
-                labels.entry(key.clone()).or_default().entry(value.clone()).or_default().push(position);
+                pairs.entry((key.address(), value.address())).or_insert((key, value, Vec::new())).2.push(position);
             }
             for taint in node.taints.iter().cloned().chain(node.cordoned.then(Taint::cordon)).filter(Taint::blocks) {
                 taints.entry(taint).or_default().push(position);
@@ -41,6 +47,13 @@ impl NodeIndex {
             let (name, named_by) = pools::name(node, pool_labels);
             members.entry(name.clone()).or_insert_with(|| (named_by, Vec::new())).1.push(position);
             pool_names.push(name);
+        }
+        let (mut labels, mut common_labels) = (BTreeMap::<Text, Values>::new(), FxHashMap::default());
+        for (addresses, (key, value, positions)) in pairs {
+            if positions.len() > size / COMMON + 1 {
+                common_labels.insert(addresses, NodeSet::of(size, positions.iter().copied()));
+            }
+            labels.entry(key.clone()).or_default().insert(value.clone(), positions);
         }
         for pool in &scalable {
             members.entry(pool.name.clone()).or_insert_with(|| ("autoscaler".into(), Vec::new()));
@@ -51,12 +64,13 @@ impl NodeIndex {
         };
         let is_windows = |position: &usize| nodes[*position].os().is_some_and(|os| os == "windows");
         Self {
-            positions: nodes.iter().enumerate().map(|(position, node)| (node.name.clone(), position)).collect(),
+            positions: nodes.iter().enumerate().map(|(position, node)| (node.name.address(), position)).collect(),
             taints: taints.into_iter().map(|(taint, positions)| (taint, NodeSet::of(size, positions))).collect(),
             pools: members.into_iter().map(pool).collect(),
             windows: NodeSet::of(size, (0..size).filter(is_windows)),
             nodes,
             labels,
+            common_labels,
             pool_names,
             scalable,
         }
@@ -67,11 +81,11 @@ impl NodeIndex {
         &self.nodes
     }
 
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.positions.get(name).copied()
+    pub fn position(&self, name: &Text) -> Option<usize> {
+        self.positions.get(&name.address()).copied()
     }
 
-    pub fn get(&self, name: &str) -> Option<&Arc<Node>> {
+    pub fn get(&self, name: &Text) -> Option<&Arc<Node>> {
         self.nodes.get(self.position(name)?)
     }
 
@@ -122,7 +136,7 @@ impl NodeIndex {
         &self.pools
     }
 
-    pub fn pool_of(&self, node: &str) -> Option<&Text> {
+    pub fn pool_of(&self, node: &Text) -> Option<&Text> {
         self.pool_names.get(self.position(node)?)
     }
 
@@ -139,13 +153,20 @@ impl NodeIndex {
 
     pub fn matching(&self, wanted: &Requirement) -> NodeSet {
         let values = self.labels.get(&wanted.key);
+        let add = |set: NodeSet, (value, positions): (&Text, &Vec<usize>)| match self
+            .common_labels
+            .get(&(wanted.key.address(), value.address()))
+        {
+            Some(common) => set.or(common),
+            None => set.with(positions.iter().copied()),
+        };
         if wanted.operator == Operator::In {
-            return self.set(wanted.values.iter().filter_map(|value| values?.get(value)).flatten().copied());
+            return wanted.values.iter().filter_map(|value| values?.get_key_value(value)).fold(self.none(), add);
         }
         let absent_passes = wanted.accepts(None);
         let unlike_absent =
             values.into_iter().flatten().filter(|(value, _)| wanted.accepts(Some(value)) != absent_passes);
-        let set = self.set(unlike_absent.flat_map(|(_, positions)| positions).copied());
+        let set = unlike_absent.fold(self.none(), add);
         if absent_passes { set.others() } else { set }
     }
 
@@ -160,6 +181,12 @@ impl NodeIndex {
 
     pub fn matching_labels(&self, selector: &Labels) -> NodeSet {
         label::requirements(selector).fold(self.all(), |set, wanted| set.and(&self.matching(&wanted)))
+    }
+
+    /// The nodes that a selector and required affinity accept.
+    pub fn selected_by(&self, constraints: &Constraints) -> NodeSet {
+        let selected = self.matching_labels(&constraints.node_selector);
+        constraints.affinity.iter().fold(selected, |selected, terms| selected.and(&self.matching_terms(terms)))
     }
 
     pub fn matching_terms(&self, terms: &[Term]) -> NodeSet {

@@ -7,9 +7,12 @@ pub struct NodeSet(FixedBitSet);
 
 impl NodeSet {
     pub(super) fn of(size: usize, positions: impl IntoIterator<Item = usize>) -> Self {
-        let mut bits = FixedBitSet::with_capacity(size);
-        bits.extend(positions);
-        Self(bits)
+        Self(FixedBitSet::with_capacity(size)).with(positions)
+    }
+
+    pub(super) fn with(mut self, positions: impl IntoIterator<Item = usize>) -> Self {
+        self.0.extend(positions);
+        self
     }
 
     pub fn len(&self) -> usize {

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use crate::findings::fixes::{delete_pods, relabel};
 use crate::findings::mismatch::cause_of;
 use crate::findings::{Finding, Fix, Judge};
-use crate::model::{Code, Node, Operator, Pod, Requirement, Severity, label, words};
-use crate::placement::{Profile, passing_all};
+use crate::model::{Code, Constraints, Node, Operator, Pod, Requirement, Severity, Shared, label, words};
+use crate::placement::{NodeSet, Profile, passing_all};
 
 pub fn check(judge: &Judge, known: &[Finding]) -> Vec<Finding> {
     // Its controller deletes a DaemonSet's pod as soon as the labels stop matching.
@@ -14,10 +16,12 @@ pub fn check(judge: &Judge, known: &[Finding]) -> Vec<Finding> {
         return Vec::new();
     }
     let mut adrift: BTreeMap<Requirement, Vec<(&Pod, &Node)>> = BTreeMap::new();
+    let mut selected: FxHashMap<&Shared<Constraints>, NodeSet> = FxHashMap::default();
     for pod in judge.case.live_pods() {
         let constraints = &pod.template.constraints;
-        let Some(node) = pod.node.as_ref().and_then(|name| judge.nodes.get(name)) else { continue };
-        if !constraints.selects(&node.name, &node.labels) {
+        let Some(position) = pod.node.as_ref().and_then(|name| judge.nodes.position(name)) else { continue };
+        if !selected.entry(constraints).or_insert_with(|| judge.nodes.selected_by(constraints)).contains(position) {
+            let node = &*judge.nodes.nodes()[position];
             let unmet = constraints.requirements().find(|wanted| !wanted.matches(&node.labels));
             unmet.into_iter().for_each(|wanted| adrift.entry(wanted).or_default().push((pod, node)));
         }

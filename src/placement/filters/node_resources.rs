@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Candidate, Site};
-use crate::model::{Node, Pod, Resources, Text};
+use crate::model::{Node, Resources, Text};
 use crate::placement::{Check, Rule, admit_needs};
 
 const PODS: &str = "pods";
@@ -13,7 +13,7 @@ pub fn checks(site: &Site, candidate: &Candidate) -> Vec<Check> {
     let check = |(name, requested): (Text, i64)| {
         let mut free = free(site, &name);
         for pod in candidate.leave_out {
-            adjust(site, &mut free, pod, share(&pod.template.needs.requests, &name));
+            adjust(site, &mut free, pod.node.as_ref(), share(&pod.template.needs.requests, &name));
         }
         // The kubelet overlooks an extended resource that its node does not list.
         let is_direct = candidate.profile.own.node_name.is_some() && name.contains('/');
@@ -31,27 +31,34 @@ fn share(requests: &Resources, resource: &str) -> i64 {
     if resource == PODS { 1 } else { requests.get(resource).copied().unwrap_or(0) }
 }
 
-fn adjust(site: &Site, free: &mut Arc<[i64]>, pod: &Pod, amount: i64) {
-    if let Some(position) = pod.node.as_ref().and_then(|node| site.nodes.position(node)) {
+fn adjust(site: &Site, free: &mut Arc<[i64]>, node: Option<&Text>, amount: i64) {
+    if let Some(position) = node.and_then(|node| site.nodes.position(node)) {
         let left = &mut Arc::make_mut(free)[position];
         *left = left.saturating_add(amount);
     }
 }
 
 fn free(site: &Site, resource: &Text) -> Arc<[i64]> {
-    let left = |node: &Arc<Node>| {
-        let used = match resource.as_str() {
-            PODS => site.cluster.pods_on(&node.name).len() as i64,
-            _ => site.cluster.requested(&node.name, resource),
-        };
-        node.allocatable.get(resource).copied().unwrap_or(0) - used
-    };
+    let allocatable = |node: &Arc<Node>| node.allocatable.get(resource).copied().unwrap_or(0);
     let mut known = site.free.borrow_mut();
     let free = known.entry(resource.clone()).or_insert_with(|| {
-        let mut free: Arc<[i64]> = site.nodes.nodes().iter().map(left).collect();
+        let mut free: Arc<[i64]> = site.nodes.nodes().iter().map(allocatable).collect();
+        for (node, pods, requested) in site.cluster.loads(resource) {
+            adjust(
+                site,
+                &mut free,
+                Some(node),
+                if resource == PODS { pods as i64 } else { requested }.saturating_neg(),
+            );
+        }
         for pod in site.cluster.unadmitted_pods() {
             let admitted = admit_needs(site, &pod.key.namespace, &pod.template).requests;
-            adjust(site, &mut free, pod, share(&pod.template.needs.requests, resource) - share(&admitted, resource));
+            adjust(
+                site,
+                &mut free,
+                pod.node.as_ref(),
+                share(&pod.template.needs.requests, resource) - share(&admitted, resource),
+            );
         }
         free
     });

@@ -3,6 +3,9 @@
 pub mod health;
 mod norm;
 
+use std::cell::OnceCell;
+use std::rc::Rc;
+
 use askama::Template;
 
 use super::page::url;
@@ -10,6 +13,7 @@ use super::parts::{Badge, Column, Entries, Filters, Gauge, Link, Pager, Stat, St
 use super::workloads::{self, WorkloadRow};
 use super::{Answer, Page};
 use crate::model::{Key, Node, Text, quantity};
+use crate::placement::{NodeIndex, Pool};
 use crate::store::Filter;
 use health::{Health, requested};
 use norm::{Difference, Norm, Shown};
@@ -40,8 +44,15 @@ struct Row {
 struct Listed<'a> {
     position: usize,
     node: &'a Node,
-    pool: &'a Text,
-    differences: Vec<Difference<'a>>,
+    pool: &'a Pool,
+    /// Worked out only for the pools that the page needs.
+    norm: Rc<OnceCell<Norm<'a>>>,
+}
+
+impl<'a> Listed<'a> {
+    fn differences(&self, nodes: &'a NodeIndex) -> Vec<Difference<'a>> {
+        self.norm.get_or_init(|| Norm::of(nodes, &self.pool.nodes)).differences(self.node)
+    }
 }
 
 pub async fn list(page: Page) -> Answer {
@@ -52,19 +63,19 @@ pub async fn list(page: Page) -> Answer {
             page.params.get("label").map(|text| text.split_once('=').map_or((text, None), |(k, v)| (k, Some(v))));
         let mut wanted = Vec::new();
         for pool in nodes.pools().values().filter(|pool| page.allows("pool", &pool.name)) {
-            let norm = Norm::of(nodes, &pool.nodes);
+            let norm = Rc::new(OnceCell::new());
             wanted.extend(pool.nodes.iter().zip(nodes.members(&pool.nodes)).map(|(position, node)| Listed {
                 position,
                 node,
-                pool: &pool.name,
-                differences: norm.differences(node),
+                pool,
+                norm: norm.clone(),
             }));
         }
-        wanted.retain(|Listed { position, node, differences, .. }| {
+        wanted.retain(|listed @ Listed { position, node, .. }| {
             label.is_none_or(|(key, value)| node.labels.get(key).is_some_and(|has| value.is_none_or(|v| has == v)))
                 && page.params.get("state").is_none_or(|state| match state {
                     "troubled" => health.rank(*position) > 0,
-                    "unlike-its-pool" => !differences.is_empty(),
+                    "unlike-its-pool" => !listed.differences(nodes).is_empty(),
                     "tainted" => !node.taints.is_empty(),
                     _ => false,
                 })
@@ -73,22 +84,25 @@ pub async fn list(page: Page) -> Answer {
         wanted.sort_by_key(|listed| listed.position);
         page.sort(&mut wanted, USUAL_ORDER, |column, listed| match column {
             "status" => (health.rank(listed.position), None),
-            "pool" => (0, Some(listed.pool)),
+            "pool" => (0, Some(&listed.pool.name)),
             "pods" => (health.pods[listed.position], None),
             "cpu" | "memory" => (requested(view, [listed.node], column).unwrap_or(0), None),
-            "differences" => (listed.differences.len(), None),
+            "differences" => (listed.differences(nodes).len(), None),
             _ => (0, None),
         });
         let total = wanted.len();
         let (shown, pager) = page.paged("page", wanted, 50);
-        let row = |Listed { position, node, pool, differences }| Row {
-            status: health.badge(position),
-            node: page.item("/nodes", &node.name),
-            pool: page.item("/pools", pool),
-            pods: health.pods[position],
-            gauges: ["cpu", "memory"].map(|resource| requested(view, [node], resource).map(Gauge::filled)),
-            differences: differences.iter().take(2).map(Shown::from).collect(),
-            more: differences.len().saturating_sub(2),
+        let row = |listed| {
+            let (differences, Listed { position, node, pool, .. }) = (Listed::differences(&listed, nodes), listed);
+            Row {
+                status: health.badge(position),
+                node: page.item("/nodes", &node.name),
+                pool: page.item("/pools", &pool.name),
+                pods: health.pods[position],
+                gauges: ["cpu", "memory"].map(|resource| requested(view, [node], resource).map(Gauge::filled)),
+                differences: differences.iter().take(2).map(Shown::from).collect(),
+                more: differences.len().saturating_sub(2),
+            }
         };
         let filters = page.filters(vec![
             page.text_field("q", "Search", "Name"),
@@ -131,7 +145,7 @@ struct NodePage<'a> {
 }
 
 pub async fn show(page: Page) -> Answer {
-    let (_, name) = page.section_and_name();
+    let name = Text::from(page.section_and_name().1);
     let subject = Key::new("Node", "", &name);
     let history = Entries::latest(&page, Filter { subject: Some(subject.clone()), ..Filter::default() }, 8).await?;
     page.render(move |page| {

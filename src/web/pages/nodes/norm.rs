@@ -33,14 +33,16 @@ fn is_meant_to_vary(key: &str) -> bool {
 
 impl<'a> Norm<'a> {
     pub fn of(nodes: &'a NodeIndex, pool: &'a NodeSet) -> Self {
-        let mut pairs: FxHashMap<(&Text, &Text), usize> = FxHashMap::default();
+        let mut pairs: FxHashMap<(usize, usize), (&Text, &Text, usize)> = FxHashMap::default();
         let mut norm =
             Self { size: pool.len(), labels: Vec::new(), keys: FxHashMap::default(), taints: FxHashMap::default() };
         for node in nodes.members(pool) {
-            node.labels.iter().for_each(|pair| *pairs.entry(pair).or_default() += 1);
+            for (key, value) in &node.labels {
+                pairs.entry((key.address(), value.address())).or_insert((key, value, 0)).2 += 1;
+            }
             node.taints.iter().for_each(|taint| *norm.taints.entry(taint).or_default() += 1);
         }
-        for ((key, value), count) in pairs {
+        for (key, value, count) in pairs.into_values() {
             *norm.keys.entry(key).or_default() += count;
             if count * 2 > norm.size {
                 norm.labels.push((key, value));

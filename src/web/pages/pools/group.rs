@@ -115,14 +115,15 @@ impl Resident<'_> {
 
 /// The workloads with pods in each of some disjoint sets of nodes, the troubled and the large first.
 pub fn residents<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<Resident<'a>>> {
-    let set_of: FxHashMap<&str, usize> = (sets.iter().enumerate())
-        .flat_map(|(number, set)| view.nodes.names(set).map(move |name| (name.as_str(), number)))
-        .collect();
+    let mut set_of = vec![None; view.nodes.nodes().len()];
+    for (number, set) in sets.iter().enumerate() {
+        set.iter().for_each(|position| set_of[position] = Some(number));
+    }
     let mut all: Vec<Vec<Resident>> = sets.iter().map(|_| Vec::new()).collect();
     let mut ties: FxHashMap<(&Shared<Profile>, usize), Tie> = FxHashMap::default();
     for workload in view.workloads.values() {
         for (node, count) in &workload.pods_by_node {
-            let Some(&number) = set_of.get(node.as_str()) else { continue };
+            let Some(number) = view.nodes.position(node).and_then(|position| set_of[position]) else { continue };
             match all[number].last_mut().filter(|last| std::ptr::eq(last.workload, &**workload)) {
                 Some(resident) => resident.pods += *count as usize,
                 None => {
@@ -162,7 +163,22 @@ pub fn may_enter<'a>(view: &'a View, set: &NodeSet, residents: &[Resident]) -> V
         residents.iter().map(|resident| std::ptr::from_ref(resident.workload)).collect();
     let others =
         view.workloads.values().map(|workload| &**workload).filter(|w| !here.contains(&std::ptr::from_ref(*w)));
-    let makes_pods =
-        |w: &&Workload| w.facts.activity != Activity::Finished && !(w.operand.is_some() && workloads::only_steers(w));
-    others.filter(makes_pods).filter(|workload| workload.eligible.intersects(set)).collect()
+    others.filter(|workload| makes_pods(workload) && workload.eligible.intersects(set)).collect()
+}
+
+fn makes_pods(workload: &Workload) -> bool {
+    workload.facts.activity != Activity::Finished && !(workload.operand.is_some() && workloads::only_steers(workload))
+}
+
+/// Counts what `may_enter` lists, for many sets at the cost of one.
+pub fn entry_counter(view: &View) -> impl Fn(&NodeSet, &[Resident]) -> usize {
+    let mut alike: FxHashMap<&Shared<Profile>, (&NodeSet, usize)> = FxHashMap::default();
+    for workload in view.workloads.values().filter(|workload| makes_pods(workload)) {
+        alike.entry(&workload.profile).or_insert((&workload.eligible, 0)).1 += 1;
+    }
+    move |set, residents| {
+        let welcome = alike.values().filter(|(eligible, _)| eligible.intersects(set)).map(|(_, count)| count);
+        let here = residents.iter().filter(|resident| resident.tie != Tie::Adrift && makes_pods(resident.workload));
+        welcome.sum::<usize>().saturating_sub(here.count())
+    }
 }

@@ -14,7 +14,7 @@ use super::{Answer, Page};
 use crate::model::{Text, words};
 use crate::placement::{NodeSet, Pool};
 use crate::store::Filter;
-use group::{Resident, ResidentRow, Tie, Tiles, may_enter, residents};
+use group::{Resident, ResidentRow, Tie, Tiles, entry_counter, may_enter, residents};
 
 const GROUPS_A_PAGE: usize = 12;
 /// Shared among the groups of one page, as are the rows.
@@ -57,14 +57,14 @@ pub async fn list(page: Page) -> Answer {
     page.render(|page| {
         let view = &page.view;
         let (groups, pager) = groups(page);
-        let health = Health::of(view);
+        let (health, count_entrants) = (Health::of(view), entry_counter(view));
         let all = residents(view, &groups.iter().map(|group| &group.nodes).collect::<Vec<_>>());
         let [tiles, rows] = [MOST_TILES, MOST_ROWS].map(|most| most / groups.len().max(3));
         let card = |(group, residents): (Group, Vec<Resident>)| {
             let pods = residents.iter().map(|resident| resident.pods).sum();
             let tied = |tie: Tie| residents.iter().filter(|resident| resident.tie == tie).count();
             let ties = [Tie::Pinned, Tie::Chance, Tie::PerNode, Tie::Adrift].into_iter().filter(|tie| tied(*tie) > 0);
-            let entering = format!("{} more may enter", may_enter(view, &group.nodes, &residents).len());
+            let entering = format!("{} more may enter", count_entrants(&group.nodes, &residents));
             let tally: Vec<String> =
                 ties.map(|tie| format!("{} {}", tied(tie), tie.name())).chain([entering]).collect();
             Card {

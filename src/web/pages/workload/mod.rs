@@ -135,8 +135,8 @@ fn stats(page: &Page, workload: Option<&Workload>, explanation: &Explanation) ->
 
 /// Every reason for which one node refuses it.
 fn refusals(page: &Page, explanation: &Explanation, name: &str) -> Vec<String> {
-    let nodes = &page.view.nodes;
-    let Some((position, node)) = nodes.position(name).zip(nodes.get(name)) else {
+    let (nodes, name) = (&page.view.nodes, Text::from(name));
+    let Some((position, node)) = nodes.position(&name).zip(nodes.get(&name)) else {
         return vec!["there is no node of this name".to_owned()];
     };
     let failed = explanation.checks.iter().filter(|check| !check.passing.contains(position));
