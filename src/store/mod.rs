@@ -2,6 +2,7 @@
 //! views; any number of `Record`s read, and never wait for it.
 
 mod answers;
+mod assembly;
 mod backup;
 mod entries;
 mod file;

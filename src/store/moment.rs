@@ -3,20 +3,20 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
-use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::from_str;
-use serde_json::value::RawValue;
 use sqlx::SqliteConnection;
+use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::rows::{Assembly, Part, Row, node_subject};
+use super::assembly::{Assembly, Columns};
 use super::{Coverage, Head, Past, Record, timestamp};
-use crate::analysis::{View, Workload};
-use crate::model::Text;
+use crate::analysis::View;
 
 /// Enough to compare two moments.
 const CACHED: usize = 2;
+/// Rows are read in pieces, which bounds the memory that they take. This divides every length in `lengths`.
+const SLICES: i64 = 16;
+const SUBJECTS_AT_A_TIME: usize = 1000;
 
 /// By time and, for a time that a later write could still change, the last write. Its lock also lets only one view be
 /// built at a time, which bounds the memory that readers can take.
@@ -32,23 +32,6 @@ macro_rules! in_columns {
             $from
         )
     };
-}
-
-/// Rows, with each profile in place of its id. The values are still one JSON array.
-struct Columns {
-    subjects: Vec<Text>,
-    parts: Vec<Part>,
-    items: Vec<Text>,
-    values: String,
-}
-
-impl Columns {
-    async fn parse((subjects, parts, items, values): (String, String, String, String)) -> Result<Self> {
-        let parse = move || {
-            Ok(Self { subjects: from_str(&subjects)?, parts: from_str(&parts)?, items: from_str(&items)?, values })
-        };
-        tokio::task::spawn_blocking(parse).await?
-    }
 }
 
 impl Record {
@@ -105,41 +88,32 @@ pub async fn read(
 ) -> Result<View> {
     let ended = in_columns!(
         "lengths CROSS JOIN past AS row ON row.longest = lengths.longest
-        WHERE since > ?1 - lengths.longest AND since <= ?1 AND until > ?1"
+        WHERE since > ?1 - lengths.longest / ?2 * (?3 + 1) AND since <= ?1 - lengths.longest / ?2 * ?3 AND until > ?1"
     );
-    let ended = Columns::parse(sqlx::query_as(ended).bind(at).fetch_one(&mut *connection).await?).await?;
+    let mut assembling = spawn_blocking(|| Ok(Assembly::default()));
+    for slice in 0..SLICES {
+        let rows = sqlx::query_as(ended).bind(at).bind(SLICES).bind(slice).fetch_one(&mut *connection).await?;
+        assembling = add(assembling, rows).await?;
+    }
 
     let newer = "SELECT json_group_array(subject) FROM (SELECT DISTINCT subject FROM present WHERE since > ?)";
     let known_since = if present.is_some() { at } else { i64::MIN };
     let newer: String = sqlx::query_scalar(newer).bind(known_since).fetch_one(&mut *connection).await?;
-    let mut changed: FxHashSet<Text> = from_str(&newer)?;
-    changed.extend(ended.subjects.iter().cloned());
+    let mut assembly = assembling.await??;
+    let changed = assembly.expect(serde_json::from_str(&newer)?);
 
     let lasting = in_columns!("present AS row WHERE since <= ?1 AND subject IN (SELECT value FROM json_each(?2))");
-    let lasting = sqlx::query_as(lasting).bind(at).bind(serde_json::to_string(&changed)?).fetch_one(connection).await?;
-    let read = [ended, Columns::parse(lasting).await?];
-    tokio::task::spawn_blocking(move || assemble(time, &present.unwrap_or_default(), &changed, &read)).await?
+    let mut assembling = spawn_blocking(|| Ok(assembly));
+    for subjects in changed.chunks(SUBJECTS_AT_A_TIME) {
+        let query = sqlx::query_as(lasting).bind(at).bind(serde_json::to_string(subjects)?);
+        assembling = add(assembling, query.fetch_one(&mut *connection).await?).await?;
+    }
+    let assembly = assembling.await??;
+    spawn_blocking(move || assembly.finish(time, &present.unwrap_or_default())).await?
 }
 
-fn assemble(time: Timestamp, present: &View, changed: &FxHashSet<Text>, read: &[Columns]) -> Result<View> {
-    let is_unchanged = |subject: String| !changed.contains(subject.as_str());
-    let mut assembly = Assembly::default();
-    (assembly.settings, assembly.surroundings) = (present.settings.clone(), present.surroundings.clone());
-    let nodes = present.nodes.nodes().iter().filter(|node| is_unchanged(node_subject(node)));
-    assembly.nodes.extend(nodes.cloned());
-    let workloads = present.workloads.values().filter(|workload| is_unchanged(workload.subject.to_string()));
-    assembly.workloads.extend(workloads.map(|workload| Workload::clone(workload)));
-
-    let mut by_subject: FxHashMap<&Text, Vec<Row>> = FxHashMap::default();
-    for Columns { subjects, parts, items, values } in read {
-        let values: Vec<&RawValue> = from_str(values).context("a row is not JSON")?;
-        ensure!(values.len() == subjects.len(), "a row is not one JSON value");
-        for (((subject, part), item), value) in subjects.iter().zip(parts).zip(items).zip(values) {
-            by_subject.entry(subject).or_default().push((*part, item, value));
-        }
-    }
-    for (subject, rows) in by_subject {
-        assembly.add(subject, rows).with_context(|| format!("the rows of {subject:?} cannot be read"))?;
-    }
-    Ok(View::restore(time, assembly.settings, assembly.surroundings, assembly.nodes, assembly.workloads))
+/// Adds rows in the background, while the next are fetched.
+async fn add(assembling: JoinHandle<Result<Assembly>>, rows: Columns) -> Result<JoinHandle<Result<Assembly>>> {
+    let mut assembly = assembling.await??;
+    Ok(spawn_blocking(move || assembly.add(&rows).map(|()| assembly)))
 }

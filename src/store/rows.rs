@@ -1,19 +1,15 @@
-//! A view as rows of subject, part, item and JSON value, and back. This is the stored format: it may only be added to.
+//! A view as rows of subject, part, item and JSON value. This is the stored format: it may only be added to.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::file::short_hash;
 use crate::analysis::history::{changed_nodes, changed_workloads, differing};
-use crate::analysis::{Facts, Surroundings, View, Workload};
+use crate::analysis::{Facts, View, Workload};
 use crate::model::{Node, Shared, Stage, Text};
-use crate::operands::{NodeStage, Operand};
+use crate::operands::NodeStage;
 use crate::placement::Profile;
-use crate::settings::Settings;
 
 /// Rows are sent to SQLite in batches of about this many bytes.
 const BATCH: usize = 256 << 10;
@@ -38,9 +34,9 @@ pub enum Part {
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-struct StageRow {
-    stage: Stage,
-    why: Text,
+pub struct StageRow {
+    pub stage: Stage,
+    pub why: Text,
 }
 
 /// A JSON array that grows.
@@ -181,63 +177,4 @@ impl Batch {
 
 pub fn node_subject(node: &Node) -> String {
     format!("Node/{}", node.name)
-}
-
-/// A part, an item and a value.
-pub type Row<'a> = (Part, &'a Text, &'a RawValue);
-
-/// What rows add up to.
-#[derive(Default)]
-pub struct Assembly {
-    pub settings: Arc<Settings>,
-    pub surroundings: Surroundings,
-    pub nodes: Vec<Arc<Node>>,
-    pub workloads: Vec<Workload>,
-    profiles: FxHashMap<String, Shared<Profile>>,
-}
-
-impl Assembly {
-    /// Adds a subject from all its rows.
-    pub fn add(&mut self, subject: &str, rows: Vec<Row>) -> Result<()> {
-        let (mut facts, mut profile, mut operand) = (None::<Facts>, None, None::<Operand>);
-        let (mut findings, mut pods, mut stages, mut verdicts) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (part, item, value) in rows {
-            let (item, json) = (item.clone(), value.get());
-            match part {
-                Part::Settings => self.settings = serde_json::from_str(json)?,
-                Part::Surroundings => self.surroundings = serde_json::from_str(json)?,
-                Part::Node => self.nodes.push(serde_json::from_str(json)?),
-                Part::Workload => facts = Some(serde_json::from_str(json)?),
-                Part::Profile => profile = Some(self.profile(json)?),
-                Part::Findings => findings = serde_json::from_str(json)?,
-                Part::Operand => operand = Some(serde_json::from_str(json)?),
-                Part::Pods => pods.push((item, json.parse::<u32>()?)),
-                Part::Verdict => verdicts.push((item, serde_json::from_str(json)?)),
-                Part::Stage => {
-                    let StageRow { stage, why } = serde_json::from_str(json)?;
-                    stages.push(NodeStage { node: item, stage, why });
-                }
-            }
-        }
-        let Some(mut facts) = facts else { return Ok(()) };
-        facts.verdicts.extend(verdicts);
-        pods.sort();
-        pods.shrink_to_fit();
-        stages.sort_by(|a, b| a.node.cmp(&b.node));
-        let subject = subject.parse().map_err(anyhow::Error::msg)?;
-        let mut workload = Workload::stored(subject, facts, profile.context("it has no profile")?);
-        workload.operand = operand.map(|operand| Operand { nodes: stages, ..operand });
-        (workload.findings, workload.pods_by_node) = (findings, pods);
-        self.workloads.push(workload);
-        Ok(())
-    }
-
-    fn profile(&mut self, json: &str) -> Result<Shared<Profile>> {
-        if let Some(known) = self.profiles.get(json) {
-            return Ok(known.clone());
-        }
-        let profile: Shared<Profile> = serde_json::from_str(json)?;
-        self.profiles.insert(json.to_owned(), profile.clone());
-        Ok(profile)
-    }
 }
