@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::HttpBody;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
@@ -99,6 +100,7 @@ pub(super) fn is_for_programs(path: &str) -> bool {
 /// Gives every failure, those of axum and the layers too, our JSON or a page.
 async fn present_errors(request: Request, next: Next) -> Response {
     let (uri, method) = (request.uri().clone(), request.method().clone());
+    let has_body = !request.body().is_end_stream();
     let response = next.run(request).await;
     let status = response.status();
     let is_page =
@@ -118,6 +120,10 @@ async fn present_errors(request: Request, next: Next) -> Response {
     head.headers.remove(header::CONTENT_LENGTH);
     if status == StatusCode::SERVICE_UNAVAILABLE {
         head.headers.insert(header::RETRY_AFTER, HeaderValue::from_static("2"));
+    }
+    // A body that was left unread may end the connection, so the client must not send another request on it.
+    if has_body {
+        head.headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     head.headers.remove(header::CONTENT_TYPE);
     match is_for_programs(uri.path()) {

@@ -164,7 +164,8 @@ fn a_bad_request_names_its_fault() {
         let response = server.send(method, path, &[], "");
         assert_eq!((response.status, response.json()["error"].is_string()), (status, true), "{}", response.body);
     }
-    assert_eq!(server.send("POST", "/api/v1/nodes", &[], &"x".repeat(66_000)).status, 413);
+    let refused = server.send("POST", "/api/v1/nodes", &[], &"x".repeat(66_000));
+    assert_eq!((refused.status, refused.header("connection")), (413, "close"));
     let page = server.get("/nope");
     assert_eq!((page.status, page.header("content-type")), (404, "text/html; charset=utf-8"));
 }
