@@ -93,7 +93,7 @@ pub fn measure(args: &Args) {
     if let Some((raw, _)) = yardsticks {
         report("raw paged list of the same kinds", format!("{raw:.1} s"));
         report("start to /readyz", format!("{seconds:.1} s, {:.2} times the raw list", seconds / raw));
-        report("database after the first view", format!("{} MB", load::database_size(&database) / 1_000_000));
+        report("database after the first view", format!("{} MB", load::database_size(&server) / 1_000_000));
     }
     memory(&server, "after the start");
     if args.wants("requests") {
@@ -103,10 +103,10 @@ pub fn measure(args: &Args) {
         admission(&Http::trusting(&certificates.authority), &webhook);
     }
     if args.wants("idle") {
-        load::heartbeats(&plane, &server, args.nodes, &database);
+        load::heartbeats(&plane, &server, args.nodes);
     }
     if args.wants("churn") {
-        load::churn(&plane, &server, args, &database);
+        load::churn(&plane, &server, args);
     }
     if args.wants("relist") {
         // A write that the API server does not see puts Bayplan's version out of the restarted server's reach.
@@ -125,21 +125,23 @@ pub fn measure(args: &Args) {
         fill_history(&database);
         let server = serve();
         memory(&server, "after a restart");
-        report("database with 5 million history rows", format!("{} MB", load::database_size(&database) / 1_000_000));
+        report("database with 5 million history rows", format!("{} MB", load::database_size(&server) / 1_000_000));
         past(&server);
         memory(&server, "after reading the past");
     }
 }
 
+/// All kinds at once, as Bayplan lists them.
 fn raw_list(plane: &ControlPlane) {
-    for kind in KINDS {
+    let list = |kind: &str| {
         let mut token = Some(String::new());
         while let Some(from) = token {
             let page = plane.api.send("GET", &format!("/{kind}?limit=500&continue={from}"), None).success().body;
             let head = page.get(..1000).unwrap_or(&page);
             token = head.split_once(r#""continue":""#).and_then(|(_, rest)| Some(rest.split_once('"')?.0.to_owned()));
         }
-    }
+    };
+    std::thread::scope(|scope| KINDS.into_iter().for_each(|kind| _ = scope.spawn(move || list(kind))));
 }
 
 /// Its peak memory once its caches are full.

@@ -14,19 +14,18 @@ const BROWSERS: usize = 20;
 const WRITERS: usize = 4;
 const CHANGES_A_SECOND: u64 = 100;
 
-pub fn database_size(path: &str) -> u64 {
-    ["", "-wal"]
-        .iter()
-        .filter_map(|suffix| std::fs::metadata(format!("{path}{suffix}")).ok())
-        .map(|file| file.len())
-        .sum()
+/// The server measures it every two seconds.
+pub fn database_size(server: &Server) -> u64 {
+    std::thread::sleep(Duration::from_secs(3));
+    let metrics = server.get("/metrics").body;
+    metrics.lines().find_map(|line| line.strip_prefix("bayplan_database_size_bytes ")?.parse::<f64>().ok()).unwrap()
+        as u64
 }
 
 /// A kubelet with nothing to report posts its node's status every five minutes.
-pub fn heartbeats(plane: &ControlPlane, server: &Server, nodes: usize, database: &str) {
+pub fn heartbeats(plane: &ControlPlane, server: &Server, nodes: usize) {
     let newest = || server.json("/api/v1/history?limit=1")["items"].clone();
-    std::thread::sleep(Duration::from_secs(3));
-    let (before, size) = (newest(), std::fs::metadata(database).unwrap().len());
+    let (size, before) = (database_size(server), newest());
     let share = cpu_share(server.process.id(), || {
         paced(nodes as u64 / 5, Duration::from_secs(300) / nodes as u32, |number| {
             let node =
@@ -34,21 +33,21 @@ pub fn heartbeats(plane: &ControlPlane, server: &Server, nodes: usize, database:
             plane.api.patch_status(&node, &json!({"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": jiff::Timestamp::now()}]}));
         });
     });
-    let growth = std::fs::metadata(database).unwrap().len() - size;
+    let growth = database_size(server) - size;
     let history = if newest() == before { "no new history" } else { "NEW HISTORY" };
-    report("a minute of heartbeats", format!("{share:.2}% of a core, {history}, the file {growth} bytes larger"));
+    report("a minute of heartbeats", format!("{share:.2}% of a core, {history}, the database {growth} bytes larger"));
 }
 
 /// Deletes pods and makes their replacements on other nodes of the same pool.
-pub fn churn(plane: &ControlPlane, server: &Server, args: &Args, database: &str) {
+pub fn churn(plane: &ControlPlane, server: &Server, args: &Args) {
     let (pid, seconds) = (server.process.id(), args.churn_seconds);
-    let mut pods = plane.api.list("/api/v1/pods?limit=4000");
+    let mut pods: Vec<Value> = (1..=args.nodes.min(200) / 10)
+        .flat_map(|team| plane.api.list(&format!("/api/v1/namespaces/team-{team}/pods")))
+        .collect();
     pods.retain(|pod| {
-        pod["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet"
-            && pod["spec"]["nodeName"].is_string()
-            && pod["metadata"]["labels"]["app"] != "licensed"
+        pod["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet" && pod["spec"]["nodeName"].is_string()
     });
-    let (mut memory, mut took, size) = (Vec::new(), 0.0, database_size(database));
+    let (mut memory, mut took, size) = (Vec::new(), 0.0, database_size(server));
     let share = cpu_share(pid, || {
         (took, ()) = timed(|| {
             std::thread::scope(|scope| {
@@ -86,7 +85,7 @@ pub fn churn(plane: &ControlPlane, server: &Server, args: &Args, database: &str)
     report("  memory at each quarter", format!("{} MiB", memory.join(", ")));
     report(
         "  database growth for each change",
-        format!("{} bytes", database_size(database).saturating_sub(size) / (seconds * CHANGES_A_SECOND)),
+        format!("{} bytes", database_size(server).saturating_sub(size) / (seconds * CHANGES_A_SECOND)),
     );
 }
 
