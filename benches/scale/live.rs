@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::json;
 use sqlx::Connection;
 
+use crate::load::with_kind;
 use crate::meter::{peak_memory, percentile, report, timed, until};
 use crate::support::{Bayplan, Certificates, ControlPlane, Http, Process, Server, free_port, objects, tool};
 use crate::{Args, cluster, etcd, load};
@@ -53,7 +54,11 @@ pub fn measure(args: &Args) {
     plane.start_api_server();
     // The first list pays for warming the server up.
     raw_list(&plane);
-    let yardsticks = args.wants("start").then(|| (timed(|| raw_list(&plane)).0, scheduler(&plane)));
+    let yardsticks = args.wants("start").then(|| {
+        let memory = scheduler(&plane);
+        freshen_cache(&plane);
+        (timed(|| raw_list(&plane)).0, memory)
+    });
 
     let (bayplan, certificates, webhook) =
         (Bayplan::new(), Certificates::for_loopback(), format!("127.0.0.1:{}", free_port()));
@@ -80,6 +85,7 @@ pub fn measure(args: &Args) {
         until("/readyz", || server.get("/readyz").status == 200);
         server
     };
+    freshen_cache(&plane);
     let (seconds, server) = timed(serve);
     assert_eq!(server.json("/api/v1/status")["podCount"], args.nodes * cluster::PODS_PER_NODE);
     until("the first view to be recorded", || server.json("/api/v1/history?limit=1")["items"] != json!([]));
@@ -129,6 +135,12 @@ pub fn measure(args: &Args) {
         past(&server);
         memory(&server, "after reading the past");
     }
+}
+
+/// The API server pages through pods twice as fast when the last write was to a pod, since it can then use its cache.
+fn freshen_cache(plane: &ControlPlane) {
+    let pod = with_kind(&plane.api.list("/api/v1/namespaces/team-0/pods?limit=1")[0]);
+    plane.api.patch_status(&pod, &json!({"message": jiff::Timestamp::now()}));
 }
 
 /// All kinds at once, as Bayplan lists them.

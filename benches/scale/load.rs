@@ -90,7 +90,7 @@ pub fn churn(plane: &ControlPlane, server: &Server, args: &Args) {
 }
 
 /// A listed object does not say its kind.
-fn with_kind(pod: &Value) -> Value {
+pub fn with_kind(pod: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": pod["metadata"]})
 }
 
