@@ -47,7 +47,7 @@ pub fn churn(plane: &ControlPlane, server: &Server, args: &Args) {
     pods.retain(|pod| {
         pod["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet" && pod["spec"]["nodeName"].is_string()
     });
-    let (mut memory, mut took, size) = (Vec::new(), 0.0, database_size(server));
+    let (mut memory, mut took) = (Vec::new(), 0.0);
     let share = cpu_share(pid, || {
         (took, ()) = timed(|| {
             std::thread::scope(|scope| {
@@ -83,10 +83,6 @@ pub fn churn(plane: &ControlPlane, server: &Server, args: &Args) {
         format!("{share:.0}% of a core, {lag:.2} s behind at the end"),
     );
     report("  memory at each quarter", format!("{} MiB", memory.join(", ")));
-    report(
-        "  database growth for each change",
-        format!("{} bytes", database_size(server).saturating_sub(size) / (seconds * CHANGES_A_SECOND)),
-    );
 }
 
 /// A listed object does not say its kind.
