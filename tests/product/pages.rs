@@ -134,6 +134,10 @@ fn filters_order_and_paging_live_in_the_url() {
 #[test]
 fn the_demo_answers_the_platform_team() {
     let server = Bayplan::new().start(&["demo"]);
+    for name in ["general", "data", "platform"] {
+        let listed = &texts(&server.html(&format!("/pools/{name}")), "#may-enter header small")[0];
+        assert_says(&server.html(&format!("/pools?q={name}")), "#pools", &format!("· {listed} more may enter"));
+    }
     let pool = server.html("/pools/platform");
     assert_says(&pool, "#running tr", "operator-webhookby chance");
     assert_says(&pool, "#running tr", "image-builderpinned");

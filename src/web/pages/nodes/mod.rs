@@ -112,8 +112,8 @@ pub async fn list(page: Page) -> Answer {
         ]);
         let columns = [
             ("Status", "-status", "tight"),
-            ("Node", "name", ""),
-            ("Pool", "pool", "optional"),
+            ("Node", "name", "roomy"),
+            ("Pool", "pool", "optional roomy"),
             ("Pods", "-pods", "number"),
             ("CPU requested", "-cpu", "optional meter"),
             ("Memory requested", "-memory", "optional meter"),
