@@ -5,7 +5,7 @@ mod demo;
 mod engine;
 mod lint;
 mod notify;
-mod report;
+mod query;
 mod service;
 mod source;
 mod store;

@@ -13,7 +13,7 @@ use super::terminal::{Tone, paint, safe};
 use crate::engine::analysis::{Explanation, View};
 use crate::engine::model::{Key, Severity, Text, words};
 use crate::engine::placement::NodeSet;
-use crate::report::ExplanationJson;
+use crate::query::ExplanationJson;
 
 const MOST_GROUPS: usize = 20;
 

@@ -9,10 +9,10 @@ use super::explain::Format;
 use super::input::Input;
 use super::terminal::{self, Tone, paint, safe};
 use super::what_if::verdict::{OutcomeGate, not_checked, outcome_label};
-use crate::engine::analysis::resilience::Resilience;
-use crate::engine::disruption::Outcome;
 use crate::engine::model::{Text, words};
-use crate::report::LossJson;
+use crate::engine::plan::resilience::Resilience;
+use crate::engine::simulation::Outcome;
+use crate::query::LossJson;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::links::Links;
 use super::wording;
-use crate::engine::analysis::notices::Notice;
+use crate::engine::alerts::Notice;
 
 pub const PATH: &str = "/api/v2/alerts";
 /// How long an alert fires if it is not sent again. With Alertmanager's five minutes, a dead Bayplan would resolve all.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::client::{self, Failure};
 use super::links::Links;
 use super::{alertmanager, slack, webhook};
-use crate::engine::analysis::notices::Message;
+use crate::engine::alerts::Message;
 use crate::engine::settings::{Channel, Receiver, Url};
 use crate::source::text;
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::engine::analysis::notices::{Notice, NoticeType};
+use crate::engine::alerts::{Notice, NoticeType};
 use crate::engine::model::Text;
 use crate::engine::settings::Url;
 

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::alertmanager::{LIFETIME, alert};
 use super::links::Links;
-use crate::engine::analysis::notices::{Message, Notice};
+use crate::engine::alerts::{Message, Notice};
 use crate::engine::model::{Severity, Text};
 
 const INTERVAL: Duration = Duration::from_secs(30);

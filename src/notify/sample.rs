@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::alertmanager;
 use super::destination::Destination;
 use super::links::Links;
-use crate::engine::analysis::notices::{Message, Notice, NoticeType};
+use crate::engine::alerts::{Message, Notice, NoticeType};
 use crate::engine::settings::{Channel, Receiver};
 
 /// Long enough to outlast a route's `group_wait`.

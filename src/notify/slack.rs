@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::links::Links;
 use super::wording;
-use crate::engine::analysis::notices::{Message, Notice, NoticeType};
+use crate::engine::alerts::{Message, Notice, NoticeType};
 use crate::engine::model::{Key, Kind, Severity, words};
 
 /// Slack refuses a section of more characters.
@@ -98,7 +98,7 @@ fn escaped(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::analysis::notices::tests::notice;
+    use crate::engine::alerts::tests::notice;
 
     fn texts(notices: Vec<Notice>) -> (Value, Vec<String>) {
         let message = Message { time: jiff::Timestamp::UNIX_EPOCH, standing: false, notices };

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::links::Links;
 use super::wording;
-use crate::engine::analysis::notices::{Message, Notice, NoticeType};
+use crate::engine::alerts::{Message, Notice, NoticeType};
 
 const MOST_SUBJECTS: usize = 100;
 

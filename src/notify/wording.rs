@@ -1,6 +1,6 @@
 //! The sentences that the receivers' forms share.
 
-use crate::engine::analysis::notices::{Message, Notice};
+use crate::engine::alerts::{Message, Notice};
 use crate::engine::model::words;
 
 /// `a, b, c and 27 more`, naming at most `most`.

@@ -17,7 +17,7 @@ use super::published::Published;
 use super::queue::{Message, Observation, Queue};
 use super::turns;
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::{self, Edit, Edits};
+use crate::engine::history::{self, Edit, Edits};
 use crate::engine::model::{Change, Cluster, Key, Kind, Object, Text, kind_info, words};
 use crate::engine::settings::Settings;
 use crate::source::live::Event;

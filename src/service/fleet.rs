@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::hub::Hub;
 use super::{Member, Options, Service};
-use crate::engine::analysis::Digest;
+use crate::engine::alerts::Digest;
 use crate::engine::model::{Key, Text};
 use crate::store::{Postgres, plain_cause};
 

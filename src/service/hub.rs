@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::member::Member;
 use super::{Service, mirror};
-use crate::engine::analysis::Digest;
+use crate::engine::alerts::Digest;
 use crate::engine::model::Text;
 use crate::store::{Postgres, Standing, plain_cause};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::engine::analysis::Digest;
+use crate::engine::alerts::Digest;
 use crate::engine::model::{Kind, Text};
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -12,7 +12,7 @@ use super::audit::AuditIntake;
 use super::published::Published;
 use super::queue::Errand;
 use super::status::Status;
-use crate::engine::analysis::notices::Refusal;
+use crate::engine::alerts::Refusal;
 use crate::engine::model::Text;
 use crate::store::{Follower, Postgres, plain_cause};
 

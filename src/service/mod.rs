@@ -44,7 +44,7 @@ pub use self::resilience::{Table, Tables};
 use self::standby::in_each_turn;
 pub use self::status::Status;
 use crate::demo;
-use crate::engine::analysis::notices::{Acknowledgement, Acknowledgements, Refusal};
+use crate::engine::alerts::{Acknowledgement, Acknowledgements, Refusal};
 use crate::engine::analysis::{View, analyze};
 use crate::engine::model::{Cluster, Text, words};
 use crate::engine::settings::Settings;

@@ -7,9 +7,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use tokio::sync::{Notify, oneshot, watch};
 
+use crate::engine::alerts::{Acknowledgement, Refusal};
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::Edits;
-use crate::engine::analysis::notices::{Acknowledgement, Refusal};
+use crate::engine::history::Edits;
 use crate::engine::model::Text;
 use crate::store::{Audited, When};
 

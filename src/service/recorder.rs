@@ -13,8 +13,8 @@ use super::checkpoints::Checkpoints;
 use super::clock::Clock;
 use super::published::Published;
 use super::queue::{Acknowledging, Delivery, Errand, Message, Observation, Queue};
+use crate::engine::alerts::{Acknowledgement, Refusal};
 use crate::engine::analysis::View;
-use crate::engine::analysis::notices::{Acknowledgement, Refusal};
 use crate::engine::settings::Settings;
 use crate::store::{Audited, When, Writer};
 

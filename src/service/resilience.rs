@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::published::Published;
 use super::turns;
 use crate::engine::analysis::View;
-use crate::engine::analysis::resilience::Resilience;
+use crate::engine::plan::resilience::Resilience;
 
 /// It may take one part in this many of a core's time.
 const SHARE: u32 = 20;

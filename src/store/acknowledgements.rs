@@ -8,7 +8,7 @@ use super::record::Record;
 use super::seal::tables::ACKNOWLEDGEMENTS;
 use super::seal::{Cell, Mark};
 use super::sql::{Transaction, query};
-use crate::engine::analysis::notices::{Acknowledgement, Acknowledgements};
+use crate::engine::alerts::{Acknowledgement, Acknowledgements};
 use crate::engine::model::Text;
 
 impl Record {

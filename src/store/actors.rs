@@ -9,7 +9,7 @@ use super::record::timestamp;
 use super::seal::tables::{ACTORS, AUDIT_EVENTS, CLUES, IDS_PER_MILLISECOND, Table, cells};
 use super::seal::{Cell, Mark};
 use super::sql::{Query, Row, Transaction, query};
-use crate::engine::analysis::history::{Actor, AuditEvent, Clue, Credit, Edit};
+use crate::engine::history::{Actor, AuditEvent, Clue, Credit, Edit};
 use crate::engine::model::Key;
 
 /// How long an event waits for its entry, in time that was recorded.

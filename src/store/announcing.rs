@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::outbox;
 use super::writer::Writer;
-use crate::engine::analysis::notices::{Message, Plan, Step};
+use crate::engine::alerts::{Message, Plan, Step};
 use crate::engine::settings::{Channel, Receiver};
 
 impl Writer {

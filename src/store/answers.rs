@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::{Entry, EntryType, Gap};
 use crate::engine::findings::Verdict;
+use crate::engine::history::{Entry, EntryType, Gap};
 use crate::engine::model::{Key, Phase, Stage, Text};
 
 /// The cluster as it was recorded at a moment.

@@ -12,9 +12,9 @@ use super::seal::{self, Extent, Marks, SigningKey};
 use super::series::{self, Tally};
 use super::sql::{Transaction, query};
 use super::{acknowledgements, actors, entries};
+use crate::engine::alerts::{self, Acknowledgement, Refusal};
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::{self, Dating, Edits, Entry, EntryType, Gap, Witness};
-use crate::engine::analysis::notices::{self, Acknowledgement, Refusal};
+use crate::engine::history::{self, Dating, Edits, Entry, EntryType, Gap, Witness};
 use crate::engine::model::Text;
 
 /// When a view was seen.
@@ -63,7 +63,7 @@ impl Commit {
         let mut entries = history::entries(&before.view, &view, date, dating);
         entries.splice(..0, gap);
         let mut acknowledgements = before.acknowledgements.clone();
-        for cause in notices::outlived(&acknowledgements, &view, &entries) {
+        for cause in alerts::outlived(&acknowledgements, &view, &entries) {
             entries.extend(acknowledgements.remove(&cause).map(|given| given.outlived_entry(&cause, date)));
         }
         if date.duration_since(when.system_time).abs() > When::LEEWAY {

@@ -11,8 +11,8 @@ use super::seal::tables::{HISTORY, IDS_PER_MILLISECOND};
 use super::seal::{Cell, Marks};
 use super::sql::{Query, Transaction, query};
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::{Actor, CREDITABLE, Entry, EntryType, Gap, TriggerSearch};
 use crate::engine::findings::Finding;
+use crate::engine::history::{Actor, CREDITABLE, Entry, EntryType, Gap, TriggerSearch};
 use crate::engine::model::Text;
 
 type Row = (i64, String, String, String, Maybe, String, String, String, Maybe, Maybe, Maybe, Maybe);

@@ -18,6 +18,7 @@ static MIGRATIONS: std::sync::LazyLock<Migrator> = std::sync::LazyLock::new(|| {
     let files = [
         ("record", include_str!("../../migrations/0001_record.sql")),
         ("vocabulary", include_str!("../../migrations/0002_vocabulary.sql")),
+        ("format 3", include_str!("../../migrations/0003_format_3.sql")),
     ];
     let migration = |(version, (name, sql)): (i64, (&'static str, &'static str))| {
         Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use super::entries;
 use super::record::Head;
 use super::sql::Transaction;
+use crate::engine::alerts::{Ledger, Occasion, Plan, Step, unlisted_essentials};
 use crate::engine::analysis::View;
-use crate::engine::analysis::notices::{Ledger, Occasion, Plan, Step, unlisted_essentials};
 use crate::engine::settings::Receiver;
 
 /// In a flood, only this many causes are looked up in the history.

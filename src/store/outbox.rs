@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use super::forms::{from_json, to_json};
 use super::record::{Outbox, Record};
 use super::sql::{Transaction, query};
-use crate::engine::analysis::notices::{Ledger, Message, Notice, Plan, Track};
+use crate::engine::alerts::{Ledger, Message, Notice, Plan, Track};
 
 /// For one receiver. Past this, its oldest messages go.
 const MOST_WAITING: i64 = 10_000;

@@ -10,9 +10,9 @@ use tokio::sync::watch;
 use super::minutes::Periods;
 use super::seal::Seal;
 use super::sql::{Away, Source, Transaction, plain_cause};
+use crate::engine::alerts::Acknowledgements;
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::Gap;
-use crate::engine::analysis::notices::Acknowledgements;
+use crate::engine::history::Gap;
 
 /// Past views by time and, for a time that a later write could still change, the last write. Its lock also lets only
 /// one view be built at a time, which bounds the memory that readers can take.

@@ -9,7 +9,7 @@ use super::record::{Head, timestamp};
 use super::seal::{self, Mark, Seal, SigningKey};
 use super::sql::{Source, Transaction, query};
 use super::{acknowledgements, actors, entries, moment};
-use crate::engine::analysis::history::{self, Gap};
+use crate::engine::history::{self, Gap};
 
 /// Audit events seldom come later than this.
 const LATE_MINUTES: i64 = 3_600_000;

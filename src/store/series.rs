@@ -10,7 +10,7 @@ use super::seal::tables::{TALLIES, cells};
 use super::seal::{Cell, Mark};
 use super::sql::{Transaction, query};
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::changed_findings;
+use crate::engine::history::changed_findings;
 use crate::engine::model::{Key, Severity};
 
 const MINUTE: i64 = 60_000;

@@ -16,9 +16,9 @@ use super::prune::Pruning;
 use super::record::{Record, timestamp};
 use super::seal::{Extent, SigningKey};
 use super::sql::{Query, Source, Transaction, plain_cause, query};
+use crate::engine::alerts::{Plan, Refusal, Step};
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::{Edits, Gap};
-use crate::engine::analysis::notices::{Plan, Refusal, Step};
+use crate::engine::history::{Edits, Gap};
 use crate::engine::model::{Text, words};
 
 pub struct Writer {

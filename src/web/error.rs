@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::engine::analysis::notices::Refusal;
+use crate::engine::alerts::Refusal;
 use crate::engine::model::words;
 use crate::store::Away;
 

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 
-use crate::engine::analysis::history::{Entry, FieldChange};
+use crate::engine::history::{Entry, FieldChange};
 use crate::store::{Filter, Record};
 
 const PAGE: usize = 500;

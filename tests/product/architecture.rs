@@ -3,24 +3,27 @@
 use std::path::{Path, PathBuf};
 
 /// A module may import only those of a lower rank.
-const RANKS: [(&str, u8); 17] = [
+const RANKS: &[(&str, u8)] = &[
     ("engine::model", 0),
     ("engine::settings", 1),
     ("engine::decode", 2),
     ("engine::placement", 3),
-    ("engine::disruption", 4),
-    ("engine::operands", 5),
-    ("engine::findings", 6),
-    ("engine::analysis", 7),
-    ("lint", 8),
-    ("source", 9),
-    ("demo", 9),
-    ("store", 10),
-    ("notify", 11),
-    ("service", 12),
-    ("report", 13),
-    ("web", 14),
-    ("cli", 15),
+    ("engine::simulation", 5),
+    ("engine::operands", 6),
+    ("engine::findings", 7),
+    ("engine::analysis", 8),
+    ("engine::history", 9),
+    ("engine::plan", 10),
+    ("engine::alerts", 10),
+    ("lint", 11),
+    ("source", 12),
+    ("demo", 12),
+    ("store", 13),
+    ("notify", 14),
+    ("service", 15),
+    ("query", 16),
+    ("web", 17),
+    ("cli", 18),
 ];
 
 /// Each source file of a module, without its tests.
@@ -43,7 +46,7 @@ fn module(name: &str) -> Vec<(PathBuf, String)> {
 
 #[test]
 fn imports_point_one_way() {
-    for (name, rank) in RANKS {
+    for &(name, rank) in RANKS {
         for (path, text) in module(name) {
             for (other, _) in RANKS.iter().filter(|(other, other_rank)| *other != name && *other_rank >= rank) {
                 assert!(!text.contains(&format!("crate::{other}")), "{} imports {other}", path.display());
@@ -54,7 +57,7 @@ fn imports_point_one_way() {
 
 #[test]
 fn the_engine_has_no_io_and_no_clock() {
-    for (path, text) in RANKS.iter().filter(|(_, rank)| *rank <= 7).flat_map(|(name, _)| module(name)) {
+    for (path, text) in RANKS.iter().filter(|(name, _)| name.starts_with("engine")).flat_map(|(name, _)| module(name)) {
         for word in ["kube::", "sqlx::", "axum::", "tokio::", "std::fs", "std::io", "std::env", "::now()"] {
             assert!(!text.contains(word), "{} uses {word}", path.display());
         }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::report::{Pools, Reach, Report, Reported};
 use crate::engine::model::Text;
-use crate::report::{FindingJson, LocationJson};
+use crate::query::{FindingJson, LocationJson};
 
 pub fn of(reports: &[Report]) -> Value {
     let each = |items: fn(&Report) -> Vec<Value>| reports.iter().flat_map(items).collect::<Value>();

@@ -11,11 +11,11 @@ use super::explain::{Format, label};
 use super::input::Input;
 use super::subject;
 use super::terminal::{self, Tone, paint, safe};
-use crate::engine::analysis::what_if::{Displaced, WhatIf};
-use crate::engine::disruption::{PodFate, PoolRoom};
 use crate::engine::findings::Finding;
 use crate::engine::model::{Key, words};
-use crate::report::{WhatIfJson, scenario};
+use crate::engine::plan::what_if::{Displaced, WhatIf};
+use crate::engine::simulation::{PodFate, PoolRoom};
+use crate::query::{WhatIfJson, scenario};
 
 /// A longer section is cut short; `-o json` has all of it.
 const MOST_LINES: usize = 100;

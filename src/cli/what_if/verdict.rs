@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::cli::terminal::{Tone, paint};
-use crate::engine::disruption::Outcome;
 use crate::engine::model::{Text, words};
+use crate::engine::simulation::Outcome;
 
 #[derive(clap::Args)]
 pub struct OutcomeGate {

@@ -28,7 +28,7 @@ pub struct View {
     pub cluster: Option<Cluster>,
     /// When the passing of time alone could next change a finding or a phase.
     pub next_review: Option<Timestamp>,
-    pub(super) totals: OnceLock<Totals>,
+    pub(in crate::engine) totals: OnceLock<Totals>,
 }
 
 /// The cluster-wide facts that are stored beside nodes and workloads.
@@ -67,8 +67,8 @@ pub struct Workload {
     /// The present only.
     pub pods: PodCounts,
     /// Judging it panicked, so the rest is what was last known.
-    pub(super) has_failed: bool,
-    pub(super) reads: Reads,
+    pub(in crate::engine) has_failed: bool,
+    pub(in crate::engine) reads: Reads,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -57,6 +57,11 @@ codes! {
     NodeNotJoining = "node-not-joining", Warning, "A node has kept a startup taint for too long.";
     DrainBlocked = "drain-blocked", Info, "With every pod healthy, a budget still allows no eviction.";
     SinglePointOfFailure = "single-point-of-failure", Info, "Every replica is on one node, although others are eligible.";
+    PodRejected = "pod-rejected", Error, "A kubelet keeps rejecting a workload's pods.";
+    NodePluginMissing = "node-plugin-missing", Error, "A pod cannot start, because its node lacks a runtime handler or a driver.";
+    NotAdmitted = "not-admitted", Info, "A queue or a scheduling gate holds the workload.";
+    ValueMissing = "value-missing", Warning, "No value of a chart sets this workload's selector.";
+    ValueBreaksChart = "value-breaks-chart", Error, "Setting a placement value breaks the chart's render.";
 }
 
 impl Code {

@@ -6,8 +6,8 @@ mod rules;
 
 use super::what_if::try_out;
 use super::*;
-use crate::engine::analysis::what_if::WhatIf;
-use crate::engine::disruption::Outcome::{self, *};
+use crate::engine::plan::what_if::WhatIf;
+use crate::engine::simulation::Outcome::{self, *};
 
 fn cpu(amount: &str) -> String {
     format!("containers: [{{name: main, resources: {{requests: {{cpu: '{amount}'}}}}}}]")

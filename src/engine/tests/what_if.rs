@@ -1,9 +1,9 @@
 //! What-if against the same change made for real.
 
 use super::*;
-use crate::engine::analysis::what_if::{Displaced, WhatIf};
-use crate::engine::disruption::Outcome;
-use crate::report::scenario;
+use crate::engine::plan::what_if::{Displaced, WhatIf};
+use crate::engine::simulation::Outcome;
+use crate::query::scenario;
 
 fn ask(world: &World, query: &str) -> Result<WhatIf, String> {
     let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();

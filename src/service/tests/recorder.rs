@@ -1,8 +1,8 @@
 //! Messages in; the record and the status out.
 
 use super::*;
-use crate::engine::analysis::history::tests::{node, stranded, view, workload};
-use crate::engine::analysis::history::{Dating, Entry, EntryType};
+use crate::engine::history::tests::{node, stranded, view, workload};
+use crate::engine::history::{Dating, Entry, EntryType};
 use crate::engine::settings::Settings;
 use crate::service::queue::{BACKLOG, Observation};
 use crate::service::recorder::Recorder;

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::forms::{Content, Form};
 use super::kinds::Kinds;
-use crate::engine::analysis::history::AuditEvent;
+use crate::engine::history::AuditEvent;
 
 /// No export wraps an event in more layers.
 const DEEPEST: u8 = 8;

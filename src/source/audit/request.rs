@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::kinds::Kinds;
-use crate::engine::analysis::history::{AuditEvent, Verb};
+use crate::engine::history::{AuditEvent, Verb};
 use crate::engine::model::{Kind, Text, or_default};
 
 /// In characters. A longer name or id is cut.

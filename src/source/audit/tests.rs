@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::engine::analysis::history::{AuditEvent, Verb};
+use crate::engine::history::{AuditEvent, Verb};
 use crate::engine::settings::Settings;
 
 const TIME: &str = "2023-03-01T02:00:00.123456Z";

@@ -8,8 +8,8 @@ use jiff::civil::Date;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::analysis::history::Match;
 use crate::engine::findings::Verdict;
+use crate::engine::history::Match;
 use crate::engine::model::{Code, FieldPath, Key, Phase, Severity, Stage, Text};
 use crate::engine::settings::{Adapter, Receiver};
 

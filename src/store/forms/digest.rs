@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 
 use super::convert::{forms, sparse_forms};
-use crate::engine::analysis;
+use crate::engine::alerts;
 use crate::engine::model::{Code, Key, Phase, Severity, Text};
 
 sparse_forms! {
-    struct Digest for analysis::Digest {
+    struct Digest for alerts::Digest {
         nodes: usize,
         pods: usize,
         short: usize,
@@ -22,7 +22,7 @@ sparse_forms! {
 
 forms! {
     #[derive(PartialEq)]
-    struct Cause for analysis::CauseDigest {
+    struct Cause for alerts::CauseDigest {
         cause: Text,
         code: Code,
         severity: Severity,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::convert::forms;
-use crate::engine::analysis::history;
+use crate::engine::history;
 use crate::engine::model::{Code, Key, Severity, Text};
 
 forms! {

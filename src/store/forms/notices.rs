@@ -5,18 +5,18 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::convert::{Stored, enum_forms, forms};
-use crate::engine::analysis::history::{self, Match};
-use crate::engine::analysis::notices;
+use crate::engine::alerts;
+use crate::engine::history::{self, Match};
 use crate::engine::model::{Code, Key, Severity, Text};
 
 forms! {
-    struct Message for notices::Message {
+    struct Message for alerts::Message {
         time: Timestamp,
         standing: bool,
         notices: Vec<Notice>,
     }
 
-    struct Notice for notices::Notice {
+    struct Notice for alerts::Notice {
         #[serde(rename = "type")]
         kind: NoticeType,
         cluster: Option<Text>,
@@ -44,7 +44,7 @@ forms! {
         matched: Match,
     }
 
-    struct Track for notices::Track {
+    struct Track for alerts::Track {
         news_since: Option<Timestamp>,
         standing: bool,
         unread: Vec<Text>,
@@ -53,7 +53,7 @@ forms! {
         ending: Option<Notice>,
     }
 
-    struct Acknowledgement for notices::Acknowledgement {
+    struct Acknowledgement for alerts::Acknowledgement {
         by: Option<Text>,
         note: String,
         time: Timestamp,
@@ -66,7 +66,7 @@ forms! {
 }
 
 enum_forms! {
-    enum NoticeType for notices::NoticeType {
+    enum NoticeType for alerts::NoticeType {
         Opened = "opened",
         Resolved = "resolved",
         Blind = "blind",
@@ -75,11 +75,11 @@ enum_forms! {
     }
 }
 
-impl Stored for Arc<notices::Notice> {
+impl Stored for Arc<alerts::Notice> {
     type Form = Notice;
 
     fn to_form(&self) -> Notice {
-        notices::Notice::to_form(self)
+        alerts::Notice::to_form(self)
     }
 
     fn from_form(form: Notice) -> Self {

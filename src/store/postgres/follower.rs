@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::handle::Postgres;
 use super::roster::{self, Standing};
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::Gap;
+use crate::engine::history::Gap;
 use crate::engine::model::Text;
 use crate::store::record::{Head, Record};
 use crate::store::resume;

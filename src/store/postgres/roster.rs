@@ -5,7 +5,8 @@ use jiff::Timestamp;
 
 use super::handle::{Postgres, record_id};
 use super::heartbeat::EXPIRY;
-use crate::engine::analysis::{Digest, View};
+use crate::engine::alerts::Digest;
+use crate::engine::analysis::View;
 use crate::engine::model::{Key, Text};
 use crate::store::file::short_hash;
 use crate::store::forms::{from_json, to_json};

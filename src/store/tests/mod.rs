@@ -23,10 +23,10 @@ use super::record::timestamp;
 use super::sql::{FromValues, Query, query};
 use super::*;
 use crate::demo;
-use crate::engine::analysis::history::tests::{installing, node, not_joining, stranded, view, workload};
-use crate::engine::analysis::history::{Dating, Entry, EntryType, Gap};
 use crate::engine::analysis::{View, Workload, analyze};
 use crate::engine::findings::Verdict;
+use crate::engine::history::tests::{installing, node, not_joining, stranded, view, workload};
+use crate::engine::history::{Dating, Entry, EntryType, Gap};
 use crate::engine::model::{Cluster, Node, Phase, Stage, Taint, Text, Writers};
 use crate::engine::settings::{History, Settings};
 

@@ -1,7 +1,7 @@
 //! What waits for receivers, and who is credited with an entry.
 
 use super::*;
-use crate::engine::analysis::history::{AuditEvent, Verb};
+use crate::engine::history::{AuditEvent, Verb};
 use crate::source::audit::{Batch, Position};
 
 on_both_databases! {

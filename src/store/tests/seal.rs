@@ -6,7 +6,7 @@ use std::path::Path;
 use sqlx::{ConnectOptions, Connection, Executor};
 
 use super::*;
-use crate::engine::analysis::history::{AuditEvent, Verb};
+use crate::engine::history::{AuditEvent, Verb};
 use crate::source::audit::Batch;
 use crate::store::seal::tables::HISTORY;
 use crate::store::seal::{Cell, Seal, SigningKey, check, sweep};

@@ -3,7 +3,7 @@
 use super::outbox::{alarming, waiting};
 use super::seal::Recording;
 use super::*;
-use crate::engine::analysis::Digest;
+use crate::engine::alerts::Digest;
 
 fn age_the_leases(place: &Place, column: &str) {
     place.shared.as_ref().unwrap().0.ask(&format!("UPDATE bayplan.clusters SET {column} = {column} - INTERVAL '1h'"));

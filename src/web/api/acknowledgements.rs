@@ -7,7 +7,7 @@ use axum::{Extension, Json};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::report::AcknowledgementJson;
+use crate::query::AcknowledgementJson;
 use crate::web::{App, Error, User};
 
 #[derive(Default, Deserialize, ToSchema)]

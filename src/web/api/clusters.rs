@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::list::{Asked, List, Listed, Paging, Standing};
-use crate::report::strings;
+use crate::query::strings;
 use crate::service::Member;
 use crate::web::Visible;
 

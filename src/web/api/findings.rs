@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 use super::list::{Asked, At, List, Listed, Paging, passes};
 use crate::engine::findings::Finding;
 use crate::engine::model::{Code, Severity};
-use crate::report::{AcknowledgementJson, FindingJson};
+use crate::query::{AcknowledgementJson, FindingJson};
 use crate::web::{App, Moment};
 
 #[derive(Deserialize, IntoParams)]

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::list::{Asked, At, List, Listed, Paging, Standing, cursor_of};
-use crate::engine::analysis::history::{self, Actor, Detail, Entry};
-use crate::report::strings;
+use crate::engine::history::{self, Actor, Detail, Entry};
+use crate::query::strings;
 use crate::store::Filter;
 use crate::web::export::{self, Format};
 use crate::web::{App, Error, Moment, Params, blocking};

@@ -9,7 +9,7 @@ use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use crate::engine::model::Key;
-use crate::report::strings;
+use crate::query::strings;
 use crate::web::{Error, Moment, Params};
 
 const DEFAULT_LIMIT: usize = 500;

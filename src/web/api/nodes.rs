@@ -10,7 +10,7 @@ use super::list::{Asked, At, List, Listed, Paging};
 use crate::engine::analysis::View;
 use crate::engine::model::{Key, Kind, Labels, Text};
 use crate::engine::placement::{NodeSet, Pool};
-use crate::report::strings;
+use crate::query::strings;
 use crate::web::{Moment, has_label};
 
 #[derive(Serialize, ToSchema)]

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::list::{Asked, List, Paging, passes};
-use crate::engine::analysis::resilience::Loss;
-use crate::engine::disruption::Outcome;
-use crate::report::LossJson;
+use crate::engine::plan::resilience::Loss;
+use crate::engine::simulation::Outcome;
+use crate::query::LossJson;
 use crate::web::{App, Error, Moment};
 
 #[derive(Deserialize, IntoParams)]

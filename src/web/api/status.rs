@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::list::{At, Standing};
 use crate::notify::ReceiverStatus;
-use crate::report::strings;
+use crate::query::strings;
 use crate::web::{App, Error, Moment, Params};
 
 #[derive(Serialize, ToSchema)]

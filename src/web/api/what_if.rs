@@ -4,7 +4,7 @@ use axum::Json;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::report::{WhatIfJson, scenario};
+use crate::query::{WhatIfJson, scenario};
 use crate::web::{Error, Moment, Params, blocking};
 
 #[derive(Serialize, ToSchema)]

@@ -13,7 +13,7 @@ use super::nodes::pool_nodes;
 use crate::engine::analysis::Workload;
 use crate::engine::findings::Verdict;
 use crate::engine::model::{Constraints, Key, Text};
-use crate::report::ExplanationJson;
+use crate::query::ExplanationJson;
 use crate::web::{Error, Moment, blocking};
 
 #[derive(Deserialize, IntoParams)]

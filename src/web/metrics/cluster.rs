@@ -8,10 +8,10 @@ use jiff::Timestamp;
 
 use super::sheet::{Sheet, bounded};
 use crate::engine::analysis::View;
-use crate::engine::analysis::resilience::Resilience;
-use crate::engine::disruption::Outcome;
 use crate::engine::findings::Verdict;
 use crate::engine::model::{Code, Phase, Severity};
+use crate::engine::plan::resilience::Resilience;
+use crate::engine::simulation::Outcome;
 use crate::notify::ReceiverStatus;
 use crate::service::{Member, Service, Status, Table};
 

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 
 use super::parts::{Entries, Filters, Link, Pager, exact};
 use super::{Answer, Page};
-use crate::engine::analysis::history::{EntryType, compare};
+use crate::engine::history::{EntryType, compare};
 use crate::engine::model::words;
 use crate::web::Error;
 

@@ -5,7 +5,7 @@ use askama::Template;
 use super::parts::{Entries, Filters, Lane, Link, Pager, Stretch, Timeline};
 use super::report::{about_audit, about_migration};
 use super::{Answer, Page};
-use crate::engine::analysis::history::EntryType;
+use crate::engine::history::EntryType;
 use crate::store::Filter;
 
 #[derive(Template)]

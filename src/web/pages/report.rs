@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::parts::{Filters, clip, exact};
 use super::policies::rule;
 use super::{Answer, Page};
-use crate::engine::analysis::history::Gap;
+use crate::engine::history::Gap;
 use crate::engine::model::{Text, words};
 use crate::engine::settings::{Policy, Settings};
 use crate::store::{Period, Record, Span};

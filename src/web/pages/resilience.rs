@@ -4,9 +4,9 @@ use askama::Template;
 
 use super::parts::{Badge, Few, Filters, Link, Pager, SubjectLink, Time, clip, natural};
 use super::{Answer, Page};
-use crate::engine::analysis::resilience::{Loss, Resilience};
-use crate::engine::disruption::Outcome;
-use crate::report::resilience::what_if_query;
+use crate::engine::plan::resilience::{Loss, Resilience};
+use crate::engine::simulation::Outcome;
+use crate::query::resilience::what_if_query;
 use crate::service::Table;
 
 #[derive(Template)]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::engine::disruption::{Quorum, is_switched_over};
 use crate::engine::findings::fixes::{Kubectl, Patch};
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice};
 use crate::engine::model::{Amount, Budget, Code, FieldPath, Key, Pod, words};
+use crate::engine::simulation::{Quorum, is_switched_over};
 
 #[derive(Debug)]
 enum Blocked {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::engine::disruption::Fate;
+use crate::engine::simulation::Fate;
 
 fn random_spec(random: &mut Rng) -> String {
     let mut pick = |all: &[&'static str]| all[random.usize(..all.len())];

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::engine::analysis::{CauseDigest, View};
+use crate::engine::alerts::CauseDigest;
+use crate::engine::analysis::View;
 use crate::engine::model::{Key, Phase, Severity, Text, words};
 use crate::notify::cluster_path;
 use crate::service::Member;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::engine::analysis::Digest;
+use crate::engine::alerts::Digest;
 use crate::engine::model::words::count;
 use crate::service::Member;
 use crate::web::pages::parts::{Badge, natural};

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::engine::analysis::history::Gap;
+use crate::engine::history::Gap;
 use crate::engine::model::{Phase, words};
 use crate::store::Span;
 

@@ -10,7 +10,7 @@ use super::parts::{
     Timeline, by_name, clip, id, natural_subject,
 };
 use super::{Answer, Page};
-use crate::engine::analysis::history::Gap;
+use crate::engine::history::Gap;
 use crate::engine::model::{Key, Phase, Stage};
 use crate::engine::operands::{NodeStage, Operand};
 use crate::store::{self, Filter, Span};

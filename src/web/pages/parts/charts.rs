@@ -4,7 +4,7 @@ use askama::Template;
 use jiff::Timestamp;
 
 use super::{Link, exact};
-use crate::engine::analysis::history::Gap;
+use crate::engine::history::Gap;
 use crate::engine::model::words;
 use crate::store::TrendPoint;
 

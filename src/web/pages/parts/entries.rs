@@ -4,7 +4,7 @@ use askama::Template;
 use jiff::SignedDuration;
 
 use super::{Badge, SubjectLink, Time, Value, clip, finding};
-use crate::engine::analysis::history::{Dating, Entry, EntryType, FieldChange};
+use crate::engine::history::{Dating, Entry, EntryType, FieldChange};
 use crate::engine::model::{Kind, Text};
 use crate::store::Filter;
 use crate::web::Error;

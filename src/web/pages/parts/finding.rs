@@ -3,8 +3,8 @@
 use askama::Template;
 
 use super::{AcknowledgementForm, Badge, Icon, Link, SubjectLink, Time, clip, id, natural_subject};
-use crate::engine::analysis::history::{Dating, Trigger};
 use crate::engine::findings::{Finding, Fix};
+use crate::engine::history::{Dating, Trigger};
 use crate::web::Error;
 use crate::web::error::unless_away;
 use crate::web::pages::Page;

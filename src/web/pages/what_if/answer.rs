@@ -1,9 +1,9 @@
 //! A what-if's answer as the page shows it: the verdict, the causes, each pool's room, and each pod's fate.
 
-use crate::engine::analysis::what_if::{Displaced, WhatIf};
-use crate::engine::disruption::{Fate, Outcome, PodFate, PoolRoom};
 use crate::engine::findings::Finding;
 use crate::engine::model::{Key, Severity, words};
+use crate::engine::plan::what_if::{Displaced, WhatIf};
+use crate::engine::simulation::{Fate, Outcome, PodFate, PoolRoom};
 use crate::web::pages::Page;
 use crate::web::pages::parts::{Badge, Few, FindingItem, Gauge, Link, Pager, SubjectLink, clip};
 

@@ -8,8 +8,8 @@ use http::StatusCode;
 use self::answer::Foreseen;
 use super::parts::{Field, clip};
 use super::{Answer, Page};
-use crate::engine::analysis::what_if::NOTHING_TO_TRY;
-use crate::report::scenario;
+use crate::engine::plan::what_if::NOTHING_TO_TRY;
+use crate::query::scenario;
 
 #[derive(Template)]
 #[template(path = "what_if.html")]

@@ -3,6 +3,7 @@
 
 mod acknowledgement;
 mod causes;
+mod digest;
 mod ledger;
 mod notice;
 mod pace;
@@ -11,8 +12,8 @@ mod plan;
 pub mod tests;
 
 pub use self::acknowledgement::{Acknowledgement, Acknowledgements, LONGEST_NOTE, Refusal, outlived};
-pub(super) use self::causes::by_cause;
 pub use self::causes::unlisted_essentials;
+pub use self::digest::{CauseDigest, Digest};
 pub use self::ledger::{Ledger, Track};
 pub use self::notice::{Message, Notice, NoticeType};
 pub use self::plan::{Occasion, Plan, Step};

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::View;
-use crate::engine::disruption::{Fate, Outcome, Plan, Simulator};
+use crate::engine::analysis::View;
 use crate::engine::model::{Key, Kind, Requirement, Text, label, words};
 use crate::engine::placement::scenario::Action;
 use crate::engine::placement::{ClusterState, Owners, Scenario};
+use crate::engine::simulation::{Fate, Outcome, Plan, Simulator};
 
 /// A simulator keeps what it works out about the pods that it meets. After this many nodes' worth, a new one starts.
 const MOST_REMEMBERED: usize = 400;

@@ -10,10 +10,10 @@ use std::sync::Arc;
 pub use self::answer::{Displaced, WhatIf};
 use self::edits::Edited;
 pub use self::scope::NOTHING_TO_TRY;
-use super::View;
-use crate::engine::disruption::{Cause, MoreNodes, Plan, Simulator, WorkloadEdit};
+use crate::engine::analysis::View;
 use crate::engine::model::{Cluster, OfKind, Pod};
 use crate::engine::placement::{ClusterState, Owners, Scenario};
+use crate::engine::simulation::{Cause, MoreNodes, Plan, Simulator, WorkloadEdit};
 
 impl View {
     /// The error says what is wrong with the scenario, or that a past view has no what-if.

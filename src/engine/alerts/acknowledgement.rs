@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::causes::{Cause, Events, by_cause};
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::{Entry, EntryType, FindingName};
+use crate::engine::history::{Entry, EntryType, FindingName};
 use crate::engine::model::{Code, Key, Severity, Text, words};
 
 /// In characters.

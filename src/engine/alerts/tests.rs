@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::*;
-use crate::engine::analysis::history::tests::{node, stranded, view, workload};
-use crate::engine::analysis::history::{self, Dating, Entry};
 use crate::engine::analysis::{View, Workload};
 use crate::engine::findings::Ignored;
+use crate::engine::history::tests::{node, stranded, view, workload};
+use crate::engine::history::{self, Dating, Entry};
 use crate::engine::model::{Key, Severity, Unread};
 use crate::engine::settings::Settings;
 

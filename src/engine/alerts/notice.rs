@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::engine::analysis::history::{Actor, Trigger};
+use crate::engine::history::{Actor, Trigger};
 use crate::engine::model::{Severity, Text, words};
 
 /// The `cause` and `code` of the notices about Bayplan's own sight.

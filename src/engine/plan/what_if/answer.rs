@@ -2,11 +2,11 @@
 
 use super::scope::alike;
 use crate::engine::analysis::View;
-use crate::engine::disruption::{Cause, Forecast, MoreNodes, Outcome, Plan, PodFate, PoolRoom};
 use crate::engine::findings::Finding;
 use crate::engine::model::{Key, Kind, Pod, Requirement, Text, words};
 use crate::engine::placement::scenario::Action;
 use crate::engine::placement::{LabelEdit, Owners, Scenario};
+use crate::engine::simulation::{Cause, Forecast, MoreNodes, Outcome, Plan, PodFate, PoolRoom};
 
 const MOST_CURES: usize = 10;
 

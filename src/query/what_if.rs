@@ -4,8 +4,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{FindingJson, strings};
-use crate::engine::analysis::what_if::{Displaced, WhatIf};
-use crate::engine::disruption::{PodFate, PoolRoom, Room};
+use crate::engine::plan::what_if::{Displaced, WhatIf};
+use crate::engine::simulation::{PodFate, PoolRoom, Room};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

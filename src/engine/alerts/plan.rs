@@ -11,8 +11,8 @@ use super::ledger::{Account, Ledger, Track};
 use super::notice::{BLIND, Message, Notice, NoticeType};
 use super::pace::{MOST_SINGLY, Pace, Turn};
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::{Actor, Entry, EntryType, Trigger};
 use crate::engine::findings::Finding;
+use crate::engine::history::{Actor, Entry, EntryType, Trigger};
 use crate::engine::model::{Text, words};
 use crate::engine::settings::{Channel, Receiver};
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::engine::analysis::notices::Acknowledgement;
+use crate::engine::alerts::Acknowledgement;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Acknowledgement)]

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::View;
-use super::notices::by_cause;
+use super::causes::by_cause;
+use crate::engine::analysis::View;
 use crate::engine::model::{Code, Key, Phase, Severity, Text, words};
 
 const MOST_CAUSES: usize = 50;

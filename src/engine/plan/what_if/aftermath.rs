@@ -6,14 +6,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::answer::{Aftermath, Displaced};
 use super::edits::{Edited, is_daemon};
-use crate::engine::analysis::analyze::Supposition;
-use crate::engine::analysis::history::changed_workloads;
+use crate::engine::analysis::Supposition;
 use crate::engine::analysis::{View, Workload};
-use crate::engine::disruption::{Cause, Fate, Forecast, Hindrance, PodFate, unreachable};
 use crate::engine::findings::Finding;
+use crate::engine::history::changed_workloads;
 use crate::engine::model::{Activity, Change, Cluster, Code, Key, Node, Pod, Requirement, Text};
 use crate::engine::placement::scenario::Action;
 use crate::engine::placement::{ClusterState, NodeIndex, NodeSet, Owners, Scenario, admit_pod};
+use crate::engine::simulation::{Cause, Fate, Forecast, Hindrance, PodFate, unreachable};
 
 pub fn compare(view: &View, scenario: &Scenario, targets: &NodeSet, edited: &Edited, forecast: &Forecast) -> Aftermath {
     let mut aftermath =

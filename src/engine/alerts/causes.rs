@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::notice::{LONGEST_TEXT, Notice, NoticeType};
 use crate::engine::analysis::View;
-use crate::engine::analysis::history::{Entry, EntryType, Trigger};
 use crate::engine::findings::Finding;
+use crate::engine::history::{Entry, EntryType, Trigger};
 use crate::engine::model::{Key, Kind, Severity, Text, words};
 
 const MOST_SUBJECTS: usize = 100;

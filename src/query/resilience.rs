@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::strings;
-use crate::engine::analysis::resilience::Loss;
+use crate::engine::plan::resilience::Loss;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
