@@ -58,7 +58,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [""]
-    resources: ["events","limitranges","namespaces","nodes","persistentvolumeclaims","persistentvolumes","resourcequotas","serviceaccounts"]
+    resources: ["events","limitranges","namespaces","nodes","persistentvolumeclaims","persistentvolumes","resourcequotas","serviceaccounts","services"]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: ["pods","replicationcontrollers"]
@@ -66,6 +66,9 @@ rules:
   - apiGroups: [""]
     resources: ["configmaps"]
     resourceNames: ["config-defaults","trivy-operator"]
+    verbs: [list, watch]
+  - apiGroups: ["admissionregistration.k8s.io"]
+    resources: ["mutatingwebhookconfigurations","validatingwebhookconfigurations"]
     verbs: [list, watch]
   - apiGroups: ["apps"]
     resources: ["daemonsets","deployments","replicasets","statefulsets"]

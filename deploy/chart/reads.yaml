@@ -1,8 +1,9 @@
 # What Bayplan lists and watches without any settings; the ClusterRole is made from this. `warn` marks what the webhook
 # is asked about. A test writes this file: see docs/development.md.
-- {group: "", resources: [events, limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, resourcequotas, serviceaccounts]}
+- {group: "", resources: [events, limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, resourcequotas, serviceaccounts, services]}
 - {group: "", resources: [pods, replicationcontrollers], warn: true}
 - {group: "", resources: [configmaps], names: [config-defaults, trivy-operator], warn: true}
+- {group: "admissionregistration.k8s.io", resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]}
 - {group: "apps", resources: [daemonsets, deployments, replicasets, statefulsets], warn: true}
 - {group: "batch", resources: [cronjobs, jobs], warn: true}
 - {group: "cloud.google.com", resources: [computeclasses]}

@@ -1,10 +1,12 @@
 //! PodDisruptionBudgets.
 
+use super::meta::owner;
+use super::unknown_fields::{KnownFields, WithUnknown};
 use super::wire::{Condition, IntOrPercent, Metadata, wire};
-use crate::engine::model::{self, Selector, Text, kubernetes_form};
+use crate::engine::model::{self, Selector, Text, kubernetes_form, understood};
 
 kubernetes_form! {
-    pub struct Budget { metadata: Metadata, spec: Spec, status: Status }
+    pub struct Budget { metadata: Metadata, spec: WithUnknown<Spec>, status: Status }
     pub struct Spec {
         selector: Option<Selector>,
         min_available: Option<IntOrPercent>,
@@ -14,7 +16,11 @@ kubernetes_form! {
     pub struct Status { expected_pods: Option<u32>, conditions: Vec<Condition> }
 }
 
-wire!(Budget => |Budget { spec, status, .. }, _, _| {
+impl KnownFields for Spec {
+    const KNOWN: &[&str] = understood::PDB_FIELDS;
+}
+
+wire!(Budget => |Budget { metadata, spec: WithUnknown { known: spec, unknown }, status }, key, _| {
     let budget = model::Budget {
         selector: spec.selector,
         min_available: spec.min_available.map(|written| written.0),
@@ -22,6 +28,9 @@ wire!(Budget => |Budget { spec, status, .. }, _, _| {
         always_allows_unhealthy: spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
         expected: status.expected_pods,
         sync_failed: status.conditions.iter().any(|condition| condition.reason == "SyncFailed"),
+        owner: owner(key, &metadata),
+        labels: metadata.labels.into(),
+        unknown_fields: unknown,
     };
     Ok(Some(budget.into()))
 });

@@ -4,10 +4,12 @@ use jiff::Timestamp;
 
 use super::meta::meta;
 use super::pod_spec::{self, PodSpec};
-use super::wire::{Condition, Converted, IntOrPercent, Metadata, annotation, wire};
+use super::unknown_fields::WithUnknown;
+use super::wire::{Condition, Converted, IntOrPercent, Metadata, ShortCondition, annotation, wire};
 use super::{managers, storage};
 use crate::engine::model::{
-    self, Activity, Amount, Key, Kind, Labels, Meta, Object, Rollout, Shared, Strategy, Text, Writers, kubernetes_form,
+    self, Activity, Amount, FailureAction, Key, Kind, Labels, Meta, Object, Retries, Rollout, Shared, Strategy, Text,
+    Writers, kubernetes_form,
 };
 
 kubernetes_form! {
@@ -18,7 +20,8 @@ kubernetes_form! {
         completions: Option<u32>,
         backoff_limit: Option<u32>,
         backoff_limit_per_index: Option<u32>,
-        pod_failure_policy: Option<storage::Present>,
+        pod_failure_policy: Option<FailurePolicy>,
+        managed_by: Text,
         pod_replacement_policy: Text,
         min_ready_seconds: u32,
         suspend: bool,
@@ -33,8 +36,11 @@ kubernetes_form! {
     }
     pub struct UpdateStrategy { r#type: Text, rolling_update: RollingUpdate }
     pub struct RollingUpdate { max_surge: Option<IntOrPercent>, max_unavailable: Option<IntOrPercent>, partition: u32 }
+    pub struct FailurePolicy { rules: Vec<FailureRule> }
+    pub struct FailureRule { action: Text, on_exit_codes: Option<ExitCodes>, on_pod_conditions: Vec<ShortCondition> }
+    pub struct ExitCodes { operator: Text, values: Vec<i64> }
     pub struct Ordinals { start: u32 }
-    pub struct PodTemplate { metadata: Metadata, spec: PodSpec }
+    pub struct PodTemplate { metadata: Metadata, spec: WithUnknown<PodSpec> }
     pub struct Uncounted { succeeded: Vec<String>, failed: Vec<String> }
     pub struct Status {
         observed_generation: i64,
@@ -69,6 +75,10 @@ wire!(Controller => controller);
 
 fn controller(controller: Controller, key: &Key, json: &[u8]) -> Converted {
     let Controller { metadata, mut spec, status } = controller;
+    // Kubernetes' Job controller leaves such a Job alone. MultiKueue, for one, runs it in another cluster.
+    if !["", "kubernetes.io/job-controller"].contains(&spec.managed_by.as_str()) {
+        return Ok(None);
+    }
     let template = spec.template.take().or_else(|| spec.job_template.take()?.spec.template);
     let template = template.ok_or("it has no pod template")?;
     let holds = |name: &str| status.conditions.iter().find(|c| c.r#type == name && c.status == "True");
@@ -106,14 +116,11 @@ fn controller(controller: Controller, key: &Key, json: &[u8]) -> Converted {
         refusal: holds("ReplicaFailure").map(|condition| condition.message.as_str().into()),
         refused_since: holds("ReplicaFailure").and_then(|condition| condition.last_transition_time),
         last_run: status.last_schedule_time,
-        retries_left: (key.is(Kind::Job)
-            && spec.backoff_limit_per_index.is_none()
-            && spec.pod_failure_policy.is_none())
-        .then(|| spec.backoff_limit.unwrap_or(6).saturating_sub(status.failed)),
+        retries: key.is(Kind::Job).then(|| retries(&spec, status.failed)),
         waits_for_failure: spec.pod_replacement_policy == "Failed" || spec.pod_failure_policy.is_some(),
         may_back_off: status.failed > 0 || status.uncounted_terminated_pods != Uncounted::default(),
         min_ready: spec.min_ready_seconds,
-        template: pod_spec::template(template.metadata.labels, template.spec, &spec.volume_claim_templates)?,
+        template: pod_spec::template(template.metadata, template.spec, &spec.volume_claim_templates)?,
         meta: meta(key, &metadata, writers),
     };
     let is_kept_for_rollback = key.is(Kind::ReplicaSet)
@@ -131,6 +138,33 @@ fn without_identity(revision: model::Controller) -> Object {
     let meta = Meta { uid: Text::default(), created: None, ..meta };
     let shared = Shared::from(model::Controller { meta, template, activity, replicas, counted, ..Default::default() });
     Object::Controller(shared.into_arc())
+}
+
+fn retries(job: &Spec, failed: u32) -> Retries {
+    let limit = job.backoff_limit.unwrap_or(if job.backoff_limit_per_index.is_some() { u32::MAX } else { 6 });
+    let on_disruption = job.pod_failure_policy.as_ref().map(on_disruption);
+    Retries { left: limit.saturating_sub(failed), per_index: job.backoff_limit_per_index, on_disruption }
+}
+
+/// The first rule that matches decides. A disrupted container exits with 143 after SIGTERM, or 137 after SIGKILL.
+fn on_disruption(policy: &FailurePolicy) -> FailureAction {
+    let mut may_count = false;
+    for rule in &policy.rules {
+        let is_sure = rule.on_pod_conditions.iter().any(|it| it.r#type == "DisruptionTarget" && it.status != "False");
+        let may_match =
+            |codes: &ExitCodes| [137, 143].iter().any(|code| codes.values.contains(code) == (codes.operator == "In"));
+        let is_possible = rule.on_exit_codes.as_ref().is_some_and(may_match);
+        match rule.action.as_str() {
+            "Ignore" if is_sure && !may_count => return FailureAction::Ignore,
+            "Ignore" | "Count" if is_sure => return FailureAction::Count,
+            "Ignore" => {}
+            "Count" => may_count |= is_possible,
+            _ if is_sure => return FailureAction::Fail,
+            _ if is_possible => return FailureAction::FailByExitCode,
+            _ => {}
+        }
+    }
+    FailureAction::Count
 }
 
 /// With no number of completions, a Job starts nothing new once one pod has succeeded.

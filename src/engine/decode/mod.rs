@@ -14,6 +14,8 @@ mod pod;
 mod pod_spec;
 mod security;
 mod storage;
+mod unknown_fields;
+mod webhook;
 mod wire;
 
 use std::borrow::Cow;

@@ -38,6 +38,10 @@ fn node(node: Node, key: &Key, json: &[u8]) -> Converted {
         ready: !status.conditions.iter().any(ShortCondition::denies_ready),
         allocatable: resources(if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable })?,
         annotated_pool: annotated_pool(&metadata).map(|name| as_name(&name)),
+        annotations: metadata.eviction_annotations(),
+        deleted_at: metadata.deletion_timestamp,
+        unreachable: status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "Unknown"),
+        finalizers: metadata.finalizers,
         writers,
         labels: metadata.labels,
     };

@@ -2,6 +2,7 @@
 
 use super::meta::{meta, owner};
 use super::pod_spec::{self, PodSpec, ResourceClaim};
+use super::unknown_fields::WithUnknown;
 use super::wire::{
     Condition, Converted, Metadata, PlatformMessage, Quantities, ResourceRequirements, annotation, resources, wire,
 };
@@ -10,7 +11,7 @@ use crate::engine::model::{
 };
 
 kubernetes_form! {
-    pub struct Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
+    pub struct Pod { metadata: Metadata, spec: WithUnknown<PodSpec>, status: PodStatus }
     pub struct PodStatus {
         phase: Text,
         conditions: Vec<Condition>,
@@ -45,7 +46,7 @@ fn pod(Pod { metadata, mut spec, status }: Pod, key: &Key, _: &[u8]) -> Converte
     // A pod that the API server has stored has been through admission; one written by hand has not.
     let is_admitted = !metadata.uid.is_empty() || metadata.creation_timestamp.is_some();
     let is_infeasible = status.conditions.iter().any(|c| c.r#type == "PodResizePending" && c.reason == "Infeasible");
-    let (mut constraints, mut needs) = pod_spec::split(spec, is_admitted, |name, requests| {
+    let (mut constraints, mut needs) = pod_spec::split(&metadata, spec, is_admitted, |name, requests| {
         let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
         statuses
             .find(|actual| actual.name == *name)

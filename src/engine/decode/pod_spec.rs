@@ -2,10 +2,11 @@
 
 use super::security::{Exposure, SecurityContext};
 use super::storage::{self, Present};
-use super::wire::{Image, Name, NodeSelector, Quantities, ResourceRequirements, resources};
+use super::unknown_fields::{KnownFields, WithUnknown};
+use super::wire::{Image, Metadata, Name, NodeSelector, Quantities, ResourceRequirements, resources};
 use crate::engine::model::{
     self, Constraints, ContainerRole, Demand, DeviceNeed, HostPort, Labels, Needs, PodTerm, Resources, Spread,
-    Template, Text, Toleration, kubernetes_form, provider,
+    Template, Text, Toleration, kubernetes_form, provider, understood,
 };
 
 kubernetes_form! {
@@ -30,7 +31,7 @@ kubernetes_form! {
         init_containers: Vec<Container>,
         resources: ResourceRequirements,
         overhead: Quantities,
-        volumes: Vec<Volume>,
+        volumes: Vec<WithUnknown<Volume>>,
         security_context: SecurityContext,
         service_account_name: Text,
         service_account: Text,
@@ -69,18 +70,31 @@ kubernetes_form! {
     pub struct Ephemeral { volume_claim_template: storage::Claim }
 }
 
+impl KnownFields for PodSpec {
+    const KNOWN: &[&str] = understood::POD_FIELDS;
+}
+
+impl KnownFields for Volume {
+    const KNOWN: &[&str] = understood::VOLUME_FIELDS;
+}
+
 /// A template's constraints and needs, before admission.
-pub fn template(labels: Labels, spec: PodSpec, claim_templates: &[storage::Claim]) -> Result<Template, String> {
-    let (constraints, mut needs) = split(spec, false, |_, _| Ok(()))?;
+pub fn template(
+    metadata: Metadata,
+    spec: WithUnknown<PodSpec>,
+    claim_templates: &[storage::Claim],
+) -> Result<Template, String> {
+    let (constraints, mut needs) = split(&metadata, spec, false, |_, _| Ok(()))?;
     for template in claim_templates {
         needs.claim_templates.push((template.metadata.name.clone(), storage::claim(template)?));
     }
-    Ok(Template { labels: labels.into(), constraints: constraints.into(), needs: needs.into() })
+    Ok(Template { labels: metadata.labels.into(), constraints: constraints.into(), needs: needs.into() })
 }
 
 /// `resize` may change the requests of a running container, given its name.
 pub fn split(
-    spec: PodSpec,
+    metadata: &Metadata,
+    WithUnknown { known: spec, unknown }: WithUnknown<PodSpec>,
     is_admitted: bool,
     resize: impl Fn(&Text, &mut Resources) -> Result<(), String>,
 ) -> Result<(Constraints, Needs), String> {
@@ -109,7 +123,13 @@ pub fn split(
     }
     needs.requests = demand.total(&Resources::new(), &Resources::new());
     needs.demand = (!is_admitted).then(|| Demand { breaches: exposure(&spec).breaches(), ..demand }.into());
+    needs.annotations = metadata.eviction_annotations();
+    needs.unknown_fields = unknown;
+    let finalizers = metadata.finalizers.iter();
+    needs.unknown_finalizers =
+        finalizers.filter(|it| !understood::POD_FINALIZERS.contains(&it.as_str())).cloned().collect();
     for volume in &spec.volumes {
+        needs.unknown_fields.extend(volume.unknown.iter().map(|source| format!("volumes.{source}").into()));
         needs.claims.extend(volume.persistent_volume_claim.claim_name.non_empty());
         needs.has_empty_dir |= volume.empty_dir.is_some();
         if let Some(ephemeral) = &volume.ephemeral {

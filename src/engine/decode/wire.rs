@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::de::{self, DeserializeOwned, IgnoredAny, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::engine::model::{Amount, Key, Labels, Object, Resources, Term, Text, kubernetes_form, quantity};
+use crate::engine::model::{Amount, Key, Labels, Object, Resources, Term, Text, kubernetes_form, provider, quantity};
 
 pub type Quantities = BTreeMap<Text, Quantity>;
 
@@ -53,6 +53,7 @@ kubernetes_form! {
         owner_references: Vec<OwnerReference>,
         creation_timestamp: Option<Timestamp>,
         deletion_timestamp: Option<Timestamp>,
+        finalizers: Vec<Text>,
     }
     pub struct OwnerReference { api_version: Text, kind: Text, name: Text, controller: bool }
     pub struct Condition {
@@ -177,14 +178,17 @@ from_scalar!(PlatformMessage, "a message", |message: &str| {
 });
 
 pub mod annotation {
-    use crate::engine::model::Namespace;
+    use crate::engine::model::{Namespace, provider};
 
     macro_rules! kept {
         ($($name:ident = $key:expr;)*) => {
             $(pub const $name: &str = $key;)*
 
             pub fn is_kept(key: &str) -> bool {
-                [$($name),*].contains(&key) || key.starts_with(CAPACITY) || GROUP_MAX_SIZES.contains(&key)
+                [$($name),*].contains(&key)
+                    || key.starts_with(CAPACITY)
+                    || GROUP_MAX_SIZES.contains(&key)
+                    || provider::EVICTION_ANNOTATIONS.contains(&key)
             }
         };
     }
@@ -251,6 +255,11 @@ impl<'de> Deserialize<'de> for Annotations {
 }
 
 impl Metadata {
+    pub fn eviction_annotations(&self) -> Labels {
+        let kept = self.annotations.0.iter().filter(|(key, _)| provider::EVICTION_ANNOTATIONS.contains(&key.as_str()));
+        kept.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&Text> {
         self.annotations.0.get(key)
     }

@@ -202,6 +202,12 @@ impl Cluster {
         self.context = context.map(Text::from);
     }
 
+    /// Takes each kind that saved files lack as having no objects.
+    pub fn assume_complete(&mut self) {
+        let is_unknown = |(_, why): &(Scope, Text)| why != Unread::NOT_SAVED;
+        self.unlisted = std::mem::take(&mut self.unlisted).into_iter().filter(is_unknown).collect();
+    }
+
     /// A copy that notes what is read of it.
     pub fn tracked(&self) -> Self {
         Self { log: ReadLog::open(), ..self.clone() }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{Meta, Selector, Template, Text, interned};
+use super::{Key, Labels, Meta, Selector, Shared, Template, Text, interned};
 
 interned!(Controller);
 
@@ -39,14 +39,35 @@ pub struct Controller {
     pub refused_since: Option<Timestamp>,
     /// When a CronJob last made a Job.
     pub last_run: Option<Timestamp>,
-    /// How many more of a Job's pods may fail before the Job does; `None` where a policy decides that.
-    pub retries_left: Option<u32>,
+    /// Set for a Job.
+    pub retries: Option<Retries>,
     /// A Job replaces a pod only once that has failed, and not while it terminates.
     pub waits_for_failure: bool,
     /// A Job has failed pods or ended ones that it has yet to count, so it may be pausing before the next.
     pub may_back_off: bool,
     /// For how many seconds a pod must be ready before it counts as available.
     pub min_ready: u32,
+}
+
+/// What a Job makes of a pod that is evicted or preempted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Retries {
+    /// How many more pods may fail before the Job passes its `backoffLimit`.
+    pub left: u32,
+    /// `backoffLimitPerIndex`.
+    pub per_index: Option<u32>,
+    /// `None` when it has no `podFailurePolicy`.
+    pub on_disruption: Option<FailureAction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FailureAction {
+    Count,
+    Ignore,
+    /// `FailJob`, or `FailIndex`, which fails the Job in the end.
+    Fail,
+    /// A rule on the exit code of a terminated container could fail the Job.
+    FailByExitCode,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -121,4 +142,7 @@ pub struct Budget {
     pub expected: Option<u32>,
     /// The disruption controller cannot work out how many pods there should be.
     pub sync_failed: bool,
+    pub labels: Shared<Labels>,
+    pub owner: Option<Key>,
+    pub unknown_fields: Vec<Text>,
 }

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use super::Text;
 
+const ADMISSION: &str = "admissionregistration.k8s.io";
+
 /// Hands the table to a macro. A row has the kind, where it is served, and its JSON form under `decode`.
 /// The lists, the watches and the ClusterRole all follow from it.
 macro_rules! with_kinds {
@@ -31,6 +33,9 @@ macro_rules! with_kinds {
             ServiceAccount: own("", "serviceaccounts").short("sa") => admission::ServiceAccount,
             PriorityClass: own("scheduling.k8s.io", "priorityclasses").short("pc").cluster_scoped() => admission::PriorityClass,
             PodDisruptionBudget: own("policy", "poddisruptionbudgets").short("pdb").churning() => budget::Budget,
+            Service: own("", "services").short("svc").churning() => webhook::Service,
+            MutatingWebhookConfiguration: own(ADMISSION, "mutatingwebhookconfigurations").cluster_scoped().churning() => webhook::Configuration,
+            ValidatingWebhookConfiguration: own(ADMISSION, "validatingwebhookconfigurations").cluster_scoped().churning() => webhook::Configuration,
             Event: own("", "events").short("ev").churning() => event::Event,
             ResourceClaim: optional("resource.k8s.io", "resourceclaims").churning() => devices::Claim,
             DeviceClass: optional("resource.k8s.io", "deviceclasses").cluster_scoped() => devices::Class,

@@ -20,6 +20,8 @@ mod reads;
 mod scalable;
 mod shared;
 mod storage;
+pub mod understood;
+mod webhook;
 pub mod words;
 
 pub use admission::{
@@ -29,7 +31,7 @@ pub use admission::{
 pub use cluster::{Change, Cluster, RoomByNode, Scope, Unread};
 pub use code::{Code, Severity};
 pub use constraints::{Constraints, Operator, Requirement, Selector, Taint, Term, Toleration};
-pub use controller::{Activity, Amount, Budget, Controller, Rollout, Strategy};
+pub use controller::{Activity, Amount, Budget, Controller, FailureAction, Retries, Rollout, Strategy};
 pub use event::{Event, EventReason};
 pub use key::Key;
 pub(crate) use kind::with_kinds;
@@ -45,6 +47,7 @@ pub use scalable::{PoolSource, ScalablePool};
 pub(crate) use shared::interned;
 pub use shared::{Interned, Interner, Shared, Text};
 pub use storage::{Attachment, Claim, CsiNode, DeviceClaim, DeviceClass, StorageClass, Volume};
+pub use webhook::{Service, Webhook, WebhookConfiguration};
 
 /// Declares structs in Kubernetes' JSON form: camelCase, with null and absent both meaning the zero value.
 macro_rules! kubernetes_form {

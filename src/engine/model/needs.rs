@@ -41,6 +41,11 @@ pub struct Needs {
     pub priority_class: Option<Text>,
     pub never_preempts: bool,
     pub has_empty_dir: bool,
+    /// Only those that bear on evicting it.
+    pub annotations: Labels,
+    /// The fields and finalizers that are not in `understood`.
+    pub unknown_fields: Vec<Text>,
+    pub unknown_finalizers: Vec<Text>,
     /// An image name or security option says that this is for Windows.
     pub looks_windows: bool,
 }

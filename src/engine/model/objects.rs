@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{
     Attachment, Budget, Claim, Controller, CsiNode, DefaultSelector, DeviceClaim, DeviceClass, Event, Key, Kind,
-    Labels, LimitRange, Meta, Namespace, PriorityClass, Quota, Resources, RuntimeClass, ScalablePool, ServiceAccount,
-    StorageClass, Taint, Template, Text, Volume, Writers, label, provider,
+    Labels, LimitRange, Meta, Namespace, PriorityClass, Quota, Resources, RuntimeClass, ScalablePool, Service,
+    ServiceAccount, StorageClass, Taint, Template, Text, Volume, WebhookConfiguration, Writers, label, provider,
 };
 
 /// A type that holds the objects of exactly one kind.
@@ -61,6 +61,8 @@ objects! {
     DeviceClass of DeviceClass,
     ScalablePool,
     Event of Event,
+    Service of Service,
+    WebhookConfiguration,
 }
 
 impl Object {
@@ -104,6 +106,13 @@ pub struct Node {
     pub allocatable: Resources,
     /// The pool, where the provider gives it in an annotation.
     pub annotated_pool: Option<Text>,
+    /// Only those that keep an autoscaler from removing it.
+    pub annotations: Labels,
+    pub finalizers: Vec<Text>,
+    /// Its `deletionTimestamp`.
+    pub deleted_at: Option<Timestamp>,
+    /// Its Ready condition is Unknown: no kubelet answers.
+    pub unreachable: bool,
     pub writers: Writers,
 }
 

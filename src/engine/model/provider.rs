@@ -58,6 +58,18 @@ pub const PASSING_TAINTS: &[&str] = &[
 /// Karpenter sets it once a node has lost its startup taints.
 pub const INITIALIZED: &str = "karpenter.sh/initialized";
 
+/// On a pod or a node, it keeps Karpenter from removing the node.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SAFE_TO_EVICT_LOCAL_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// How many pods of an indexed Job have failed before this one, at its index.
+pub const INDEX_FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-failure-count";
+
+/// The annotations of pods and nodes that bear on evictions.
+pub const EVICTION_ANNOTATIONS: &[&str] =
+    &[DO_NOT_DISRUPT, SAFE_TO_EVICT, SAFE_TO_EVICT_LOCAL_VOLUMES, SCALE_DOWN_DISABLED, INDEX_FAILURE_COUNT];
+
 /// Names under which the default scheduler's filters apply.
 pub const DEFAULT_SCHEDULERS: &[&str] = &["default-scheduler", "gke.io/optimize-utilization-scheduler"];
 

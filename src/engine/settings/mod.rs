@@ -12,7 +12,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub use adapter::{Adapter, NodeRules, NodeTest, PlacementFields, Role, StageRule, Test};
-pub use policy::{Ignore, Policy};
+pub use policy::{Assumption, Ignore, Policy};
 pub use receiver::{Channel, Receiver};
 pub use url::Url;
 
@@ -27,6 +27,8 @@ pub struct Settings {
     pub policies: Vec<Policy>,
     #[serde(deserialize_with = "or_default")]
     pub ignore: Vec<Ignore>,
+    #[serde(deserialize_with = "or_default")]
+    pub assume: Vec<Assumption>,
     #[serde(with = "units::duration")]
     pub grace_period: SignedDuration,
     #[serde(deserialize_with = "or_default")]
@@ -81,6 +83,7 @@ impl Default for Settings {
             pools: Pools::default(),
             policies: Vec::new(),
             ignore: Vec::new(),
+            assume: Vec::new(),
             grace_period: SignedDuration::from_mins(2),
             operands: Operands::default(),
             history: History::default(),

@@ -1,4 +1,4 @@
-//! Placement policies and ignore rules.
+//! Placement policies, ignore rules and assumptions.
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -83,7 +83,7 @@ macro_rules! validated {
 }
 pub(super) use validated;
 
-validated!(Policy, Ignore);
+validated!(Policy, Ignore, Assumption);
 
 pub fn distinct<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Policy>, D::Error> {
     let policies: Vec<Policy> = or_default(deserializer)?;
@@ -127,6 +127,36 @@ impl Ignore {
             Err("an ignore rule needs a reason".to_owned())
         } else {
             Ok(())
+        }
+    }
+}
+
+/// Something that the simulator does not model, and that the team has judged harmless.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub struct Assumption {
+    /// As an answer names it, such as `webhook/guard.example.com`. The name may have `*` in it.
+    pub harmless: Text,
+    pub reason: Text,
+}
+
+impl Assumption {
+    pub const SORTS: [&str; 8] = ["field", "finalizer", "gate", "kind", "owner", "pdb", "scheduler", "webhook"];
+
+    pub fn covers(&self, name: &str) -> bool {
+        glob(&self.harmless, name)
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        match self.harmless.split_once('/') {
+            Some((sort, name)) if Self::SORTS.contains(&sort) && !name.is_empty() => {
+                if self.reason.trim().is_empty() {
+                    Err("an assumption needs a reason".to_owned())
+                } else {
+                    Ok(())
+                }
+            }
+            _ => Err(format!("{:?} must be SORT/NAME, where SORT is one of {}", self.harmless, Self::SORTS.join(", "))),
         }
     }
 }

@@ -61,7 +61,9 @@ pub fn replacement(
     let controller = if edit.is_some() { above().or(direct) } else { direct.or_else(above) };
     if let Some(controller) = controller.filter(|_| edit.is_none()) {
         controller.refusal.iter().try_for_each(|why| Err(Cause::Refused(why.clone())))?;
-        controller.retries_left.iter().try_for_each(|left| if *left == 0 { Err(Cause::JobFails) } else { Ok(()) })?;
+        controller.retries.iter().try_for_each(|it| {
+            if it.left == 0 && it.on_disruption.is_none() { Err(Cause::JobFails) } else { Ok(()) }
+        })?;
     }
     let keeps_its_spec = |set: &Controller| ordinal(pod).is_some_and(|at| at < set.rollout.partition);
     let (profile, template) = match controller.filter(|set| edit.is_some() || !keeps_its_spec(set)) {

@@ -46,7 +46,8 @@ pub fn catch_all<'a>(cx: &RuleContext<'a>, short: &Short<'a>, lapsed: Option<&Te
     let mended = lapsed.and_then(|_| cx.notice("refusal lapsed"));
     // A failed pod leaves no date, so at the first look there is no telling how long a back-off has lasted. Where
     // a policy decides on retries, an index may have failed for good.
-    let is_dated = !controller.may_back_off || since.is_some() && controller.retries_left.is_some();
+    let counts_plainly = controller.retries.is_some_and(|it| it.per_index.is_none() && it.on_disruption.is_none());
+    let is_dated = !controller.may_back_off || since.is_some() && counts_plainly;
     let is_overdue =
         [since, mended, short.last_progress(cx)].into_iter().all(|since| cx.has_lasted(since, patience)) && is_dated;
     let evidence = Unexplained { missing, wanted: controller.wanted, maker: key.clone(), lapsed: lapsed.cloned() };
