@@ -9,7 +9,7 @@ use super::leaf::Leaf;
 use super::mark::Mark;
 use super::state::Seal;
 use super::tables::{self, BY_POOL, HISTORY};
-use crate::store::sql::Transaction;
+use crate::store::db::Transaction;
 
 const MARKS_IN_A_COMMIT: usize = 4000;
 

@@ -12,7 +12,7 @@ use super::mark::{Kind, Mark, ShortHash};
 use super::state::Seal;
 use super::terms::Terms;
 use super::tree::{Tree, leaf_hash, sha256};
-use crate::store::sql::{Transaction, query};
+use crate::store::db::{Transaction, query};
 
 const COMMITS_AT_A_TIME: i64 = 2000;
 /// How many of the oldest hashes become one.

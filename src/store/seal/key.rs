@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tree::sha256;
 use crate::source::text;
-use crate::store::file::{private, with_suffix};
+use crate::store::db::file::{private, with_suffix};
 
 /// The number of Ed25519 in a signed note.
 const ALGORITHM: u8 = 1;

@@ -10,7 +10,7 @@ use super::leaf::Leaf;
 use super::mark::{Kind, Mark};
 use super::terms::Terms;
 use super::tree::{Hash, Tree, leaf_hash};
-use crate::store::sql::{Transaction, query};
+use crate::store::db::{Transaction, query};
 
 /// The root at each size that was asked for. It stays `None` for one within a fold.
 pub type Roots = BTreeMap<i64, Option<Hash>>;

@@ -9,8 +9,8 @@ use super::mark::{Cell, Kind, Mark};
 use super::tables::{self, BY_POOL, HISTORY, IDS_PER_MILLISECOND, Table};
 use super::terms::Terms;
 use crate::engine::model::words;
-use crate::store::file::short_hash;
-use crate::store::sql::{Transaction, query};
+use crate::store::db::file::short_hash;
+use crate::store::db::{Transaction, query};
 
 /// The powers of two in the table `lengths`.
 const LENGTHS: std::ops::RangeInclusive<u32> = 10..=50;

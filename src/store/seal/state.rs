@@ -11,7 +11,7 @@ use super::leaf::Leaf;
 use super::mark::Mark;
 use super::terms::{Extent, Terms};
 use super::tree::{Tree, leaf_hash, sha256};
-use crate::store::sql::{Transaction, query};
+use crate::store::db::{Transaction, query};
 
 type Columns = (Words, Time, Time, Time, Words, Time, Words, Bytes, Bytes, Bytes, i64);
 type Words = Option<String>;

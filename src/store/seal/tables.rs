@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::mark::{Cell, Kind, Mark};
-use crate::store::sql::{Query, Row, Transaction, Value, query};
+use crate::store::db::{Query, Row, Transaction, Value, query};
 
 pub const IDS_PER_MILLISECOND: i64 = 1_000_000;
 /// Few enough for any database's limit on parameters.

@@ -13,7 +13,7 @@ use super::mark::Mark;
 use super::rows::{self, Comparison, Side};
 use super::state::Seal;
 use super::terms::Terms;
-use crate::store::sql::Transaction;
+use crate::store::db::Transaction;
 
 /// Marks and rows are summed by slots of this many milliseconds. Only the first slot that differs is looked into.
 const SLOT: i64 = 600_000;

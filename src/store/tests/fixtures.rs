@@ -48,7 +48,7 @@ async fn every_format_is_read_without_loss() {
         let entries = all(old.record(), &Filter::default(), 1000).await;
         let details = ask::<String>(&old, query("SELECT detail FROM history ORDER BY id DESC")).await;
         for (entry, stored) in entries.iter().zip(details) {
-            assert_eq!(forms::to_json(&entry.detail).unwrap(), stored);
+            assert_eq!(schema::to_json(&entry.detail).unwrap(), stored);
         }
 
         let mut times: Vec<Timestamp> = entries.iter().rev().map(|entry| entry.time).collect();

@@ -19,8 +19,6 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::place::{Place, ask, on_both_databases};
 use self::world::World;
-use super::record::timestamp;
-use super::sql::{FromValues, Query, query};
 use super::*;
 use crate::demo;
 use crate::engine::analysis::{View, Workload, analyze};
@@ -29,6 +27,9 @@ use crate::engine::history::tests::{installing, node, not_joining, stranded, vie
 use crate::engine::history::{Dating, Entry, EntryType, Gap};
 use crate::engine::model::{Cluster, Node, Phase, Stage, Taint, Text, Writers};
 use crate::engine::settings::{History, Settings};
+use crate::store::db::{FromValues, Query, file, query};
+use crate::store::read::entries;
+use crate::store::read::record::timestamp;
 
 on_both_databases! {
     any_recorded_moment_reads_back_as_it_was_served,

@@ -1,0 +1,177 @@
+//! Joins audit events and entries, whichever comes first.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use crate::engine::history::{Actor, AuditEvent, Clue, Credit, Edit};
+use crate::engine::model::Key;
+use crate::store::db::{Query, Row, Transaction, query};
+use crate::store::read::record::timestamp;
+use crate::store::seal::tables::{ACTORS, AUDIT_EVENTS, CLUES, IDS_PER_MILLISECOND, Table, cells};
+use crate::store::seal::{Cell, Mark};
+
+/// How long an event waits for its entry, in time that was recorded.
+const WAIT: i64 = 3_600_000;
+/// Past this many the oldest go, so that a flood cannot crowd the history out.
+const MOST_WAITING: i64 = 100_000;
+const AT_A_TIME: usize = 500;
+
+/// Stores the clues of new entries, and credits them with the events that came first.
+pub async fn add_clues(transaction: &mut Transaction, clues: &[Clue]) -> Result<Vec<Mark>> {
+    let mut marks = Vec::new();
+    for clues in clues.chunks(AT_A_TIME) {
+        let objects: Vec<String> = clues.iter().map(|clue| clue.object.to_string()).collect();
+        let rows: Vec<_> = clues.iter().zip(&objects).map(|(clue, object)| clue_row(clue, object)).collect();
+        marks.extend(CLUES.insert(transaction, &rows).await?);
+        let select = select_objects(&AUDIT_EVENTS, objects.iter().collect());
+        let rows = select.rows(transaction).await?;
+        marks.extend(credit(transaction, clues, &read(&AUDIT_EVENTS, &rows, event)?).await?);
+    }
+    Ok(marks)
+}
+
+/// Credits the entries from `earliest` on, and keeps the events that an entry after `alive` could be for.
+pub async fn add_events(
+    transaction: &mut Transaction,
+    events: &[AuditEvent],
+    [earliest, alive, now]: [i64; 3],
+) -> Result<Vec<Mark>> {
+    let mut marks = Vec::new();
+    for events in events.chunks(AT_A_TIME) {
+        let objects: Vec<String> = events.iter().map(|event| event.object.to_string()).collect();
+        let recent = events.iter().zip(&objects).filter(|(event, _)| event.time.as_millisecond() > alive - WAIT);
+        let rows: Vec<_> = recent.map(|(event, object)| event_row(event, object, now)).collect();
+        marks.extend(AUDIT_EVENTS.insert(transaction, &rows).await?);
+
+        let times = || events.iter().map(|event| event.time.as_millisecond());
+        let first = (times().min().unwrap_or(now) - Credit::LATEST.as_secs() * 1000).max(earliest);
+        let mut select = select_objects(&CLUES, objects.iter().collect());
+        select.push(" AND entry >= ").push_bind(first.saturating_mul(IDS_PER_MILLISECOND));
+        // Only a version or a uid can join an event to what was seen much later.
+        select.push(" AND (verb IN ('create', 'delete') OR since <= ").push_bind(times().max()).push(" OR version IN ");
+        select.push_list(events.iter().map(|event| event.version.as_deref().unwrap_or_default())).push(")");
+        let rows = select.rows(transaction).await?;
+        for clues in read(&CLUES, &rows, clue)?.chunks(AT_A_TIME) {
+            marks.extend(credit(transaction, clues, events).await?);
+        }
+    }
+    let crowded = query("SELECT received FROM audit_events ORDER BY received DESC LIMIT 1 OFFSET $1");
+    let crowded: Option<i64> = crowded.bind(MOST_WAITING).optional(transaction).await?;
+    let oldest = crowded.unwrap_or_default().max(alive - WAIT);
+    let expired = "(object, microseconds, audit_id) IN
+        (SELECT object, microseconds, audit_id FROM audit_events WHERE received < $1 ORDER BY received LIMIT 10000)";
+    marks.extend(AUDIT_EVENTS.remove(transaction, expired, Cell::Number(oldest)).await?.0);
+    Ok(marks)
+}
+
+async fn credit(transaction: &mut Transaction, clues: &[Clue], events: &[AuditEvent]) -> Result<Vec<Mark>> {
+    if events.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut select = ACTORS.select("WHERE entry IN ");
+    select.push_list(clues.iter().map(|clue| clue.entry)).push(" ORDER BY revision");
+    let rows = select.rows(transaction).await?;
+    let known: BTreeMap<i64, (i64, Credit)> = read(&ACTORS, &rows, revision)?.into_iter().collect();
+    let mut by_object = BTreeMap::<&Key, Vec<&AuditEvent>>::new();
+    events.iter().for_each(|event| by_object.entry(&event.object).or_default().push(event));
+
+    let revise = |clue: &Clue| {
+        let (number, old) = known.get(&clue.entry).cloned().unzip();
+        let new = by_object.get(&clue.object)?.iter().fold(old.clone(), |so_far, it| Credit::weigh(so_far, clue, it));
+        Some((clue.entry, number.unwrap_or_default() + 1, new.filter(|new| Some(new) != old.as_ref())?))
+    };
+    let revised: Vec<_> = clues.iter().filter_map(revise).collect();
+    ACTORS.insert(transaction, &revised.iter().map(actor_row).collect::<Vec<_>>()).await
+}
+
+fn select_objects(table: &Table, objects: BTreeSet<&String>) -> Query {
+    let mut select = table.select("WHERE object IN ");
+    select.push_list(objects.into_iter().map(String::as_str));
+    select
+}
+
+fn read<T>(table: &Table, rows: &[Row], parse: fn(&[Cell]) -> Option<T>) -> Result<Vec<T>> {
+    let all: Option<Vec<T>> = rows.iter().map(|row| parse(&cells(row))).collect();
+    all.with_context(|| format!("a row of the table {} cannot be read", table.name))
+}
+
+fn optional<'a, T: From<&'a str>>(cell: Cell<'a>) -> Option<T> {
+    (cell != Cell::Null).then(|| cell.text().into())
+}
+
+fn clue_row<'a>(clue: &'a Clue, object: &'a str) -> [Cell<'a>; 7] {
+    [
+        Cell::Number(clue.entry),
+        Cell::Text(object),
+        Cell::Text(clue.verb.as_str()),
+        Cell::Number(clue.since.as_millisecond()),
+        Cell::maybe(clue.uid.as_deref()),
+        Cell::maybe(clue.edit.version.as_deref()),
+        Cell::Number(clue.edit.is_alone.into()),
+    ]
+}
+
+fn clue(row: &[Cell]) -> Option<Clue> {
+    let [entry, object, verb, since, uid, version, alone] = *row else { return None };
+    Some(Clue {
+        entry: entry.number(),
+        object: object.text().parse().ok()?,
+        verb: verb.text().parse().ok()?,
+        since: timestamp(since.number()),
+        seen: timestamp(entry.number() / IDS_PER_MILLISECOND),
+        uid: optional(uid),
+        edit: Edit { version: optional(version), is_alone: alone.number() == 1 },
+    })
+}
+
+fn event_row<'a>(event: &'a AuditEvent, object: &'a str, received: i64) -> [Cell<'a>; 9] {
+    [
+        Cell::Number(received),
+        Cell::Text(object),
+        Cell::Number(event.time.as_microsecond()),
+        Cell::Text(&event.id),
+        Cell::Text(&event.user),
+        Cell::maybe(event.acting_as.as_deref()),
+        Cell::Text(event.verb.as_str()),
+        Cell::maybe(event.uid.as_deref()),
+        Cell::maybe(event.version.as_deref()),
+    ]
+}
+
+fn event(row: &[Cell]) -> Option<AuditEvent> {
+    let [_, object, time, id, user, acting_as, verb, uid, version] = *row else { return None };
+    Some(AuditEvent {
+        id: id.text().to_owned(),
+        time: Timestamp::from_microsecond(time.number()).ok()?,
+        user: user.text().to_owned(),
+        acting_as: optional(acting_as),
+        verb: verb.text().parse().ok()?,
+        object: object.text().parse().ok()?,
+        uid: optional(uid),
+        version: optional(version),
+    })
+}
+
+fn actor_row((entry, revision, credit): &(i64, i64, Credit)) -> [Cell<'_>; 7] {
+    let [entry, revision] = [*entry, *revision].map(Cell::Number);
+    let Credit::To(Actor { user, acting_as, audit_id, matched }, time) = credit else {
+        return [entry, revision, Cell::Null, Cell::Null, Cell::Null, Cell::Null, Cell::Null];
+    };
+    let [user, audit_id, matched] = [user, audit_id, matched.as_str()].map(Cell::Text);
+    [entry, revision, user, Cell::maybe(acting_as.as_deref()), audit_id, matched, Cell::Number(time.as_microsecond())]
+}
+
+fn revision(row: &[Cell]) -> Option<(i64, (i64, Credit))> {
+    let [entry, revision, user, acting_as, audit_id, matched, time] = *row else { return None };
+    let credit = match optional(user) {
+        None => Credit::Disputed,
+        Some(user) => {
+            let (acting_as, audit_id) = (optional(acting_as), audit_id.text().to_owned());
+            let actor = Actor { user, acting_as, audit_id, matched: matched.text().parse().ok()? };
+            Credit::To(actor, Timestamp::from_microsecond(time.number()).ok()?)
+        }
+    };
+    Some((entry.number(), (revision.number(), credit)))
+}

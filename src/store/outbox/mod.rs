@@ -1,0 +1,95 @@
+//! The messages that wait for each receiver, and what each has been told.
+
+pub mod announcing;
+pub mod notifying;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use tokio::sync::watch;
+
+use crate::engine::alerts::{Ledger, Message, Notice, Plan, Track};
+use crate::store::db::{Transaction, query};
+use crate::store::read::record::{Outbox, Record};
+use crate::store::schema::{from_json, to_json};
+
+/// For one receiver. Past this, its oldest messages go.
+const MOST_WAITING: i64 = 10_000;
+
+pub struct Queued {
+    /// Its place in the outbox.
+    pub number: i64,
+    /// The same whenever it is sent, and unlike any other database's.
+    pub id: String,
+    pub message: Message,
+}
+
+impl Record {
+    /// A receiver's oldest messages with a number above `after`.
+    pub async fn queued(&self, receiver: &str, after: i64, limit: usize) -> Result<Vec<Queued>> {
+        let select = "SELECT number, id, message FROM outbox WHERE receiver = ? AND number > ? ORDER BY number LIMIT ?";
+        let select = query(select).bind(receiver).bind(after).bind(i64::try_from(limit)?);
+        let rows: Vec<(i64, String, String)> = select.all(&mut self.read().await?).await?;
+        rows.into_iter().map(|(number, id, json)| Ok(Queued { number, id, message: from_json(&json)? })).collect()
+    }
+
+    /// What a receiver has been told is open.
+    pub async fn told(&self, receiver: &str) -> Result<Vec<Notice>> {
+        let select = query("SELECT value FROM announced WHERE receiver = ?").bind(receiver);
+        let rows: Vec<String> = select.all(&mut self.read().await?).await?;
+        let tracks = rows.iter().map(|json| from_json(json)).collect::<Result<Vec<Track>, _>>()?;
+        Ok(tracks.iter().filter_map(|track| track.told.as_deref()).cloned().collect())
+    }
+
+    pub fn outbox(&self) -> watch::Receiver<Outbox> {
+        self.outbox.subscribe()
+    }
+}
+
+pub async fn read_ledger(connection: &mut Transaction) -> Result<Ledger> {
+    let select = query("SELECT receiver, cause, value FROM announced");
+    let (rows, mut ledger): (Vec<(String, String, String)>, _) = (select.all(connection).await?, Ledger::default());
+    for (receiver, cause, json) in rows {
+        let track = from_json(&json).with_context(|| format!("what {receiver} was told cannot be read"))?;
+        ledger.insert(receiver.into(), cause.into(), track);
+    }
+    Ok(ledger)
+}
+
+/// By receiver.
+pub async fn count(connection: &mut Transaction) -> Result<BTreeMap<String, u64>> {
+    let select = query("SELECT receiver, count(*) FROM outbox GROUP BY receiver");
+    Ok(select.all::<(String, u64)>(connection).await?.into_iter().collect())
+}
+
+/// `ledger` is the one that is stored.
+pub async fn write(transaction: &mut Transaction, ledger: &Ledger, plan: &Plan) -> Result<()> {
+    for (receiver, cause, track) in plan.ledger.changes_since(ledger) {
+        let named = |sql| query(sql).bind(receiver.as_str()).bind(cause.as_str());
+        named("DELETE FROM announced WHERE receiver = ? AND cause = ?").execute(transaction).await?;
+        if let Some(track) = track {
+            let insert = named("INSERT INTO announced (receiver, cause, value) VALUES (?, ?, ?)");
+            insert.bind(to_json(track)?).execute(transaction).await?;
+        }
+    }
+    for (receiver, message) in &plan.messages {
+        enqueue(transaction, receiver, message).await?;
+    }
+    Ok(())
+}
+
+async fn enqueue(transaction: &mut Transaction, receiver: &str, message: &Message) -> Result<()> {
+    let insert = query("INSERT INTO outbox (receiver, id, message) VALUES (?, ?, ?)").bind(receiver);
+    insert.bind(format!("msg_{:032x}", fastrand::u128(..))).bind(to_json(message)?).execute(transaction).await?;
+    let trim = "DELETE FROM outbox WHERE receiver = ?1
+        AND number <= (SELECT number FROM outbox WHERE receiver = ?1 ORDER BY number DESC LIMIT 1 OFFSET ?2)";
+    if query(trim).bind(receiver).bind(MOST_WAITING).execute(transaction).await? > 0 {
+        tracing::warn!("{MOST_WAITING} messages wait for {receiver}, so its oldest is dropped");
+    }
+    Ok(())
+}
+
+pub async fn remove(connection: &mut Transaction, number: i64) -> Result<()> {
+    query("DELETE FROM outbox WHERE number = ?").bind(number).execute(connection).await?;
+    Ok(())
+}
