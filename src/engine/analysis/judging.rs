@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::subjects::gather;
 use super::{Facts, Part, PodCounts, View, Workload};
-use crate::engine::findings::{Analysis, Finding, Peer, Reads, RuleContext, Subject};
+use crate::engine::findings::{self, Analysis, Finding, Peer, Reads, RuleContext, Subject};
 use crate::engine::model::{Key, Template, Text, Topic, TopicId, TroubleKind};
 use crate::engine::placement::Anchor;
 
@@ -129,7 +129,7 @@ pub fn judge(
         pods_by_node.iter().for_each(|(node, _)| log.note(Topic::Object(&Key::node(node))));
         let own = subject.pods.iter().filter(|pod| pod.owner.as_ref() == Some(&subject.key));
         let anchors = own.filter_map(|pod| Some((pod.node.clone()?, Anchor::of(&analysis.state, pod)?))).collect();
-        (cx.judge(earlier, known.and_then(|known| known.operand.as_ref()), of_children), anchors)
+        (findings::judge(&cx, earlier, known.and_then(|known| known.operand.as_ref()), of_children), anchors)
     });
     let profile = subject.specs.first().map(|spec| spec.profile.clone()).unwrap_or_default();
     let meta = subject.meta.cloned().unwrap_or_default();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::node_edit::NodeEditEffect;
+use super::fixes::NodeEditEffect;
 use super::reads::Question;
 use crate::engine::model::{Activity, Key, Memo, Pod, Requirement, Shared, Template};
 use crate::engine::placement::{Candidate, Check, ClusterState, NodeSet, Profile, Scenario, admit_needs};

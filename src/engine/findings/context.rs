@@ -1,17 +1,19 @@
 //! The only way in which a rule reads the cluster. It notes what was read, so a rule cannot forget to say so.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 
 use super::analysis::{Analysis, Peer};
-use super::node_edit::NodeEditEffect;
+use super::fixes::NodeEditEffect;
 use super::reads::{Answer, Question, Reads};
-use super::subject::Subject;
+use super::{Nodes, Spec, SpecSource, Subject, Voice};
 use crate::engine::model::{Cluster, Key, Kind, Needs, Node, Pod, Requirement, Shared, Template, Text, Topic};
+use crate::engine::operands::Install;
 use crate::engine::placement::{Check, ClusterState, NodeIndex, NodeSet, Profile, Scenario, admit_needs};
-use crate::engine::settings::Settings;
+use crate::engine::settings::{Role, Settings};
 
 pub struct RuleContext<'a> {
     pub subject: &'a Subject<'a>,
@@ -85,6 +87,39 @@ impl<'a> RuleContext<'a> {
     /// Nothing can be said about nodes.
     pub(super) fn is_blind(&self) -> bool {
         !self.cluster().is_listed(Kind::Node) && self.nodes().nodes().is_empty()
+    }
+
+    pub(super) fn scheduled_specs(&self) -> impl Iterator<Item = &'a Spec> + Clone + use<'a> {
+        self.subject.specs.iter().filter(|spec| spec.is_scheduled())
+    }
+
+    pub(super) fn is_default_template(&self) -> bool {
+        self.subject.role() == Some(Role::DefaultTemplate)
+    }
+
+    /// The specs that its next pods will have.
+    pub(super) fn next_specs(&self) -> impl Iterator<Item = &'a Spec> + use<'a> {
+        self.subject.specs.iter().filter(|spec| spec.source != SpecSource::BoundPod)
+    }
+
+    /// `2 nodes (w1 and w2)`, for a fix: only readers are shown those.
+    pub(super) fn counted(&self, set: &NodeSet) -> String {
+        Voice::READER.counted(&Nodes::of(self.nodes(), set))
+    }
+
+    pub(super) fn install(&self) -> Option<Install<'a>> {
+        static NO_BODY: Value = Value::Null;
+        static UNCONSTRAINED: LazyLock<Profile> = LazyLock::new(Profile::default);
+        let subject = self.subject;
+        let adapter = subject.adapter.filter(|adapter| adapter.role == Role::Operand)?;
+        let object = (&subject.key, subject.meta?, subject.resource.map_or(&NO_BODY, |resource| &resource.body));
+        let profile = subject.specs.first().map_or(&*UNCONSTRAINED, |spec| &spec.profile);
+        Some(Install::new(self.state(), object, adapter, profile, subject.pods.iter().chain(&subject.child_pods)))
+    }
+
+    /// Whether it is not ready, or is known to have been deleted.
+    pub(super) fn is_node_lost(&self, name: &Text) -> bool {
+        self.node(name).map_or_else(|| self.cluster().lacks(&Key::node(name)), |node| !node.ready)
     }
 
     /// A fact about the whole cluster, worked out once for all subjects.

@@ -1,43 +1,32 @@
-//! The rules, one file each. A rule gives typed evidence, from which the sentences and the fixes are made.
+//! Findings. The framework is at the top, `diagnosis` works out causes, `rules` reports them with typed evidence, and
+//! `fixes` builds and tests the changes that would resolve them.
 
 mod analysis;
-mod autoscaler;
 mod context;
+mod diagnosis;
 mod eligible;
 mod fault;
 mod finding;
 mod fix;
 mod fixes;
 mod gates;
-mod hosts;
-mod install;
 mod judge;
-mod lost_label;
-mod lost_node;
-mod mismatch;
-mod mismatch_wording;
-mod near_miss;
-mod node_edit;
-mod node_not_joining;
-mod obstacle;
 mod reads;
+mod redact;
 mod rules;
-mod standing;
 mod subject;
-mod taints;
 mod voice;
-mod waiting;
-mod windows;
 
 pub use analysis::{Analysis, Peer};
 pub use context::RuleContext;
+pub use diagnosis::near_miss::near_misses;
+pub use diagnosis::policy::{Verdict, policy_notes};
 pub use eligible::Eligible;
 use fault::{Evidence, Fault, Row};
 pub use finding::{Finding, Ignored};
 pub use fix::Fix;
-pub use near_miss::near_misses;
-pub use node_not_joining::judge_node;
+pub use judge::judge;
 pub use reads::Reads;
-pub use standing::{Verdict, policy_notes};
+pub use rules::node_not_joining::judge_node;
 pub use subject::{Spec, SpecSource, Subject};
 use voice::{Nodes, Voice};

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{RuleContext, hosts};
+use super::redact;
 use crate::engine::model::{Text, words};
 use crate::engine::placement::{NodeIndex, NodeSet};
 
@@ -40,13 +40,6 @@ impl Nodes {
     }
 }
 
-impl RuleContext<'_> {
-    /// `2 nodes (w1 and w2)`, for a fix: only readers are shown those.
-    pub(super) fn counted(&self, set: &NodeSet) -> String {
-        Voice::READER.counted(&Nodes::of(self.nodes(), set))
-    }
-}
-
 #[derive(Clone, Copy)]
 pub enum Audience<'a> {
     /// Whoever reads the pages or the terminal.
@@ -81,7 +74,7 @@ impl Voice<'_> {
     }
 
     pub fn node<'t>(&self, name: &'t str) -> &'t str {
-        if self.names_nodes() { name } else { hosts::HIDDEN }
+        if self.names_nodes() { name } else { redact::HIDDEN }
     }
 
     /// A figure or a pod's name, which comes and goes while the fault stays the same.
@@ -97,7 +90,7 @@ impl Voice<'_> {
     /// Kubernetes' own words, with no full stop. They are full of passing figures, and may name nodes.
     pub fn quote(&self, message: &str) -> String {
         let line = match self.audience {
-            Audience::Applicant(nodes) => hosts::hide_in_message(message, nodes),
+            Audience::Applicant(nodes) => redact::hide_in_message(message, nodes),
             _ => self.passing(message),
         };
         words::one_line(&line, MOST_QUOTED_CHARS).trim_end_matches('.').to_owned()
@@ -111,7 +104,7 @@ impl Voice<'_> {
     /// The last step for every sentence: a label's or a taint's value can be a host's name too.
     pub fn finish(&self, sentence: String) -> String {
         match self.audience {
-            Audience::Applicant(nodes) => hosts::hide_in_sentence(&sentence, nodes),
+            Audience::Applicant(nodes) => redact::hide_in_sentence(&sentence, nodes),
             _ => sentence,
         }
     }

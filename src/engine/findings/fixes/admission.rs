@@ -1,7 +1,7 @@
 //! The fixes for pods that never reach the scheduler, or reach it with more than their template says.
 
 use super::draft::Draft;
-use crate::engine::findings::near_miss::is_slip;
+use crate::engine::findings::diagnosis::near_miss::is_slip;
 use crate::engine::findings::{Fix, RuleContext, Spec};
 use crate::engine::model::{Kind, Requirement};
 use crate::engine::placement::{NodeSet, Refusal};

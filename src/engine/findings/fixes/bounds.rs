@@ -1,6 +1,8 @@
 //! Keeps a fix from sending pods where they would raise another finding.
 
 use super::draft::Draft;
+use crate::engine::findings::diagnosis::policy::{is_shut_out_by, node_policies};
+use crate::engine::findings::diagnosis::windows;
 use crate::engine::model::{Operator, Requirement, Taint, Toleration, label};
 use crate::engine::placement::{NodeSet, Profile};
 
@@ -9,17 +11,17 @@ impl Draft<'_> {
     pub(super) fn within_bounds(mut self) -> Option<Self> {
         let Self { cx, spec, .. } = self;
         let nodes = cx.nodes();
-        if self.would_enter(nodes.windows())? && !cx.spec_is_for_windows(spec) {
+        if self.would_enter(nodes.windows())? && !windows::is_for_windows(cx, spec) {
             self = self.pin(label::OS, "linux");
         }
         if !spec.is_scheduled() {
             return Some(self);
         }
-        for policy in cx.node_policies().filter(|_| !cx.is_default_template()) {
+        for policy in node_policies(cx).filter(|_| !cx.is_default_template()) {
             let theirs = nodes.matching_labels(&policy.node_selector);
             if policy.covers(&cx.subject.key) && self.would_enter(&nodes.outside(&theirs))? {
                 self = self.pin_all(&policy.node_selector);
-            } else if cx.is_shut_out_by(policy) && self.would_enter(&theirs)? {
+            } else if is_shut_out_by(cx, policy) && self.would_enter(&theirs)? {
                 self = self.avoid(Requirement::each_of(&policy.node_selector).next()?);
             }
         }

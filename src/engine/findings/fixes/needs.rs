@@ -5,7 +5,7 @@ use serde_json::json;
 use super::draft::Draft;
 use super::pods::replace_stuck;
 use super::rehearsal::{Rehearsal, Remake};
-use crate::engine::findings::obstacle::{Obstacles, most_free};
+use crate::engine::findings::diagnosis::obstacle::{Obstacles, most_free};
 use crate::engine::findings::{Fix, RuleContext, Spec};
 use crate::engine::model::{Needs, Pod, Spread, Template, Text};
 use crate::engine::placement::Rule;

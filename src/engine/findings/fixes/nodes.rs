@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::NodeEditEffect;
 use super::command::{Kubectl, name};
 use super::rehearsal::{Rehearsal, Remake};
 use super::restart::all_of;
 use super::what_if::what_if_query;
-use crate::engine::findings::node_edit::NodeEditEffect;
 use crate::engine::findings::{Fix, RuleContext, Spec};
 use crate::engine::model::{Key, Requirement, Text, label, words};
 use crate::engine::placement::{ClusterState, LabelEdit, NodeSet, Scenario, is_pool_label};

@@ -2,7 +2,7 @@
 
 use super::draft::Draft;
 use super::nodes::edit_nodes;
-use crate::engine::findings::taints::Blocked;
+use crate::engine::findings::diagnosis::taints::Blocked;
 use crate::engine::findings::{Fix, RuleContext, Spec, Voice};
 use crate::engine::model::Taint;
 use crate::engine::placement::Scenario;

@@ -1,8 +1,9 @@
 //! `coverage-gap`: a DaemonSet misses nodes.
 
+use crate::engine::findings::diagnosis::policy::spells_out;
+use crate::engine::findings::diagnosis::taints::{self, Blocked};
+use crate::engine::findings::diagnosis::windows;
 use crate::engine::findings::fixes::Draft;
-use crate::engine::findings::standing::spells_out;
-use crate::engine::findings::taints::{self, Blocked};
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Verdict, Voice};
 use crate::engine::model::{Code, Node, Requirement, Severity, Taint, Text, Toleration, label, words};
 use crate::engine::placement::NodeSet;
@@ -56,7 +57,8 @@ fn missed(cx: &RuleContext, spec: &Spec) -> NodeSet {
         has(label::COMPUTE_TYPE, "fargate") || has("type", "virtual-kubelet")
     };
     let nodes = cx.nodes();
-    let other_os = if cx.spec_is_for_windows(spec) { nodes.outside(nodes.windows()) } else { nodes.windows().clone() };
+    let other_os =
+        if windows::is_for_windows(cx, spec) { nodes.outside(nodes.windows()) } else { nodes.windows().clone() };
     let covered = spec.profile.reach(nodes).or(&spec.eligible).or(&cx.occupied());
     nodes.outside(&covered.or(&other_os).or(&nodes.filter(is_virtual)))
 }

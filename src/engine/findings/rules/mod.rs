@@ -5,6 +5,7 @@ mod coverage_gap;
 mod deprecated_label;
 mod drain_blocked;
 mod no_matching_node;
+pub mod node_not_joining;
 mod off_policy;
 pub mod operand;
 mod operand_traps;

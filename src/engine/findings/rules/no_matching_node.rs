@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::engine::findings::autoscaler::Outlook;
-use crate::engine::findings::lost_label::lost;
-use crate::engine::findings::mismatch::{Mismatch, diagnose};
+use crate::engine::findings::diagnosis::autoscaler::Outlook;
+use crate::engine::findings::diagnosis::lost_label::lost;
+use crate::engine::findings::diagnosis::mismatch::{Mismatch, diagnose};
+use crate::engine::findings::diagnosis::pending::check_specs;
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Code, Kind, Pod, Requirement, Severity, Text, provider, words};
 use crate::engine::placement::{NodeIndex, NodeSet, Origin, Profile, Refusal};
@@ -41,7 +42,7 @@ enum Note {
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
-    cx.check_specs(check_spec)
+    check_specs(cx, check_spec)
 }
 
 fn fault(cause: impl Into<String>, evidence: NoMatch) -> Fault {

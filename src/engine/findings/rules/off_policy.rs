@@ -1,7 +1,7 @@
 //! `off-policy` and `policy-unenforced`: a workload against a policy that covers it.
 
+use crate::engine::findings::diagnosis::policy::{is_held, is_inside_by_pod, node_policies, spells_out};
 use crate::engine::findings::fixes::{Draft, renew};
-use crate::engine::findings::standing::{is_held, spells_out};
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Verdict, Voice};
 use crate::engine::model::{Code, Labels, Requirement, Text, words};
 use crate::engine::settings::Policy;
@@ -25,7 +25,7 @@ enum How {
 type Standing<'a> = (Verdict, Option<(How, Option<&'a Spec>)>);
 
 fn standings<'a>(cx: &RuleContext<'a>) -> impl Iterator<Item = (&'a Policy, Standing<'a>)> {
-    let covering = cx.node_policies().filter(|policy| policy.covers(&cx.subject.key) && !cx.is_default_template());
+    let covering = node_policies(cx).filter(|policy| policy.covers(&cx.subject.key) && !cx.is_default_template());
     covering.map(|policy| (policy, standing(cx, policy)))
 }
 
@@ -54,7 +54,7 @@ fn standing<'a>(cx: &RuleContext<'a>, policy: &Policy) -> Standing<'a> {
     let has_nodes = |spec: &Spec| cx.ask(&spec.profile, |profile, nodes| !profile.reach(nodes).is_empty());
     if unspelt.peek().is_none()
         && cx.scheduled_specs().all(has_nodes)
-        && cx.is_inside_by_pod(policy).all(|is_inside| is_inside)
+        && is_inside_by_pod(cx, policy).all(|is_inside| is_inside)
     {
         return (Verdict::Compliant, None);
     }

@@ -1,7 +1,7 @@
 //! Installs that can never finish, although the operand has nodes.
 
+use crate::engine::findings::diagnosis::taints::{self, Blocked};
 use crate::engine::findings::fixes::{self, Draft};
-use crate::engine::findings::taints::{self, Blocked};
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Voice};
 use crate::engine::model::{Code, Labels, Requirement, Stage, Taint, Text, words};
 use crate::engine::operands::Install;

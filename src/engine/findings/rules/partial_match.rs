@@ -1,8 +1,8 @@
 //! `partial-match`: some nodes match, and others miss only by an equivalent value.
 
+use crate::engine::findings::diagnosis::mismatch::{alternatives, cause_of, meeting};
+use crate::engine::findings::diagnosis::near_miss::{NearMiss, equivalents};
 use crate::engine::findings::fixes::{Draft, relabel, replace_requirement, widened};
-use crate::engine::findings::mismatch::{alternatives, cause_of, meeting};
-use crate::engine::findings::near_miss::{NearMiss, equivalents};
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Voice};
 use crate::engine::model::{Code, Requirement, words};
 use crate::engine::placement::{Category, NodeIndex, Profile, Rule, checks, passing_all};

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::engine::findings::lost_label::seen_to_lose;
-use crate::engine::findings::mismatch::cause_of;
+use crate::engine::findings::diagnosis::lost_label::seen_to_lose;
+use crate::engine::findings::diagnosis::mismatch::cause_of;
+use crate::engine::findings::diagnosis::pending::spec_of;
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Code, Node, Operator, Pod, Requirement, Text, label, words};
 
@@ -77,7 +78,7 @@ impl Evidence for Adrift {
     fn fixes(&self, cx: &RuleContext, _: &Spec) -> Vec<Option<Fix>> {
         let wanted = &self.wanted;
         let value = wanted.values.first().filter(|_| wanted.operator == Operator::In && wanted.key != label::HOSTNAME);
-        let spec = cx.spec_of(&self.pods[0]);
+        let spec = spec_of(cx, &self.pods[0]);
         let former = seen_to_lose(cx, wanted).or(&self.nodes.set);
         let restore = value.and_then(|value| fixes::relabel(cx, &spec, &former, &wanted.key, value));
         let moved = fixes::move_pods(cx, &spec, &self.pods);

@@ -1,5 +1,6 @@
 //! `platform-unpinned`: nothing keeps a Linux workload off the cluster's Windows nodes.
 
+use crate::engine::findings::diagnosis::windows;
 use crate::engine::findings::fixes::Draft;
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, SpecSource, Voice};
 use crate::engine::model::{Code, Kind, label};
@@ -23,7 +24,7 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
             && (spec.source != SpecSource::BoundPod || !subject.key.is(Kind::Pod))
             && spec.profile.own.node_name.is_none()
             && cx.ask(&spec.profile, may_use_windows)
-            && !cx.spec_is_for_windows(spec)
+            && !windows::is_for_windows(cx, spec)
     };
     let fault = |spec: &Spec| {
         let open = Nodes::of(cx.nodes(), &cx.nodes().windows().clone().and(&spec.eligible));

@@ -1,7 +1,7 @@
 //! `pool-intruder`: a workload that an exclusive policy does not cover runs on its nodes, or is pinned to them.
 
+use crate::engine::findings::diagnosis::policy::{is_inside_by_pod, is_shut_out_by, node_policies, spells_out};
 use crate::engine::findings::fixes::Draft;
-use crate::engine::findings::standing::spells_out;
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Verdict, Voice};
 use crate::engine::model::{Code, Labels, Requirement, Text};
 use crate::engine::settings::Policy;
@@ -21,7 +21,7 @@ enum How {
 }
 
 fn intrusions<'a>(cx: &RuleContext<'a>) -> impl Iterator<Item = (Intrusion, &'a Spec)> {
-    let closed = cx.node_policies().filter(|policy| cx.is_shut_out_by(policy));
+    let closed = node_policies(cx).filter(|policy| is_shut_out_by(cx, policy));
     closed.filter_map(|policy| {
         let (how, spec) = intrusion(cx, policy)?;
         Some((Intrusion { policy: policy.name.clone(), selector: policy.node_selector.clone(), how }, spec))
@@ -38,7 +38,7 @@ fn intrusion<'a>(cx: &RuleContext<'a>, policy: &Policy) -> Option<(How, &'a Spec
     match cx.scheduled_specs().find(is_pinned) {
         Some(spec) if cx.is_default_template() => Some((How::DefaultTemplate, spec)),
         Some(spec) => Some((How::Pinned, spec)),
-        None if cx.is_inside_by_pod(policy).any(|is_inside| is_inside) => {
+        None if is_inside_by_pod(cx, policy).any(|is_inside| is_inside) => {
             Some((How::RunsOn(Nodes::of(cx.nodes(), &cx.occupied().and(&reserved()))), cx.scheduled_specs().next()?))
         }
         None => None,

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::engine::findings::autoscaler::Outlook;
-use crate::engine::findings::taints::{self, Blocked, open_nodes, with_assumed_tolerations};
+use crate::engine::findings::diagnosis::autoscaler::Outlook;
+use crate::engine::findings::diagnosis::pending::check_specs;
+use crate::engine::findings::diagnosis::taints::{self, Blocked, open_nodes, with_assumed_tolerations};
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Code, Pod, Requirement, Severity, Text, label, words};
 use crate::engine::settings::Role;
@@ -28,7 +29,7 @@ enum Note {
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
-    cx.check_specs(check_spec)
+    check_specs(cx, check_spec)
 }
 
 fn check_spec(cx: &RuleContext, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Fault> {

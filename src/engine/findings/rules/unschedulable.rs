@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::engine::findings::autoscaler::{Help, Outlook};
-use crate::engine::findings::obstacle::{Obstacles, cause, provisioning_failure};
-use crate::engine::findings::taints::open_nodes;
+use crate::engine::findings::diagnosis::autoscaler::{Help, Outlook};
+use crate::engine::findings::diagnosis::obstacle::{Obstacles, cause, provisioning_failure};
+use crate::engine::findings::diagnosis::pending::waiting_shapes;
+use crate::engine::findings::diagnosis::taints::open_nodes;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Code, DeviceClaim, DeviceNeed, Key, Pod, Severity, Text, words};
 
@@ -37,7 +38,7 @@ enum Why {
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
-    cx.waiting_shapes().iter().filter_map(|(spec, pods)| Some(check_pods(cx, spec, pods)?.of(spec))).collect()
+    waiting_shapes(cx).iter().filter_map(|(spec, pods)| Some(check_pods(cx, spec, pods)?.of(spec))).collect()
 }
 
 /// `pods` wait, and all have the spec given.

@@ -1,5 +1,6 @@
 //! `wildcard-toleration`: a workload other than a DaemonSet tolerates every taint.
 
+use crate::engine::findings::diagnosis::pending::spec_of;
 use crate::engine::findings::fixes::Draft;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice};
 use crate::engine::model::{Code, Pod, Severity, Taint, Text, Toleration, label};
@@ -42,7 +43,7 @@ fn trespass(cx: &RuleContext, spec: &Spec, pod: &Pod) -> Option<Wildcard> {
     let taint = node.taints.iter().find(|taint| taint.blocks() && !taint.is_passing() && by_wildcard(taint))?;
     let dedicated = cx.nodes().taints().iter().filter(|(taint, _)| !taint.is_passing());
     let dedicated = dedicated.fold(cx.nodes().none(), |set, (_, tainted)| set.or(tainted));
-    let profile = cx.spec_of(pod).profile;
+    let profile = spec_of(cx, pod).profile;
     // A cluster's own add-ons tolerate everything so that they can start before there are workers.
     let is_add_on =
         taint.key.starts_with(label::ROLE_PREFIX) && (pod.key.namespace == "kube-system" || profile.own.host_network);

@@ -1,8 +1,8 @@
 //! `unschedulable` as a warning: what can be told of a manifest, or of a workload that has no pod to wait.
 
-use crate::engine::findings::autoscaler::asked_of_a_new_node;
-use crate::engine::findings::obstacle::{Obstacles, cause, room_cause};
-use crate::engine::findings::taints::open_nodes;
+use crate::engine::findings::diagnosis::autoscaler::asked_of_a_new_node;
+use crate::engine::findings::diagnosis::obstacle::{Obstacles, cause, room_cause};
+use crate::engine::findings::diagnosis::taints::open_nodes;
 use crate::engine::findings::{Evidence, Fault, Row, RuleContext, Spec, Voice};
 use crate::engine::model::{Activity, Code, Kind, Node, Resources, Severity, Text, quantity};
 use crate::engine::placement::{Bar, Profile, checks, growth};

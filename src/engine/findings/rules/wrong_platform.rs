@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::engine::findings::diagnosis::windows;
 use crate::engine::findings::fixes::{Draft, replace_stuck};
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Voice};
 use crate::engine::model::{Code, Node, Pod, Requirement, Text, TroubleKind, label, words};
@@ -30,7 +31,8 @@ enum Sign {
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
     let mut clashes: BTreeMap<Platform, (Sign, Vec<_>)> = BTreeMap::new();
     let known = OnceCell::new();
-    let is_for_windows = || *known.get_or_init(|| cx.subject.specs.iter().any(|spec| cx.spec_is_for_windows(spec)));
+    let is_for_windows =
+        || *known.get_or_init(|| cx.subject.specs.iter().any(|spec| windows::is_for_windows(cx, spec)));
     for pod in cx.subject.live_pods().filter(|pod| !pod.ready) {
         let Some(node) = pod.node.as_ref().and_then(|name| cx.node(name)) else { continue };
         if let Some((platform, sign)) = clash(cx, pod, node, &is_for_windows) {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use contest::{contested, is_met_by_a_new_node, wanted};
 
-use crate::engine::findings::autoscaler::Outlook;
+use crate::engine::findings::diagnosis::autoscaler::Outlook;
+use crate::engine::findings::diagnosis::pending::waiting_shapes;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Activity, Amount, Code, Controller, FieldPath, Kind, Pod, Severity, Strategy, words};
 use crate::engine::placement::{Rule, could_add_node};
@@ -57,7 +58,7 @@ fn foreseen(cx: &RuleContext, own: &Controller) -> Option<Rule> {
 
 fn stuck(cx: &RuleContext, own: &Controller, max_unavailable: Amount) -> Option<(Arc<Pod>, Rule)> {
     let is_daemon_set = cx.subject.is_daemon_set();
-    cx.waiting_shapes().into_iter().find_map(|(spec, pods)| {
+    waiting_shapes(cx).into_iter().find_map(|(spec, pods)| {
         let is_overdue = |pod: &Pod| pod.nominated.is_none() && cx.has_lasted(pod.since, cx.settings.grace_period);
         let pod = *pods.iter().find(|pod| pod.template.needs.scheduler.is_none() && is_overdue(pod))?;
         let old = if is_daemon_set { kept_on_node(cx, own, pod) } else { kept(cx, own, max_unavailable, pod) }?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Nodes, RuleContext, Spec, Voice};
+use crate::engine::findings::{Nodes, RuleContext, Spec, Voice};
 use crate::engine::model::{FieldPath, Taint, label, words};
 use crate::engine::placement::{
     Category, NodeIndex, NodeSet, Profile, checks, extended_resource_tolerations, passing_all,

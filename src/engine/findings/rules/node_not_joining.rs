@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::analysis::Analysis;
-use super::{Evidence, Fault, Finding, Ignored, Row, Voice};
+use crate::engine::findings::Analysis;
+use crate::engine::findings::{Evidence, Fault, Finding, Ignored, Row, Voice};
 use crate::engine::model::{Code, Key, Node, Taint, Text, words};
 
 #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! Which nodes had a label that they now lack.
 
 use super::mismatch::Mismatch;
-use super::{Nodes, RuleContext};
+use crate::engine::findings::{Nodes, RuleContext};
 use crate::engine::model::{Key, Pod, Requirement, Term, Text};
 use crate::engine::placement::{NodeSet, Owners};
 

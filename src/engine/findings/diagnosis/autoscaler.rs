@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use super::taints::with_assumed_tolerations;
-use super::{RuleContext, Spec, Voice};
+use crate::engine::findings::{RuleContext, Spec, Voice};
 use crate::engine::model::{
     Event, EventReason, Node, Pod, Requirement, Resources, Severity, Taint, Text, label, words,
 };

@@ -1,7 +1,7 @@
 //! What keeps a pod off the nodes that labels and taints allow it.
 
 use super::near_miss::near_misses;
-use super::{Nodes, Row, RuleContext, Spec, Voice};
+use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Voice};
 use crate::engine::model::{EventReason, Key, Kind, Requirement, Term, Text, label, quantity, words};
 use crate::engine::placement::{Category, Check, NodeSet, Rule};
 

@@ -2,7 +2,7 @@
 
 use super::mismatch::alternatives;
 use super::near_miss::near_misses;
-use super::{RuleContext, Spec};
+use crate::engine::findings::{RuleContext, Spec};
 use crate::engine::model::{Pod, Requirement, label, named_enum};
 use crate::engine::placement::{Anchor, ClusterState, NodeIndex, NodeSet, Profile};
 use crate::engine::settings::{Policy, Role};
@@ -53,38 +53,28 @@ pub fn spells_out(profile: &Profile, policy: &Policy) -> bool {
 }
 
 /// Whether the pod's bound volumes keep it, and its replacement, within these nodes.
-pub(super) fn is_held(state: &ClusterState, pod: &Pod, within: &NodeSet) -> bool {
+pub fn is_held(state: &ClusterState, pod: &Pod, within: &NodeSet) -> bool {
     Anchor::of(state, pod).is_some_and(|anchor| anchor.nodes(state.nodes).is_subset(within))
 }
 
-impl<'a> RuleContext<'a> {
-    pub(super) fn scheduled_specs(&self) -> impl Iterator<Item = &'a Spec> + Clone + use<'a> {
-        self.subject.specs.iter().filter(|spec| spec.is_scheduled())
-    }
+/// The policies that name nodes and could bear on the subject.
+pub fn node_policies<'a>(cx: &RuleContext<'a>) -> impl Iterator<Item = &'a Policy> + use<'a> {
+    let subject = cx.subject;
+    // An operator's own workloads speak for it.
+    let is_spoken_for = !subject.children.is_empty() && subject.pods.is_empty() && !subject.is_manifest();
+    let is_judged = !is_spoken_for && cx.scheduled_specs().next().is_some();
+    let policies = cx.settings.policies.iter();
+    policies.filter(move |policy| is_judged && !policy.every_node && !policy.excepts(&subject.key))
+}
 
-    pub(super) fn is_default_template(&self) -> bool {
-        self.subject.role() == Some(Role::DefaultTemplate)
-    }
+/// Whether the policy keeps its nodes for others, and no other policy sends the subject to those nodes.
+pub fn is_shut_out_by(cx: &RuleContext, policy: &Policy) -> bool {
+    let sends_it = |other: &Policy| other.node_selector == policy.node_selector && other.covers(&cx.subject.key);
+    policy.exclusive && (cx.is_default_template() || !cx.settings.policies.iter().any(sends_it))
+}
 
-    /// The policies that name nodes and could bear on the subject.
-    pub(super) fn node_policies(&self) -> impl Iterator<Item = &'a Policy> + use<'a> {
-        let subject = self.subject;
-        // An operator's own workloads speak for it.
-        let is_spoken_for = !subject.children.is_empty() && subject.pods.is_empty() && !subject.is_manifest();
-        let is_judged = !is_spoken_for && self.scheduled_specs().next().is_some();
-        let policies = self.settings.policies.iter();
-        policies.filter(move |policy| is_judged && !policy.every_node && !policy.excepts(&subject.key))
-    }
-
-    /// Whether the policy keeps its nodes for others, and no other policy sends the subject to those nodes.
-    pub(super) fn is_shut_out_by(&self, policy: &Policy) -> bool {
-        let sends_it = |other: &Policy| other.node_selector == policy.node_selector && other.covers(&self.subject.key);
-        policy.exclusive && (self.is_default_template() || !self.settings.policies.iter().any(sends_it))
-    }
-
-    /// For each node that holds one of its live pods, whether that is one of the policy's.
-    pub(super) fn is_inside_by_pod(&self, policy: &Policy) -> impl Iterator<Item = bool> {
-        let nodes = self.subject.live_pods().filter_map(|pod| self.node(pod.node.as_ref()?));
-        nodes.map(|node| label::contains_all(&node.labels, &policy.node_selector))
-    }
+/// For each node that holds one of its live pods, whether that is one of the policy's.
+pub fn is_inside_by_pod(cx: &RuleContext, policy: &Policy) -> impl Iterator<Item = bool> {
+    let nodes = cx.subject.live_pods().filter_map(|pod| cx.node(pod.node.as_ref()?));
+    nodes.map(|node| label::contains_all(&node.labels, &policy.node_selector))
 }

@@ -1,0 +1,11 @@
+//! Works out why a pod cannot run. Several rules share each diagnosis; none of them reports a finding itself.
+
+pub mod autoscaler;
+pub mod lost_label;
+pub mod mismatch;
+pub mod near_miss;
+pub mod obstacle;
+pub mod pending;
+pub mod policy;
+pub mod taints;
+pub mod windows;
