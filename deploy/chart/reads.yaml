@@ -12,6 +12,7 @@
 - {group: "config.openshift.io", resources: [schedulers]}
 - {group: "karpenter.sh", resources: [nodepools]}
 - {group: "kataconfiguration.openshift.io", resources: [kataconfigs], warn: true}
+- {group: "kueue.x-k8s.io", resources: [clusterqueues, localqueues, resourceflavors, workloads]}
 - {group: "machine.openshift.io", resources: [machinesets]}
 - {group: "monitoring.coreos.com", resources: [alertmanagers, prometheuses], warn: true}
 - {group: "node.k8s.io", resources: [runtimeclasses]}
@@ -20,6 +21,6 @@
 - {group: "operators.coreos.com", resources: [catalogsources], warn: true}
 - {group: "policy", resources: [poddisruptionbudgets]}
 - {group: "postgresql.cnpg.io", resources: [clusters], warn: true}
-- {group: "resource.k8s.io", resources: [deviceclasses, resourceclaims]}
+- {group: "resource.k8s.io", resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]}
 - {group: "scheduling.k8s.io", resources: [priorityclasses]}
 - {group: "storage.k8s.io", resources: [csinodes, storageclasses, volumeattachments]}

@@ -120,6 +120,9 @@ fn controller(controller: Controller, key: &Key, json: &[u8]) -> Converted {
         waits_for_failure: spec.pod_replacement_policy == "Failed" || spec.pod_failure_policy.is_some(),
         may_back_off: status.failed > 0 || status.uncounted_terminated_pods != Uncounted::default(),
         min_ready: spec.min_ready_seconds,
+        suspended: spec.suspend,
+        suspended_since: holds("Suspended").and_then(|condition| condition.last_transition_time),
+        queue: metadata.labels.get(model::LocalQueue::LABEL).cloned(),
         template: pod_spec::template(template.metadata, template.spec, &spec.volume_claim_templates)?,
         meta: meta(key, &metadata, writers),
     };

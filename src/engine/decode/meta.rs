@@ -1,6 +1,6 @@
 //! Who owns and manages an object.
 
-use super::wire::{Metadata, annotation};
+use super::wire::{Metadata, OwnerReference, annotation};
 use crate::engine::model::{Key, Kind, ManagedBy, Meta, Text, Writers, kind_info, subject_kind};
 
 /// No object has a longer name, but the API server lets a reference or an annotation give one, and PostgreSQL could
@@ -12,7 +12,10 @@ pub fn as_name(text: &str) -> Text {
 /// The controller, else the first owner. A Node only mirrors a static pod, so it does not count.
 pub fn owner(key: &Key, metadata: &Metadata) -> Option<Key> {
     let references = &metadata.owner_references;
-    let reference = references.iter().find(|reference| reference.controller).or(references.first())?;
+    owner_key(key, references.iter().find(|reference| reference.controller).or(references.first())?)
+}
+
+pub fn owner_key(key: &Key, reference: &OwnerReference) -> Option<Key> {
     let kind = as_name(&subject_kind(&reference.api_version, &reference.kind));
     let namespaced = kind_info(&kind).is_none_or(|info| info.namespaced);
     let namespace = if namespaced { key.namespace.clone() } else { Text::default() };

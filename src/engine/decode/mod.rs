@@ -12,6 +12,7 @@ mod meta;
 mod node;
 mod pod;
 mod pod_spec;
+mod queues;
 mod security;
 mod storage;
 mod unknown_fields;

@@ -43,6 +43,7 @@ fn pod(Pod { metadata, mut spec, status }: Pod, key: &Key, _: &[u8]) -> Converte
             .filter(|claim| claim.name == made.name)
             .for_each(|claim| claim.clone_from(made));
     }
+    let group = pod_group(&metadata, &spec);
     // A pod that the API server has stored has been through admission; one written by hand has not.
     let is_admitted = !metadata.uid.is_empty() || metadata.creation_timestamp.is_some();
     let is_infeasible = status.conditions.iter().any(|c| c.r#type == "PodResizePending" && c.reason == "Infeasible");
@@ -82,11 +83,21 @@ fn pod(Pod { metadata, mut spec, status }: Pod, key: &Key, _: &[u8]) -> Converte
                 .filter(|c| node.is_none() && c.status == "False")
                 .map(|c| if c.message.is_empty() { c.reason.clone() } else { c.message.as_str().into() }),
             node,
+            group,
             trouble: trouble(&status).map(Box::new),
             template: Template { labels: metadata.labels.into(), constraints: constraints.into(), needs: needs.into() },
         }
         .into(),
     ))
+}
+
+/// As Kubernetes itself, Volcano, KAI, the coscheduling plugin and Kueue name it.
+fn pod_group(metadata: &Metadata, spec: &PodSpec) -> Option<Text> {
+    const LABELS: [&str; 3] =
+        ["scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io", "kueue.x-k8s.io/pod-group-name"];
+    let annotated = [annotation::VOLCANO_GROUP, annotation::KAI_GROUP].iter().find_map(|key| metadata.annotation(key));
+    let labelled = || LABELS.iter().find_map(|key| metadata.labels.get(*key));
+    spec.scheduling_group.pod_group_name.non_empty().or_else(|| annotated.or_else(labelled)?.non_empty())
 }
 
 fn trouble(status: &PodStatus) -> Option<Trouble> {

@@ -25,6 +25,7 @@ kubernetes_form! {
         host_users: Option<bool>,
         scheduler_name: Text,
         scheduling_gates: Vec<Name>,
+        scheduling_group: SchedulingGroup,
         resource_claims: Vec<ResourceClaim>,
         topology_spread_constraints: Vec<Spread>,
         containers: Vec<Container>,
@@ -40,6 +41,7 @@ kubernetes_form! {
         preemption_policy: Text,
         active_deadline_seconds: Option<i64>,
     }
+    pub struct SchedulingGroup { pod_group_name: Text }
     pub struct ResourceClaim { name: Text, resource_claim_name: Text, resource_claim_template_name: Text }
     pub struct Affinity { node_affinity: NodeAffinity, pod_affinity: PodAffinity, pod_anti_affinity: PodAffinity }
     pub struct NodeAffinity { required_during_scheduling_ignored_during_execution: Option<NodeSelector> }
@@ -143,6 +145,7 @@ pub fn split(
     needs.scheduler =
         spec.scheduler_name.non_empty().filter(|name| !provider::DEFAULT_SCHEDULERS.contains(&name.as_str()));
     needs.gated = !spec.scheduling_gates.is_empty();
+    needs.gates = spec.scheduling_gates.into_iter().map(|gate| gate.name).collect();
     needs.devices = (spec.resource_claims.into_iter())
         .map(|it| {
             it.resource_claim_name

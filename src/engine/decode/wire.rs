@@ -213,6 +213,8 @@ pub mod annotation {
         OPENSHIFT_MACHINE = "machine.openshift.io/machine";
         OPENSHIFT_UID_RANGE = "openshift.io/sa.scc.uid-range";
         DEPLOYMENT_CONFIG_REVISION = "openshift.io/deployment-config.latest-version";
+        VOLCANO_GROUP = "scheduling.k8s.io/group-name";
+        KAI_GROUP = "pod-group-name";
         MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins";
     }
 

@@ -6,7 +6,7 @@ use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Key, Labels, Node, Object, Pod, PodTerm, ReadLog, Text, Topic, TopicId, words};
+use super::{Key, Kind, Labels, Node, Object, Pod, PodTerm, ReadLog, Text, Topic, TopicId, words};
 
 /// What one list call covers: a kind, or the objects of that kind with one name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,6 +82,9 @@ pub struct Cluster {
     /// By node: the values that its removed or changed labels last had.
     pub(super) former_labels: OrdMap<Text, Labels>,
     pub(super) unadmitted_count: usize,
+    /// How many pods and controllers have a ResourceClaim, and how many name a queue.
+    device_users: isize,
+    queue_users: isize,
     pub(super) unlisted: OrdMap<Scope, Text>,
     pub(super) unreadable: OrdMap<Key, Text>,
     context: Option<Text>,
@@ -132,6 +135,9 @@ impl Cluster {
             self.attach_rooms = Arc::default();
         }
         for (object, present) in [(old, false), (new, true)] {
+            let step = if present { 1 } else { -1 };
+            self.device_users += step * isize::from(object.as_ref().is_some_and(Object::has_resource_claims));
+            self.queue_users += step * isize::from(object.as_ref().is_some_and(Object::names_queue));
             match object {
                 Some(Object::Pod(pod)) => self.index_pod(&pod, present),
                 Some(object) => {
@@ -215,7 +221,9 @@ impl Cluster {
 
     /// At most one a kind, in order of kind.
     pub fn unread(&self) -> Vec<Unread> {
-        let unlisted = self.unlisted.iter().map(|(scope, why)| (&scope.kind, why.clone(), false));
+        let unlisted =
+            self.unlisted.iter().filter(|(scope, why)| **why != Unread::NOT_SAVED || self.may_use(&scope.kind));
+        let unlisted = unlisted.map(|(scope, why)| (&scope.kind, why.clone(), false));
         let unreadable = self.unreadable.iter().map(|(key, cause)| {
             (&key.kind, format!("{key} cannot be read: {}", words::one_line(cause, 200)).into(), true)
         });
@@ -226,6 +234,19 @@ impl Cluster {
         unread.sort_by(|a, b| a.kind.cmp(&b.kind));
         unread.dedup_by(|a, b| a.kind == b.kind);
         unread
+    }
+
+    /// False for a kind that serves only devices or queues, in a cluster that shows no sign of them.
+    fn may_use(&self, kind: &Text) -> bool {
+        const QUEUES: [Kind; 4] = [Kind::QueuedWorkload, Kind::LocalQueue, Kind::ClusterQueue, Kind::ResourceFlavor];
+        let has = |kind: &Kind| self.objects.get_next(&Key::of(*kind, "", "")).is_some_and(|(key, _)| key.is(*kind));
+        match Kind::of(kind) {
+            Some(Kind::ResourceClaimTemplate | Kind::ResourceSlice | Kind::DeviceTaintRule) => {
+                self.device_users > 0 || [Kind::DeviceClass, Kind::ResourceSlice].iter().any(has)
+            }
+            Some(kind) if QUEUES.contains(&kind) => self.queue_users > 0 || QUEUES.iter().any(has),
+            _ => true,
+        }
     }
 
     /// Each object that differs from an earlier copy, with its old and new version.

@@ -47,6 +47,11 @@ pub struct Controller {
     pub may_back_off: bool,
     /// For how many seconds a pod must be ready before it counts as available.
     pub min_ready: u32,
+    /// A Job's or CronJob's `spec.suspend`.
+    pub suspended: bool,
+    pub suspended_since: Option<Timestamp>,
+    /// The Kueue LocalQueue that its label names.
+    pub queue: Option<Text>,
 }
 
 /// What a Job makes of a pod that is evicted or preempted.

@@ -6,7 +6,7 @@ use imbl::{OrdMap, OrdSet};
 
 use super::{
     Attachment, Claim, Cluster, Controller, Event, Key, Kind, Labels, LimitRange, Namespace, Node, Object, OfKind, Pod,
-    Resources, RuntimeClass, StorageClass, Text, Topic, Volume,
+    QueuedWorkload, Resources, RuntimeClass, StorageClass, Text, Topic, Volume,
 };
 
 impl Cluster {
@@ -180,6 +180,15 @@ impl Cluster {
     /// The attachments of a volume, or to a node.
     pub fn attachments<'a>(&'a self, subject: &Key) -> impl Iterator<Item = &'a Arc<Attachment>> + use<'a> {
         self.mentions_of(subject)
+    }
+
+    /// The Kueue Workloads that stand for a job or pod.
+    pub fn queued_workloads<'a>(
+        &'a self,
+        owner: &Key,
+    ) -> impl Iterator<Item = (&'a Key, &'a Arc<QueuedWorkload>)> + use<'a> {
+        self.log.note(Topic::Dependants(owner));
+        seconds(&self.mentions, owner).filter_map(|key| Some((key, QueuedWorkload::within(self.objects.get(key)?)?)))
     }
 
     fn mentions_of<'a, T: OfKind>(&'a self, subject: &Key) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {

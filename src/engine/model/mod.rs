@@ -5,6 +5,7 @@ mod cluster;
 mod code;
 mod constraints;
 mod controller;
+mod devices;
 mod event;
 mod key;
 mod kind;
@@ -16,6 +17,7 @@ mod objects;
 mod path;
 pub mod provider;
 pub mod quantity;
+mod queues;
 mod reads;
 mod scalable;
 mod shared;
@@ -32,6 +34,11 @@ pub use cluster::{Change, Cluster, RoomByNode, Scope, Unread};
 pub use code::{Code, Severity};
 pub use constraints::{Constraints, Operator, Requirement, Selector, Taint, Term, Toleration};
 pub use controller::{Activity, Amount, Budget, Controller, FailureAction, Retries, Rollout, Strategy};
+pub use devices::{
+    AllocatedDevice, Attribute, Capacity, Counters, Device, DeviceClaim, DeviceClaimSpec, DeviceClass,
+    DeviceConstraint, DeviceId, DeviceRequest, DeviceTaintRule, NodeSelection, RequestPolicy, ResourceClaimTemplate,
+    ResourceSlice, SelectorResult, qualified_name,
+};
 pub use event::{Event, EventReason};
 pub use key::Key;
 pub(crate) use kind::with_kinds;
@@ -42,11 +49,14 @@ pub use needs::{Container, ContainerRole, Demand, DeviceNeed, HostPort, Needs, P
 pub use objects::{Node, Object, OfKind, Pod, Resource, Trouble, TroubleKind};
 pub use path::FieldPath;
 pub use quantity::Resources;
+pub use queues::{
+    ClusterQueue, FlavorQuota, LocalQueue, PodSet, QueueCondition, QueuedWorkload, ResourceFlavor, ResourceGroup,
+};
 pub use reads::{Memo, ReadLog, Topic, TopicId};
 pub use scalable::{PoolSource, ScalablePool};
 pub(crate) use shared::interned;
 pub use shared::{Interned, Interner, Shared, Text};
-pub use storage::{Attachment, Claim, CsiNode, DeviceClaim, DeviceClass, StorageClass, Volume};
+pub use storage::{Attachment, Claim, CsiNode, StorageClass, Volume};
 pub use webhook::{Service, Webhook, WebhookConfiguration};
 
 /// Declares structs in Kubernetes' JSON form: camelCase, with null and absent both meaning the zero value.

@@ -35,6 +35,8 @@ pub struct Needs {
     /// Set only when it is not the default scheduler.
     pub scheduler: Option<Text>,
     pub gated: bool,
+    /// The names of its scheduling gates.
+    pub gates: Vec<Text>,
     pub devices: Vec<DeviceNeed>,
     /// `None` until admission has looked up its class.
     pub priority: Option<i32>,

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Attachment, Budget, Claim, Controller, CsiNode, DefaultSelector, DeviceClaim, DeviceClass, Event, Key, Kind,
-    Labels, LimitRange, Meta, Namespace, PriorityClass, Quota, Resources, RuntimeClass, ScalablePool, Service,
+    Attachment, Budget, Claim, ClusterQueue, Controller, CsiNode, DefaultSelector, DeviceClaim, DeviceClass,
+    DeviceTaintRule, Event, Key, Kind, Labels, LimitRange, LocalQueue, Meta, Namespace, PriorityClass, QueuedWorkload,
+    Quota, ResourceClaimTemplate, ResourceFlavor, ResourceSlice, Resources, RuntimeClass, ScalablePool, Service,
     ServiceAccount, StorageClass, Taint, Template, Text, Volume, WebhookConfiguration, Writers, label, provider,
 };
 
@@ -59,6 +60,13 @@ objects! {
     Attachment of VolumeAttachment,
     DeviceClaim of ResourceClaim,
     DeviceClass of DeviceClass,
+    ResourceClaimTemplate of ResourceClaimTemplate,
+    ResourceSlice of ResourceSlice,
+    DeviceTaintRule of DeviceTaintRule,
+    QueuedWorkload of QueuedWorkload,
+    LocalQueue of LocalQueue,
+    ClusterQueue of ClusterQueue,
+    ResourceFlavor of ResourceFlavor,
     ScalablePool,
     Event of Event,
     Service of Service,
@@ -82,10 +90,27 @@ impl Object {
         }
     }
 
+    pub(super) fn has_resource_claims(&self) -> bool {
+        match self {
+            Self::Pod(pod) => !pod.template.needs.devices.is_empty(),
+            Self::Controller(controller) => !controller.template.needs.devices.is_empty(),
+            _ => false,
+        }
+    }
+
+    pub(super) fn names_queue(&self) -> bool {
+        match self {
+            Self::Pod(pod) => pod.template.labels.contains_key(LocalQueue::LABEL),
+            Self::Controller(controller) => controller.queue.is_some(),
+            _ => false,
+        }
+    }
+
     /// The other objects that it tells of.
     pub(super) fn mentions(&self) -> Vec<Key> {
         match self {
             Self::Event(event) => vec![event.about.clone()],
+            Self::QueuedWorkload(workload) => workload.owners.clone(),
             Self::Attachment(it) => vec![Key::node(&it.node), Key::of(Kind::PersistentVolume, "", &it.volume)],
             _ => Vec::new(),
         }
@@ -171,6 +196,8 @@ pub struct Pod {
     /// The scheduler's own words on why it waits.
     pub scheduler_message: Option<Text>,
     pub trouble: Option<Box<Trouble>>,
+    /// The pod group (gang) that a batch scheduler places together.
+    pub group: Option<Text>,
     /// Only for a pod that is its own workload.
     pub meta: Option<Box<Meta>>,
 }

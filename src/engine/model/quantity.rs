@@ -48,6 +48,21 @@ pub fn parse(resource: &str, text: &str) -> Option<i64> {
     Some(i64::try_from(amount).unwrap_or(i64::MAX))
 }
 
+/// Reads a quantity in thousandths, whatever it counts.
+pub fn parse_milli(text: &str) -> Option<i64> {
+    parse("cpu", text)
+}
+
+/// Writes thousandths in the largest unit that is exact: `80Gi`, `25G`, `500m`.
+pub fn display_milli(milli: i64) -> String {
+    const UNITS: [(&str, i64); 6] =
+        [("Ti", 1 << 40), ("Gi", 1 << 30), ("G", 1_000_000_000), ("Mi", 1 << 20), ("M", 1_000_000), ("Ki", 1 << 10)];
+    match UNITS.iter().find(|(_, size)| milli != 0 && milli % (size * 1000) == 0) {
+        Some((unit, size)) => format!("{}{unit}", milli / (size * 1000)),
+        None => display("cpu", milli),
+    }
+}
+
 /// Writes an amount as a person would: `500m`, `4`, `1.5Gi`.
 pub fn display(resource: &str, amount: i64) -> String {
     let is_bytes = counted(resource) == "memory" || resource.ends_with("storage") || resource.contains("hugepages-");

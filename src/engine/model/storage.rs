@@ -73,20 +73,3 @@ pub struct Attachment {
     pub driver: Text,
     pub attached: bool,
 }
-
-/// A ResourceClaim.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct DeviceClaim {
-    /// The device class of each request, and of its alternatives.
-    pub classes: Vec<Text>,
-    pub allocated: bool,
-    /// Where the allocated devices can be used; `None` is anywhere.
-    pub nodes: Option<Vec<Term>>,
-    pub deleting: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct DeviceClass {
-    /// The extended resource that it supplies.
-    pub resource: Option<Text>,
-}
