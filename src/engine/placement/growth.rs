@@ -54,12 +54,21 @@ pub fn growth<'a>(
     requests: &Resources,
     nodes: &'a NodeIndex,
 ) -> Option<(&'a ScalablePool, Option<Bar>)> {
-    if nodes.scalable().is_empty() || profile.refusal.is_some() || profile.own.node_name.is_some() {
+    growth_among(nodes.scalable(), profile, requests, nodes)
+}
+
+/// As `growth`, for pools that have used up more of their limits than the cluster's have.
+pub fn growth_among<'a>(
+    pools: &'a [ScalablePool],
+    profile: &Profile,
+    requests: &Resources,
+    nodes: &NodeIndex,
+) -> Option<(&'a ScalablePool, Option<Bar>)> {
+    if pools.is_empty() || profile.refusal.is_some() || profile.own.node_name.is_some() {
         return None;
     }
     let ways = alternatives(profile);
-    let tried =
-        nodes.scalable().iter().flat_map(|pool| ways.iter().map(move |wanted| Trial { pool, profile, nodes, wanted }));
+    let tried = pools.iter().flat_map(|pool| ways.iter().map(move |wanted| Trial { pool, profile, nodes, wanted }));
     let suited = tried.filter(Trial::has_the_labels).map(|trial| (trial.pool, trial.bar(requests)));
     suited.min_by_key(|(_, bar)| bar.as_ref().map(|bar| matches!(bar, Bar::Taints(_) | Bar::Unusable)))
 }

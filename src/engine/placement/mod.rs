@@ -1,13 +1,12 @@
 //! Which nodes a pod may use, and why not the others. Knows nothing of findings, operands or time.
 
-mod admission;
+pub mod admission;
 mod anchor;
 mod check;
 pub mod filters;
 mod growth;
 mod index;
 mod label_index;
-mod needs;
 mod node_set;
 mod owners;
 mod platform;
@@ -17,13 +16,13 @@ mod scalable;
 pub mod scenario;
 mod state;
 
-pub use admission::{Witness, admit, admit_pod, extended_resource_tolerations};
+pub use admission::mutating::{Witness, admit, admit_pod, extended_resource_tolerations};
+pub use admission::needs::admit_needs;
 pub use anchor::Anchor;
 pub use check::{Category, Check, Obstacle, Rule, passing_all};
 pub use filters::checks;
-pub use growth::{Bar, could_add_node, growth};
+pub use growth::{Bar, could_add_node, growth, growth_among};
 pub use index::NodeIndex;
-pub use needs::admit_needs;
 pub use node_set::NodeSet;
 pub use owners::{Members, Owners};
 pub use platform::Platform;

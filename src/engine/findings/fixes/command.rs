@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::engine::findings::RuleContext;
-use crate::engine::model::{Constraints, FieldPath, Key, Text};
+use crate::engine::model::{Cluster, Constraints, FieldPath, Key, Text};
 use crate::engine::operands::Fields;
 
 /// More names than this make no pasteable line.
@@ -18,7 +18,11 @@ pub struct Kubectl<'a> {
 
 impl<'a> Kubectl<'a> {
     pub fn of(cx: &RuleContext<'a>) -> Self {
-        Self { context: cx.cluster().context() }
+        Self::for_cluster(cx.cluster())
+    }
+
+    pub fn for_cluster(cluster: &'a Cluster) -> Self {
+        Self { context: cluster.context() }
     }
 
     pub fn line(self, namespace: &str, words: &[&str]) -> Option<String> {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::replicas::{Replica, replicas};
 use super::seating::Seating;
-use crate::engine::findings::{RuleContext, Spec, gates};
+use crate::engine::findings::{RuleContext, Spec};
 use crate::engine::model::{Kind, Needs, Pod, Template, quantity};
+use crate::engine::placement::admission;
 use crate::engine::placement::filters::inter_pod_affinity::selects;
 use crate::engine::placement::filters::volume_binding::reaches;
 use crate::engine::placement::{Candidate, ClusterState, NodeSet, Profile, growth, passing_all};
@@ -58,7 +59,7 @@ impl<'a> Rehearsal<'a> {
     pub fn is_refused(&self) -> bool {
         let (subject, cluster) = (self.cx.subject, self.cx.cluster());
         let template = self.template.filter(|_| !subject.is_manifest());
-        template.and_then(|template| gates::refusal_of(cluster, &subject.key.namespace, template)).is_some()
+        template.and_then(|template| admission::refusal_of(cluster, &subject.key.namespace, template)).is_some()
     }
 
     /// Whether a node's own labels, taints and room are all that count.

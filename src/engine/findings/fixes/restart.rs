@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::command::{Kubectl, Patch};
 use super::installers::installer_patches;
 use super::rehearsal::{Rehearsal, Remake};
-use crate::engine::findings::{RuleContext, SpecSource, gates};
+use crate::engine::findings::{RuleContext, SpecSource};
 use crate::engine::model::{Controller, FieldPath, Key, Kind, Pod, Strategy, words};
 use crate::engine::placement::NodeSet;
+use crate::engine::placement::admission;
 
 /// The labels that tie a Job's pods to that one Job.
 const JOB_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
@@ -96,7 +97,8 @@ fn can_surge(after: Rehearsal) -> bool {
     let is_held = claims.any(|claim| claim.access_modes.iter().all(|mode| mode.starts_with("ReadWriteOnce")))
         && cx.subject.live_pods().any(|pod| pod.node.is_some())
         && !cx.subject.is_daemon_set();
-    let has_quota = cx.subject.pods.is_empty() || gates::has_quota_for_one_more(cx, template);
+    let has_quota = cx.subject.pods.is_empty()
+        || admission::has_quota_for_one_more(cx.cluster(), &cx.subject.key.namespace, template);
     !is_held && has_quota && after.run(Remake::Beside).is_some()
 }
 

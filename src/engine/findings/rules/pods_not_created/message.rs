@@ -1,35 +1,37 @@
 //! Reads the API server's refusal, as a controller passed it on, and asks whether it still holds.
 
-use crate::engine::findings::gates::denial::{Denial, Gate, NEXT_JOB_NEEDS, NEXT_POD_NEEDS, Why};
-use crate::engine::findings::gates::quota::{exceeded, excesses};
 use crate::engine::model::{Cluster, Key, Kind, LimitRange, Quota, Resources, SecurityLevel, Text, quantity};
+use crate::engine::placement::admission::denial::{Denial, NEXT_JOB_NEEDS, NEXT_POD_NEEDS, Plugin, Why};
+use crate::engine::placement::admission::quota::{exceeded, excesses};
 
-/// The words that each gate is known by. The function is given the name that follows them.
-type Sign = (&'static str, fn(Text) -> Gate);
+/// The words that each plugin is known by. The function is given the name that follows them.
+type Sign = (&'static str, fn(Text) -> Plugin);
 
 const SIGNS: &[Sign] = &[
-    ("admission webhook \"", Gate::Webhook),
-    ("failed calling webhook \"", Gate::Webhook),
-    ("ValidatingAdmissionPolicy '", Gate::Policy),
-    ("exceeded quota: ", Gate::Quota),
-    ("failed quota: ", Gate::Quota),
-    ("status unknown for quota: ", Gate::Quota),
-    ("no PriorityClass with name ", Gate::Priority),
-    ("error looking up service account ", |path| Gate::Account(path.rsplit('/').next().unwrap_or_default().into())),
-    ("violates PodSecurity ", |_| Gate::PodSecurity),
-    (" usage per ", |_| Gate::LimitRange),
-    (" max limit to request ratio per ", |_| Gate::LimitRange),
-    ("insufficient quota to ", |_| Gate::Namespace("quota scope")),
-    ("unable to validate against any security context constraint", |_| Gate::Namespace("security context constraint")),
-    ("RuntimeClass", |_| Gate::Selector),
-    ("node label selector", |_| Gate::Selector),
+    ("admission webhook \"", Plugin::Webhook),
+    ("failed calling webhook \"", Plugin::Webhook),
+    ("ValidatingAdmissionPolicy '", Plugin::Policy),
+    ("exceeded quota: ", Plugin::Quota),
+    ("failed quota: ", Plugin::Quota),
+    ("status unknown for quota: ", Plugin::Quota),
+    ("no PriorityClass with name ", Plugin::Priority),
+    ("error looking up service account ", |path| Plugin::Account(path.rsplit('/').next().unwrap_or_default().into())),
+    ("violates PodSecurity ", |_| Plugin::PodSecurity),
+    (" usage per ", |_| Plugin::LimitRange),
+    (" max limit to request ratio per ", |_| Plugin::LimitRange),
+    ("insufficient quota to ", |_| Plugin::Namespace("quota scope")),
+    ("unable to validate against any security context constraint", |_| {
+        Plugin::Namespace("security context constraint")
+    }),
+    ("RuntimeClass", |_| Plugin::Selector),
+    ("node label selector", |_| Plugin::Selector),
 ];
 
 /// How validation refuses a request that is above its limit, which a LimitRange's default may have set.
 const ABOVE_LIMIT: &str = "must be less than or equal to";
 
 pub struct Message {
-    pub gate: Gate,
+    pub plugin: Plugin,
     text: Text,
 }
 
@@ -41,37 +43,38 @@ fn word_after<'a>(text: &'a str, sign: &str) -> Option<&'a str> {
 impl Message {
     pub fn read(said: &str) -> Self {
         // A webhook's own text may hold any of the signs, so the first one decides.
-        let found = SIGNS.iter().filter_map(|(sign, gate)| Some((said.find(sign)?, sign, gate))).min_by_key(|it| it.0);
-        let gate = match found {
-            Some((_, sign, gate)) => gate(word_after(said, sign).unwrap_or_default().into()),
-            None if said.contains(ABOVE_LIMIT) && said.contains(".resources.requests") => Gate::LimitRange,
-            None => Gate::Unknown,
+        let found =
+            SIGNS.iter().filter_map(|(sign, plugin)| Some((said.find(sign)?, sign, plugin))).min_by_key(|it| it.0);
+        let plugin = match found {
+            Some((_, sign, plugin)) => plugin(word_after(said, sign).unwrap_or_default().into()),
+            None if said.contains(ABOVE_LIMIT) && said.contains(".resources.requests") => Plugin::LimitRange,
+            None => Plugin::Unknown,
         };
         // The lead-in names one pod, differently each time.
         let lead = &said[..found.map_or(said.len(), |it| it.0)];
         let ends = ["is forbidden: ", "is invalid: ", "failed error: ", "Error creating: ", "Error creating job: "];
         let start = ends.iter().filter_map(|end| Some(lead.find(end)? + end.len())).max();
-        Self { gate, text: said[start.unwrap_or(0)..].into() }
+        Self { plugin, text: said[start.unwrap_or(0)..].into() }
     }
 
     /// `None` once the cluster shows that its cause has gone. A webhook may have added to the pod that was refused, so
     /// this goes by the message's own figures and not by the template's.
     pub fn standing(&self, cluster: &Cluster, namespace: &Text) -> Option<Denial> {
-        let quoted = Denial { gate: self.gate.clone(), why: Why::Quoted(self.text.clone()) };
+        let quoted = Denial { plugin: self.plugin.clone(), why: Why::Quoted(self.text.clone()) };
         let is_absent = |kind, namespace: &str, name: &Text| cluster.get(&Key::of(kind, namespace, name)).is_none();
-        match &self.gate {
-            Gate::Account(name) => {
+        match &self.plugin {
+            Plugin::Account(name) => {
                 is_absent(Kind::ServiceAccount, namespace, name).then(|| Denial::no_account(namespace, name))
             }
-            Gate::Priority(name) => is_absent(Kind::PriorityClass, "", name).then(|| Denial::no_priority_class(name)),
-            Gate::Quota(name) => match (cluster.find::<Quota>(namespace, name), self.requested()) {
+            Plugin::Priority(name) => is_absent(Kind::PriorityClass, "", name).then(|| Denial::no_priority_class(name)),
+            Plugin::Quota(name) => match (cluster.find::<Quota>(namespace, name), self.requested()) {
                 (None, _) => (!cluster.lacks(&Key::of(Kind::ResourceQuota, namespace, name))).then_some(quoted),
                 (Some(quota), _) if quota.used.is_empty() => Some(quoted),
                 (Some(quota), Some(asked)) => exceeded(name, self.asker(), excesses(quota, &asked, |_| 0)),
                 (Some(quota), None) => self.is_still_unstated(cluster, namespace, quota).then_some(quoted),
             },
-            Gate::LimitRange => self.is_still_bound(cluster, namespace).then_some(quoted),
-            Gate::PodSecurity => {
+            Plugin::LimitRange => self.is_still_bound(cluster, namespace).then_some(quoted),
+            Plugin::PodSecurity => {
                 let then = word_after(&self.text, "PodSecurity \"").and_then(|it| it.parse::<SecurityLevel>().ok());
                 let now = cluster.namespace(namespace).and_then(|namespace| namespace.enforced_level());
                 // With no label, the cluster's default level holds, which no object shows.

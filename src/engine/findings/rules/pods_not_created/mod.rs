@@ -5,14 +5,14 @@ mod shortfall;
 mod unexplained;
 mod usage;
 
-use crate::engine::findings::gates::applicant::Applicant;
-use crate::engine::findings::gates::denial::{Denial, Gate, Why};
+use crate::engine::placement::admission::denial::{Denial, Plugin, Why};
+use crate::engine::placement::admission::new_pod::NewPod;
 use message::Message;
 use shortfall::{SHORT, Short};
 
-use crate::engine::findings::gates::admission;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Code, Key, Kind, Severity, words};
+use crate::engine::placement::admission::validating;
 
 #[derive(Debug)]
 struct Refused {
@@ -46,11 +46,11 @@ fn check_manifest(cx: &RuleContext, spec: &Spec) -> Vec<Fault> {
         _ => 1,
     };
     let Some(template) = &spec.template else { return Vec::new() };
-    let Some(pod) = Applicant::of(cluster, &subject.key.namespace, template) else { return Vec::new() };
+    let Some(pod) = NewPod::of(cluster, &subject.key.namespace, template) else { return Vec::new() };
     let denials =
-        admission::denials(cluster, &pod).into_iter().chain(usage::refusing_manifest(cx, template, &pod, count));
+        validating::denials(cluster, &pod).into_iter().chain(usage::refusing_manifest(cx, template, &pod, count));
     let fault = |denial: Denial| {
-        let path = spec.written.fields.base.child(denial.gate.field());
+        let path = spec.written.fields.base.child(denial.plugin.field());
         refused(cx, denial, None).graded(Severity::Warning).at(Some(path))
     };
     denials.map(fault).collect()
@@ -64,13 +64,13 @@ fn check_short<'a>(cx: &RuleContext<'a>, short: &Short<'a>) -> Option<Fault> {
         return None;
     }
     let (cluster, namespace, noticed) = (cx.cluster(), &short.key.namespace, cx.notice(SHORT));
-    let pod = Applicant::of(cluster, namespace, &short.controller.template)?;
+    let pod = NewPod::of(cluster, namespace, &short.controller.template)?;
     let modelled = modelled(cx, short, &pod);
     let complaint = short.complaint(cx);
     let told = complaint.as_ref().and_then(|complaint| {
         let message = Message::read(complaint.said);
-        let known = modelled.iter().find(|denial| denial.gate == message.gate).cloned();
-        let is_current = !complaint.is_event || is_still_asked_for(&message.gate, &pod);
+        let known = modelled.iter().find(|denial| denial.plugin == message.plugin).cloned();
+        let is_current = !complaint.is_event || is_still_asked_for(&message.plugin, &pod);
         let denial = match message.standing(cluster, namespace).filter(|_| is_current) {
             Some(denial) if !matches!(denial.why, Why::Quoted(_)) => denial,
             quoted => known.or(quoted)?,
@@ -91,16 +91,16 @@ fn check_short<'a>(cx: &RuleContext<'a>, short: &Short<'a>) -> Option<Fault> {
 }
 
 /// Everything that the model says would refuse its next pod, or a CronJob's next Job.
-fn modelled<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &Applicant) -> Vec<Denial> {
-    let of_spec = if short.key.is(Kind::CronJob) { Vec::new() } else { admission::denials(cx.cluster(), pod) };
+fn modelled<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &NewPod) -> Vec<Denial> {
+    let of_spec = if short.key.is(Kind::CronJob) { Vec::new() } else { validating::denials(cx.cluster(), pod) };
     of_spec.into_iter().chain(usage::refusing_next(cx, short, pod)).collect()
 }
 
 /// An Event can be about a template that has been corrected since.
-fn is_still_asked_for(gate: &Gate, pod: &Applicant) -> bool {
-    match gate {
-        Gate::Account(name) => pod.demand.service_account.as_deref().unwrap_or("default") == name.as_str(),
-        Gate::Priority(name) => pod.needs.priority_class.as_ref() == Some(name),
+fn is_still_asked_for(plugin: &Plugin, pod: &NewPod) -> bool {
+    match plugin {
+        Plugin::Account(name) => pod.demand.service_account.as_deref().unwrap_or("default") == name.as_str(),
+        Plugin::Priority(name) => pod.needs.priority_class.as_ref() == Some(name),
         _ => true,
     }
 }
@@ -114,8 +114,12 @@ fn is_freed_soon(cx: &RuleContext, short: &Short, denial: &Denial) -> bool {
 }
 
 fn refused(cx: &RuleContext, denial: Denial, short: Option<(Key, u32)>) -> Fault {
-    let (cause, is_fallback) = (denial.gate.cause(&cx.subject.key), denial.gate == Gate::Selector);
+    let (cause, is_fallback) = (denial.plugin.cause(&cx.subject.key), denial.plugin == Plugin::Selector);
     Fault { is_fallback, ..Fault::new(Code::PodsNotCreated, cause, Refused { denial, short }) }
+}
+
+fn clause(denial: &Denial, voice: &Voice) -> String {
+    denial.clause(|said| voice.quote(said), |figure| voice.passing(figure))
 }
 
 impl Evidence for Refused {
@@ -125,12 +129,19 @@ impl Evidence for Refused {
             Some((key, _)) if key.is(Kind::CronJob) => "Its Job cannot be created".to_owned(),
             Some((_, missing)) => format!("{} cannot be created", words::count(voice.tally(*missing as usize), "pod")),
         };
-        format!("{lead}: {}.", self.denial.clause(voice))
+        format!("{lead}: {}.", clause(&self.denial, voice))
     }
 
     fn rows(&self, voice: &Voice) -> Vec<Row> {
         let short = self.short.iter().filter(|(key, _)| !key.is(Kind::CronJob));
-        short.map(|(_, missing)| ("Missing pods", missing.to_string())).chain(self.denial.rows(voice)).collect()
+        let why = match &self.denial.why {
+            Why::Quoted(said) => ("It says", voice.quote(said)),
+            _ => ("Because", clause(&self.denial, voice)),
+        };
+        short
+            .map(|(_, missing)| ("Missing pods", missing.to_string()))
+            .chain([("Refused by", self.denial.plugin.name()), why])
+            .collect()
     }
 
     fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
@@ -143,10 +154,10 @@ impl Refused {
     fn fix(&self, cx: &RuleContext, spec: &Spec) -> Option<Fix> {
         let (key, _) = self.short.as_ref()?;
         let short = shortfall::shorts(cx).into_iter().find(|short| short.key == key)?;
-        let pod = Applicant::of(cx.cluster(), &key.namespace, &short.controller.template)?;
+        let pod = NewPod::of(cx.cluster(), &key.namespace, &short.controller.template)?;
         let (all, limits) = (modelled(cx, &short, &pod), usage::needed_limits(cx, &short, &pod));
-        match (&self.denial.gate, &self.denial.why) {
-            (Gate::Account(name), _) if limits.is_empty() && all.iter().all(|it| it.gate == self.denial.gate) => {
+        match (&self.denial.plugin, &self.denial.why) {
+            (Plugin::Account(name), _) if limits.is_empty() && all.iter().all(|it| it.plugin == self.denial.plugin) => {
                 fixes::create_account(cx, spec, name)
             }
             // The figures differ where a webhook adds to the pod, and then the model's would be too small.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use super::shortfall::{SHORT, Short};
-use crate::engine::findings::gates::denial::Gate;
 use crate::engine::findings::{Evidence, Fault, Row, RuleContext, Voice};
 use crate::engine::model::{Code, Key, Kind, Pod, Text, words};
+use crate::engine::placement::admission::denial::Plugin;
 
 /// The longest that a Job waits after a failed pod.
 const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_mins(10);
@@ -51,7 +51,7 @@ pub fn catch_all<'a>(cx: &RuleContext<'a>, short: &Short<'a>, lapsed: Option<&Te
     let is_overdue =
         [since, mended, short.last_progress(cx)].into_iter().all(|since| cx.has_lasted(since, patience)) && is_dated;
     let evidence = Unexplained { missing, wanted: controller.wanted, maker: key.clone(), lapsed: lapsed.cloned() };
-    let fault = Fault::new(Code::PodsNotCreated, Gate::Unknown.cause(&cx.subject.key), evidence).since(since);
+    let fault = Fault::new(Code::PodsNotCreated, Plugin::Unknown.cause(&cx.subject.key), evidence).since(since);
     (is_overdue && !key.is(Kind::CronJob) && cx.cluster().is_listed(Kind::Pod))
         .then_some(Fault { is_fallback: true, ..fault })
 }

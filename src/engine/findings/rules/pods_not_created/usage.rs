@@ -5,20 +5,20 @@ use std::ops::Range;
 use super::shortfall::Short;
 use crate::engine::findings::RuleContext;
 use crate::engine::findings::fixes::keeps_old_pods;
-use crate::engine::findings::gates::applicant::Applicant;
-use crate::engine::findings::gates::denial::{Denial, NEXT_JOB_NEEDS, NEXT_POD_NEEDS};
-use crate::engine::findings::gates::quota::{Bill, Charges, charge, charged};
 use crate::engine::model::{Activity, Controller, Key, Kind, Quota, Resources, Template, Text};
+use crate::engine::placement::admission::denial::{Denial, NEXT_JOB_NEEDS, NEXT_POD_NEEDS};
+use crate::engine::placement::admission::new_pod::NewPod;
+use crate::engine::placement::admission::quota::{Charges, QuotaCost, charge, charged};
 
 /// A StatefulSet's claims are looked up by name, for no more replicas than this.
 const MOST_LOOKED_UP: usize = 10_000;
 
-fn bill<'a>(cx: &RuleContext<'a>) -> Bill<'a> {
-    Bill::new(cx.cluster(), &cx.subject.key.namespace)
+fn no_cost<'a>(cx: &RuleContext<'a>) -> QuotaCost<'a> {
+    QuotaCost::new(cx.cluster(), &cx.subject.key.namespace)
 }
 
 /// Adds the claims that a StatefulSet would make for the replicas at these places.
-fn add_claims(cx: &RuleContext, bill: &mut Bill, own: &Controller, places: Range<u32>) {
+fn add_claims(cx: &RuleContext, cost: &mut QuotaCost, own: &Controller, places: Range<u32>) {
     let (key, cluster) = (&cx.subject.key, cx.cluster());
     let present = cluster.controller(key);
     for (name, claim) in own.template.needs.claim_templates.iter().filter(|_| key.is(Kind::StatefulSet)) {
@@ -29,50 +29,50 @@ fn add_claims(cx: &RuleContext, bill: &mut Bill, own: &Controller, places: Range
             }
             false => present.is_some(),
         };
-        bill.claims(claim, (places.len() - places.clone().take(MOST_LOOKED_UP).filter(exists).count()) as u32);
+        cost.claims(claim, (places.len() - places.clone().take(MOST_LOOKED_UP).filter(exists).count()) as u32);
     }
 }
 
 /// What its present pods count for. A pod keeps no record of its limits, so this goes by the templates.
 fn held(cx: &RuleContext) -> Charges {
-    let (subject, cluster, mut bill) = (cx.subject, cx.cluster(), bill(cx));
+    let (subject, cluster, mut cost) = (cx.subject, cx.cluster(), no_cost(cx));
     let own = cluster.controller(&subject.key).filter(|_| subject.runs.is_empty()).map(|own| (&subject.key, &**own));
     for (key, maker) in subject.runs.iter().copied().chain(own) {
         let made = if own.is_some() { subject.pods.len() } else { cluster.pods_owned_by(key).len() };
-        if let Some(pod) = Applicant::of(cluster, &key.namespace, &maker.template) {
-            bill.pods(&pod, maker.counted.unwrap_or(0).max(made as u32));
+        if let Some(pod) = NewPod::of(cluster, &key.namespace, &maker.template) {
+            cost.pods(&pod, maker.counted.unwrap_or(0).max(made as u32));
         }
     }
-    bill.charges
+    cost.charges
 }
 
 /// What a live controller needs for its next `count` pods.
-fn of_next<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &Applicant, count: u32) -> Bill<'a> {
-    let mut bill = bill(cx);
+fn of_next<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &NewPod, count: u32) -> QuotaCost<'a> {
+    let mut cost = no_cost(cx);
     match Kind::of(&short.key.kind) {
-        Some(Kind::CronJob) => bill.object(Kind::Job),
+        Some(Kind::CronJob) => cost.object(Kind::Job),
         Some(Kind::Deployment) if cx.subject.runs.is_empty() && cx.cluster().is_listed(Kind::ReplicaSet) => {
-            bill.object(Kind::ReplicaSet);
+            cost.object(Kind::ReplicaSet);
         }
         Some(Kind::StatefulSet) => {
             let next = short.next_place(cx);
             let end = if count == 1 { next.saturating_add(1) } else { short.controller.wanted };
-            add_claims(cx, &mut bill, short.controller, next..end);
+            add_claims(cx, &mut cost, short.controller, next..end);
         }
         _ => {}
     }
-    bill.pods(pod, if short.key.is(Kind::CronJob) { 0 } else { count });
-    bill
+    cost.pods(pod, if short.key.is(Kind::CronJob) { 0 } else { count });
+    cost
 }
 
-pub fn refusing_next<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &Applicant) -> Vec<Denial> {
+pub fn refusing_next<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &NewPod) -> Vec<Denial> {
     let asker = if short.key.is(Kind::CronJob) { NEXT_JOB_NEEDS } else { NEXT_POD_NEEDS };
     of_next(cx, short, pod, 1).denials(asker, |_, _| 0)
 }
 
 /// The limits that each quota must be raised to, for every missing pod to be made and a rollout to run to its end.
-pub fn needed_limits<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &Applicant) -> Charges {
-    let (mut at_peak, held) = (bill(cx), held(cx));
+pub fn needed_limits<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &NewPod) -> Charges {
+    let (mut at_peak, held) = (no_cost(cx), held(cx));
     let is_rolling = cx.subject.runs.iter().any(|(key, run)| *key != short.key && run.activity == Activity::Active);
     if let Some(own) = cx.subject.controller.filter(|_| is_rolling && cx.subject.key.is(Kind::Deployment)) {
         at_peak.pods(pod, own.wanted.saturating_add(keeps_old_pods(&cx.subject.key, own).into()));
@@ -91,8 +91,8 @@ pub fn needed_limits<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &Applican
 }
 
 /// The quotas that would refuse some of a manifest's `count` pods, once those that it replaces have gone.
-pub fn refusing_manifest(cx: &RuleContext, template: &Template, pod: &Applicant, count: u32) -> Vec<Denial> {
-    let (subject, mut all) = (cx.subject, bill(cx));
+pub fn refusing_manifest(cx: &RuleContext, template: &Template, pod: &NewPod, count: u32) -> Vec<Denial> {
+    let (subject, mut all) = (cx.subject, no_cost(cx));
     all.pods(pod, count);
     if let Some(own) = subject.controller {
         add_claims(cx, &mut all, own, 0..count);
@@ -108,7 +108,7 @@ pub fn refusing_manifest(cx: &RuleContext, template: &Template, pod: &Applicant,
     let asker = if count == 1 { "its pod needs".to_owned() } else { format!("its {count} pods need") };
     let mut denials = all.denials(&asker, |key, name| by_others(key, name).saturating_sub(charged(&held, key, name)));
     if denials.is_empty() && surges(cx, template) {
-        let mut extra = bill(cx);
+        let mut extra = no_cost(cx);
         extra.pods(pod, 1);
         denials = extra.denials("the pod that its rollout starts beside the old ones needs", by_others);
     }

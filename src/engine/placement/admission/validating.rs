@@ -1,30 +1,30 @@
 //! The admission plugins that judge a pod by its spec alone, in the API server's order.
 
-use super::applicant::Applicant;
-use super::denial::{Denial, Gate};
+use super::denial::{Denial, Plugin};
+use super::new_pod::NewPod;
 use super::quota;
 use crate::engine::model::{
     Cluster, Key, Kind, LimitRange, Limits, PriorityClass, Resources, SecurityLevel, Text, quantity, words,
 };
 
-pub fn denials(cluster: &Cluster, pod: &Applicant) -> Vec<Denial> {
+pub fn denials(cluster: &Cluster, pod: &NewPod) -> Vec<Denial> {
     let checks = [account, priority_class, limit_range, pod_security];
     checks.into_iter().filter_map(|check| check(cluster, pod)).chain(quota::unstated(cluster, pod)).collect()
 }
 
 /// Every namespace is given its `default` account, so only the API server's word shows that one is missing.
-fn account(cluster: &Cluster, pod: &Applicant) -> Option<Denial> {
+fn account(cluster: &Cluster, pod: &NewPod) -> Option<Denial> {
     let name = pod.demand.service_account.as_ref().filter(|name| name.as_str() != "default")?;
     let key = Key::of(Kind::ServiceAccount, &pod.namespace, name);
     cluster.lacks(&key).then(|| Denial::no_account(&pod.namespace, name))
 }
 
-fn priority_class(cluster: &Cluster, pod: &Applicant) -> Option<Denial> {
+fn priority_class(cluster: &Cluster, pod: &NewPod) -> Option<Denial> {
     let name = pod.needs.priority_class.as_ref().filter(|name| PriorityClass::built_in(name).is_none())?;
     cluster.lacks(&Key::of(Kind::PriorityClass, "", name)).then(|| Denial::no_priority_class(name))
 }
 
-fn pod_security(cluster: &Cluster, pod: &Applicant) -> Option<Denial> {
+fn pod_security(cluster: &Cluster, pod: &NewPod) -> Option<Denial> {
     let namespace = cluster.namespace(&pod.namespace)?;
     let level = namespace.enforced_level()?;
     // OpenShift fills in what the restricted level asks for.
@@ -36,10 +36,10 @@ fn pod_security(cluster: &Cluster, pod: &Applicant) -> Option<Denial> {
     what.dedup();
     let (name, listed) = (&pod.namespace, words::all(&what));
     let clause = format!("namespace {name} enforces the Pod Security level {level}, which refuses it for {listed}");
-    (!what.is_empty()).then(|| Denial::plain(Gate::PodSecurity, clause))
+    (!what.is_empty()).then(|| Denial::plain(Plugin::PodSecurity, clause))
 }
 
-fn limit_range(cluster: &Cluster, pod: &Applicant) -> Option<Denial> {
+fn limit_range(cluster: &Cluster, pod: &NewPod) -> Option<Denial> {
     let clause = cluster.all::<LimitRange>(Some(&pod.namespace)).find_map(|(key, range)| {
         let of_container = pod.demand.containers.iter().find_map(|it| {
             let who = format!("container {}", it.name);
@@ -49,7 +49,7 @@ fn limit_range(cluster: &Cluster, pod: &Applicant) -> Option<Denial> {
         let breach = of_container.or_else(|| out_of_bounds(&range.pod, &pod.requests, &pod.limits, "the whole pod"))?;
         Some(format!("LimitRange {} {breach}", key.name))
     })?;
-    Some(Denial::plain(Gate::LimitRange, clause))
+    Some(Denial::plain(Plugin::LimitRange, clause))
 }
 
 fn default_too_low(range: &Limits, requests: &Resources, limits: &Resources, who: &str) -> Option<String> {

@@ -1,6 +1,7 @@
 //! One reason for which the API server refuses a pod.
 
-use crate::engine::findings::{Row, Voice};
+use std::fmt;
+
 use crate::engine::model::{Key, Text, quantity, words};
 
 pub const NEXT_POD_NEEDS: &str = "its next pod needs";
@@ -8,7 +9,7 @@ pub const NEXT_JOB_NEEDS: &str = "its next Job needs";
 
 /// What refuses. The model and the API server's message come to the same one, so a cause outlasts its Event.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Gate {
+pub enum Plugin {
     Quota(Text),
     /// The API server does not say which of a namespace's ranges.
     LimitRange,
@@ -26,7 +27,7 @@ pub enum Gate {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Denial {
-    pub gate: Gate,
+    pub plugin: Plugin,
     pub why: Why,
 }
 
@@ -48,7 +49,7 @@ pub struct Excess {
     pub asked: i64,
 }
 
-impl Gate {
+impl Plugin {
     pub fn cause(&self, subject: &Key) -> String {
         let namespace = &subject.namespace;
         match self {
@@ -73,7 +74,7 @@ impl Gate {
         }
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match self {
             Self::Quota(name) => format!("ResourceQuota {name}"),
             Self::LimitRange => "a LimitRange".to_owned(),
@@ -86,40 +87,39 @@ impl Gate {
 }
 
 impl Denial {
-    pub fn plain(gate: Gate, clause: String) -> Self {
-        Self { gate, why: Why::Plain(clause) }
+    pub fn plain(plugin: Plugin, clause: String) -> Self {
+        Self { plugin, why: Why::Plain(clause) }
     }
 
     pub fn no_account(namespace: &str, name: &Text) -> Self {
         Self::plain(
-            Gate::Account(name.clone()),
+            Plugin::Account(name.clone()),
             format!("ServiceAccount {name} does not exist in namespace {namespace}"),
         )
     }
 
     pub fn no_priority_class(name: &Text) -> Self {
-        Self::plain(Gate::Priority(name.clone()), format!("PriorityClass {name} does not exist"))
+        Self::plain(Plugin::Priority(name.clone()), format!("PriorityClass {name} does not exist"))
     }
 
-    pub fn clause(&self, voice: &Voice) -> String {
+    /// `quote` and `figure` let the caller choose how the API server's words, and the amounts in use, are shown.
+    pub fn clause(&self, quote: impl Fn(&str) -> String, figure: impl Fn(String) -> String) -> String {
         match &self.why {
             Why::Plain(clause) => clause.clone(),
-            Why::Quoted(said) => format!("{} refuses with “{}”", self.gate.name(), voice.quote(said)),
+            Why::Quoted(said) => format!("{} refuses with “{}”", self.plugin.name(), quote(said)),
             Why::Exceeds { asker, excesses } => {
                 let each = excesses.iter().map(|Excess { resource, hard, used, asked }| {
                     let [hard, used, asked] = [hard, used, asked].map(|amount| quantity::display(resource, *amount));
-                    format!("{asked} {resource} (with {} of {hard} in use)", voice.passing(used))
+                    format!("{asked} {resource} (with {} of {hard} in use)", figure(used))
                 });
-                format!("{asker} {}, which is more than {} has left", words::all(each), self.gate.name())
+                format!("{asker} {}, which is more than {} has left", words::all(each), self.plugin.name())
             }
         }
     }
+}
 
-    pub fn rows(&self, voice: &Voice) -> Vec<Row> {
-        let why = match &self.why {
-            Why::Quoted(said) => ("It says", voice.quote(said)),
-            _ => ("Because", self.clause(voice)),
-        };
-        vec![("Refused by", self.gate.name()), why]
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.clause(|said| words::one_line(said, 300), |figure| figure))
     }
 }

@@ -4,7 +4,7 @@ use crate::engine::model::{
     Cluster, Container, Demand, LimitRange, Needs, PriorityClass, Resources, Shared, Template, Text,
 };
 
-pub struct Applicant {
+pub struct NewPod {
     pub namespace: Text,
     pub needs: Shared<Needs>,
     /// Each container has the LimitRanges' defaults, and the overhead is the RuntimeClass's.
@@ -14,7 +14,7 @@ pub struct Applicant {
     pub limits: Resources,
 }
 
-impl Applicant {
+impl NewPod {
     /// `None` for a pod that has been admitted already.
     pub fn of(cluster: &Cluster, namespace: &Text, template: &Template) -> Option<Self> {
         let (written, none) = (template.needs.demand.as_deref()?, Resources::new());

@@ -1,9 +1,9 @@
 //! What the API server adds to a pod that a template does not show.
 
-use super::{Added, ClusterState, Mode, Origin, Platform, Profile, Refusal, filters};
 use crate::engine::model::{
     DefaultSelector, Key, Kind, Labels, Needs, Operator, Pod, Taint, Text, Toleration, label, provider,
 };
+use crate::engine::placement::{Added, ClusterState, Mode, Origin, Platform, Profile, Refusal, filters};
 
 /// A live pod that shows what admission did to a template.
 #[derive(Clone, Copy)]

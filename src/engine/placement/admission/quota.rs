@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::applicant::Applicant;
-use super::denial::{Denial, Excess, Gate, Why};
+use super::denial::{Denial, Excess, Plugin, Why};
+use super::new_pod::NewPod;
 use crate::engine::model::{
     Claim, Cluster, Container, Key, Kind, PodTerm, Quota, Resources, StorageClass, Text, quantity, words,
 };
@@ -15,18 +15,18 @@ pub type Charges = BTreeMap<Key, Resources>;
 const MUST_BE_STATED: [&str; 6] = ["cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"];
 
 /// Works out what some objects count for against the quotas of one namespace.
-pub struct Bill<'a> {
+pub struct QuotaCost<'a> {
     cluster: &'a Cluster,
     namespace: &'a Text,
     pub charges: Charges,
 }
 
-impl<'a> Bill<'a> {
+impl<'a> QuotaCost<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &'a Text) -> Self {
         Self { cluster, namespace, charges: Charges::new() }
     }
 
-    pub fn pods(&mut self, pod: &Applicant, count: u32) {
+    pub fn pods(&mut self, pod: &NewPod, count: u32) {
         let cluster = self.cluster;
         self.add(count, |quota| covers(cluster, quota, pod), |name| of_pod(pod, name));
     }
@@ -88,12 +88,14 @@ pub fn excesses(quota: &Quota, asked: &Resources, other_use: impl Fn(&Text) -> i
 
 pub fn exceeded(quota: &Text, asker: &str, excesses: Vec<Excess>) -> Option<Denial> {
     let is_over = !excesses.is_empty();
-    is_over
-        .then(|| Denial { gate: Gate::Quota(quota.clone()), why: Why::Exceeds { asker: asker.to_owned(), excesses } })
+    is_over.then(|| Denial {
+        plugin: Plugin::Quota(quota.clone()),
+        why: Why::Exceeds { asker: asker.to_owned(), excesses },
+    })
 }
 
 /// The quotas that count something which one of the containers does not state.
-pub fn unstated(cluster: &Cluster, pod: &Applicant) -> Vec<Denial> {
+pub fn unstated(cluster: &Cluster, pod: &NewPod) -> Vec<Denial> {
     let is_by_container = pod.demand.pod_requests.is_empty() && pod.demand.pod_limits.is_empty();
     let denial = |key: &Key, quota: &Quota| {
         let counted = quota.hard.keys().filter(|name| MUST_BE_STATED.contains(&name.as_str()));
@@ -111,7 +113,7 @@ pub fn unstated(cluster: &Cluster, pod: &Applicant) -> Vec<Denial> {
             key.name,
             words::all(&names)
         );
-        (!names.is_empty()).then(|| Denial::plain(Gate::Quota(key.name.clone()), clause))
+        (!names.is_empty()).then(|| Denial::plain(Plugin::Quota(key.name.clone()), clause))
     };
     let quotas = cluster.all::<Quota>(Some(&pod.namespace));
     let binding = quotas.filter(|(_, quota)| is_by_container && covers(cluster, quota, pod));
@@ -119,7 +121,7 @@ pub fn unstated(cluster: &Cluster, pod: &Applicant) -> Vec<Denial> {
 }
 
 /// What one pod counts for under one of a quota's names.
-fn of_pod(pod: &Applicant, name: &str) -> i64 {
+fn of_pod(pod: &NewPod, name: &str) -> i64 {
     let is_standard = |resource: &str| ["cpu", "memory", "ephemeral-storage"].contains(&resource);
     let is_plain = |resource: &str| is_standard(resource) || resource.starts_with("hugepages-");
     let amount = |of: &Resources, resource: &str| of.get(resource).copied().unwrap_or(0);
@@ -133,7 +135,7 @@ fn of_pod(pod: &Applicant, name: &str) -> i64 {
     }
 }
 
-fn covers(cluster: &Cluster, quota: &Quota, pod: &Applicant) -> bool {
+fn covers(cluster: &Cluster, quota: &Quota, pod: &NewPod) -> bool {
     let mut amounts = pod.requests.iter().chain(&pod.limits);
     let is_best_effort = !amounts.any(|(name, amount)| *amount > 0 && (name == "cpu" || name == "memory"));
     let looks_abroad = |term: &PodTerm| !term.namespaces.is_empty() || term.namespace_selector.is_some();

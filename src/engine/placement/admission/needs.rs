@@ -1,7 +1,7 @@
 //! What admission makes of a template's requests and priority.
 
-use super::ClusterState;
 use crate::engine::model::{Cluster, Needs, PriorityClass, Resources, Template};
+use crate::engine::placement::ClusterState;
 
 /// A template's needs as its next pod would have them.
 pub fn admit_needs(state: &ClusterState, namespace: &str, template: &Template) -> Needs {
