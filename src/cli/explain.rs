@@ -13,9 +13,10 @@ use super::terminal::{Tone, paint, safe};
 use crate::engine::analysis::{Explanation, View};
 use crate::engine::model::{Key, Severity, Text, words};
 use crate::engine::placement::NodeSet;
-use crate::query::ExplanationJson;
+use crate::query::FindingJson;
+use crate::query::explanation::{ExplanationJson, open_findings};
 
-const MOST_GROUPS: usize = 20;
+const MAX_GROUPS: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -47,6 +48,7 @@ struct Brief<'a> {
     eligible: Vec<&'a Text>,
     fits: Vec<&'a Text>,
     caveats: &'a [String],
+    findings: Vec<FindingJson>,
     #[serde(skip_serializing_if = "str::is_empty")]
     part: &'a str,
     #[serde(rename = "otherParts", skip_serializing_if = "Vec::is_empty")]
@@ -80,7 +82,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         separator = if args.output == Format::Json { ",\n" } else { "\n" };
         match args.output {
             Format::Text => out.write_all(text(&view, &explanation).as_bytes())?,
-            Format::Json if args.all => serde_json::to_writer(&mut out, &brief(&view, &explanation))?,
+            Format::Json if args.all => {
+                let findings = open_findings(&view, &explanation.subject).map(FindingJson::from).collect();
+                serde_json::to_writer(&mut out, &Brief { findings, ..brief(&view, &explanation) })?;
+            }
             Format::Json => serde_json::to_writer_pretty(&mut out, &ExplanationJson::new(&view, &explanation))?,
         }
         Ok(())
@@ -102,6 +107,7 @@ fn brief<'a>(view: &'a View, explanation: &'a Explanation) -> Brief<'a> {
         eligible: view.nodes.names(&explanation.eligible).collect(),
         fits: explanation.fits.iter().flat_map(|fits| view.nodes.names(fits)).collect(),
         caveats: &explanation.caveats,
+        findings: Vec::new(),
         part: &explanation.part,
         other_parts: explanation.other_parts.iter().map(|part| brief(view, part)).collect(),
     }
@@ -134,11 +140,11 @@ fn part_lines(view: &View, explanation: &Explanation) -> Vec<String> {
     let mut groups: Vec<_> = groups.into_iter().filter(|(reasons, _)| !reasons.is_empty()).collect();
     groups.sort_by_key(|(_, (least, names))| (*least, std::cmp::Reverse(names.len())));
     lines.extend((!groups.is_empty()).then(|| "  Why not, closest first:".to_owned()));
-    for (reasons, (_, names)) in groups.iter().take(MOST_GROUPS) {
+    for (reasons, (_, names)) in groups.iter().take(MAX_GROUPS) {
         lines.push(format!("    {}", safe(words::some(names))));
         lines.extend(reasons.iter().map(|reason| format!("      - {}", safe(reason))));
     }
-    let unlisted: usize = groups.iter().skip(MOST_GROUPS).map(|(_, (_, names))| names.len()).sum();
+    let unlisted: usize = groups.iter().skip(MAX_GROUPS).map(|(_, (_, names))| names.len()).sum();
     lines.extend((unlisted > 0).then(|| format!("    and {unlisted} more; -o json has every node")));
     lines.extend(explanation.scheduler_message.iter().map(|message| format!("  Kubernetes says: {}", safe(message))));
     lines.extend(explanation.caveats.iter().map(|caveat| format!("  Note: {}", safe(caveat))));
@@ -148,8 +154,7 @@ fn part_lines(view: &View, explanation: &Explanation) -> Vec<String> {
 fn text(view: &View, explanation: &Explanation) -> String {
     let mut lines = vec![paint(Tone::Strong, &explanation.subject)];
     lines.extend([explanation].into_iter().chain(&explanation.other_parts).flat_map(|part| part_lines(view, part)));
-    let findings = view.workloads.get(&explanation.subject).into_iter().flat_map(|workload| &workload.findings);
-    for finding in findings.filter(|finding| finding.ignored.is_none()) {
+    for finding in open_findings(view, &explanation.subject) {
         lines.push(format!("  {} {}", label(finding.severity, finding.code), safe(&finding.summary)));
         for fix in &finding.fixes {
             lines.push(format!("    fix: {}", safe(&fix.summary)));

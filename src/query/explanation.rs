@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::strings;
+use super::{Error, FindingJson, Freshness, Moment, strings};
 use crate::engine::analysis::{Explanation, View};
-use crate::engine::model::Text;
-use crate::engine::placement::Check;
+use crate::engine::findings::Finding;
+use crate::engine::model::{Key, OfKind, Pod, Text};
+use crate::engine::placement::{Check, Owners};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +28,8 @@ pub struct ExplanationJson {
     scheduler_message: Option<String>,
     /// Subjects that can be explained in turn.
     waiting_pods: Vec<String>,
+    /// The open findings of the workload, or of the workload that the pod belongs to, with their fixes.
+    findings: Vec<FindingJson>,
     /// Which of an operand's several sets of constraints this is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     part: Option<String>,
@@ -48,8 +51,46 @@ struct CheckJson {
     passing_node_count: usize,
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Explained {
+    #[serde(flatten)]
+    explanation: ExplanationJson,
+    #[serde(flatten)]
+    freshness: Freshness,
+}
+
+impl Explained {
+    pub fn new(moment: &Moment, subject: &Key) -> Result<Self, Error> {
+        let explanation = moment.explain(subject).ok_or_else(|| moment.lacks("workload or pod", subject))?;
+        Ok(Self { explanation: ExplanationJson::new(&moment.view, &explanation), freshness: moment.into() })
+    }
+}
+
+/// The workload that a pod, ReplicaSet or Job counts toward, which has its findings and history. Otherwise the subject.
+pub fn workload_of(view: &View, subject: &Key) -> Key {
+    let Some(cluster) = view.cluster.as_ref().filter(|_| !view.workloads.contains_key(subject)) else {
+        return subject.clone();
+    };
+    let owners = Owners { cluster, settings: &view.settings };
+    cluster
+        .get(subject)
+        .and_then(Pod::within)
+        .map_or_else(|| owners.workload_of(subject), |pod| owners.workload_of_pod(pod))
+}
+
+/// The findings that `explain` shows for a subject.
+pub fn open_findings<'a>(view: &'a View, subject: &Key) -> impl Iterator<Item = &'a Finding> + use<'a> {
+    let all = view.workloads.get(&workload_of(view, subject)).into_iter().flat_map(|workload| &workload.findings);
+    all.filter(|finding| finding.ignored.is_none())
+}
+
 impl ExplanationJson {
     pub fn new(view: &View, explanation: &Explanation) -> Self {
+        let findings = open_findings(view, &explanation.subject).map(FindingJson::from).collect();
+        Self { findings, ..Self::of_part(view, explanation) }
+    }
+
+    fn of_part(view: &View, explanation: &Explanation) -> Self {
         let refusals = view.nodes.iter().filter_map(|(slot, node)| {
             let failed = explanation.checks.iter().filter(|check| !check.passing.contains(slot));
             let reasons: Vec<String> = failed.map(|check| check.rule.refusal(node, slot)).collect();
@@ -70,8 +111,9 @@ impl ExplanationJson {
             caveats: explanation.caveats.clone(),
             scheduler_message: explanation.scheduler_message.as_ref().map(Text::to_string),
             waiting_pods: strings(&explanation.waiting_pods),
+            findings: Vec::new(),
             part: explanation.part.non_empty().map(|part| part.to_string()),
-            other_parts: explanation.other_parts.iter().map(|part| Self::new(view, part)).collect(),
+            other_parts: explanation.other_parts.iter().map(|part| Self::of_part(view, part)).collect(),
         }
     }
 }

@@ -1,16 +1,27 @@
-//! The JSON that the API and the commands share. Fields may be added, and never renamed.
+//! Every question that a user can ask, with its filters and its JSON. Pages, the API and commands share them.
+//! JSON fields may be added, and never renamed.
 
 mod acknowledgement;
-mod explanation;
+pub mod clusters;
+pub mod explanation;
 mod finding;
+pub mod findings;
+pub mod nodes;
+pub mod operands;
+pub mod policies;
+mod request;
 pub mod resilience;
 pub mod scenario;
+pub mod status;
 mod strings;
+mod viewer;
 mod what_if;
+pub mod workloads;
 
 pub use self::acknowledgement::AcknowledgementJson;
-pub use self::explanation::ExplanationJson;
 pub use self::finding::{FindingJson, LocationJson};
+pub use self::request::{Error, Freshness, List, Paging, Params, Search, cursor_of, has_label, passes, unless_away};
 pub use self::resilience::LossJson;
 pub use self::strings::strings;
+pub use self::viewer::{Moment, Reader, Viewer};
 pub use self::what_if::WhatIfJson;

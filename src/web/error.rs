@@ -1,64 +1,10 @@
-//! The one error type of pages and API.
+//! An error as a response.
 
 use axum::Json;
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use serde::Serialize;
-use utoipa::ToSchema;
 
-use crate::engine::alerts::Refusal;
-use crate::engine::model::words;
-use crate::store::Away;
-
-/// Why a request failed.
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Error {
-    #[serde(skip)]
-    pub status: StatusCode,
-    /// One sentence that names the cause.
-    #[serde(rename = "error")]
-    pub message: String,
-}
-
-impl Error {
-    pub fn new(status: StatusCode, message: impl AsRef<str>) -> Self {
-        Self { status, message: words::one_line(message.as_ref(), 600) }
-    }
-
-    pub fn bad_request(message: impl AsRef<str>) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, message)
-    }
-
-    pub fn not_found(message: impl AsRef<str>) -> Self {
-        Self::new(StatusCode::NOT_FOUND, message)
-    }
-
-    pub fn unavailable(message: impl AsRef<str>) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
-    }
-}
-
-/// The cause goes to the log only: it can hold paths and SQL.
-impl From<anyhow::Error> for Error {
-    fn from(cause: anyhow::Error) -> Self {
-        if let Some(away) = cause.downcast_ref::<Away>() {
-            return Self::unavailable(format!("The record cannot be read now: {away}"));
-        }
-        tracing::error!("a request failed: {}", words::one_line(&format!("{cause:#}"), 1000));
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "Bayplan could not answer. Its log has the cause.")
-    }
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        let status = match refusal {
-            Refusal::NoSuchCause => StatusCode::NOT_FOUND,
-            Refusal::NoteTooLong => StatusCode::BAD_REQUEST,
-            Refusal::NotRecorded(_) => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        Self::new(status, format!("Nothing has changed: {refusal}."))
-    }
-}
+use crate::query::Error;
+pub use crate::query::unless_away;
 
 /// The JSON form. The error rides along, so that a layer can make a page of it.
 impl IntoResponse for Error {
@@ -67,11 +13,6 @@ impl IntoResponse for Error {
         response.extensions_mut().insert(self);
         response
     }
-}
-
-/// For what the record only adds to a live page, which does without while PostgreSQL is away.
-pub fn unless_away<T: Default>(read: anyhow::Result<T>) -> Result<T, Error> {
-    read.or_else(|cause| if cause.is::<Away>() { Ok(T::default()) } else { Err(cause.into()) })
 }
 
 /// Whether a program, and not a person, reads what this path answers.

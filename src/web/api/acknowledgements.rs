@@ -1,14 +1,14 @@
 //! `/acknowledgements`, the only routes that write.
 
+use axum::Json;
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::query::AcknowledgementJson;
-use crate::web::{App, Error, User};
+use crate::web::{App, Error};
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -25,15 +25,10 @@ pub struct Note {
     request_body = Note,
     responses((status = OK, body = AcknowledgementJson))
 )]
-pub async fn acknowledge(
-    app: App,
-    Path(cause): Path<String>,
-    user: Option<Extension<User>>,
-    body: Bytes,
-) -> Result<Json<AcknowledgementJson>, Error> {
+pub async fn acknowledge(app: App, Path(cause): Path<String>, body: Bytes) -> Result<Json<AcknowledgementJson>, Error> {
     let read = if body.is_empty() { Ok(Note::default()) } else { serde_json::from_slice(&body) };
     let Note { note } = read.map_err(|why| Error::bad_request(format!(r#"The body is not {{"note": "…"}}: {why}"#)))?;
-    let taken = app.service.acknowledge(&cause, user.as_deref().map(User::name), &note.unwrap_or_default()).await?;
+    let taken = app.service.acknowledge(&cause, &note.unwrap_or_default()).await?;
     Ok(Json(AcknowledgementJson::new(&cause, &taken)))
 }
 
@@ -41,7 +36,7 @@ pub async fn acknowledge(
 #[utoipa::path(
     delete, path = "/acknowledgements/{cause}", params(("cause" = String, Path)), responses((status = NO_CONTENT))
 )]
-pub async fn withdraw(app: App, Path(cause): Path<String>, user: Option<Extension<User>>) -> Result<StatusCode, Error> {
-    app.service.withdraw(&cause, user.as_deref().map(User::name)).await?;
+pub async fn withdraw(app: App, Path(cause): Path<String>) -> Result<StatusCode, Error> {
+    app.service.withdraw(&cause).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,21 +1,24 @@
-//! What every list shares: its parameters, its paging, and how it says that it may not be the whole truth.
+//! Reads a list's parameters from a request, and sends its answer.
 
 use axum::Json;
-use axum::extract::{FromRequestParts, Query};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
-use utoipa::{IntoParams, PartialSchema, ToSchema};
+use utoipa::{IntoParams, PartialSchema};
 
-use crate::engine::model::Key;
-use crate::query::strings;
-use crate::web::{Error, Moment, Params};
+use crate::query::{Error, Params};
+pub use crate::query::{Freshness as Standing, List, Paging, cursor_of};
 
-const DEFAULT_LIMIT: usize = 500;
-const MAX_LIMIT: usize = 1000;
+pub type Listed<T> = Result<List<T>, Error>;
 
-pub type Listed<T> = Result<Json<List<T>>, Error>;
+impl<T: Serialize> IntoResponse for List<T> {
+    fn into_response(self) -> Response {
+        Json(self).into_response()
+    }
+}
 
 /// Typed query parameters. A blank one counts as none.
 pub struct Asked<T>(pub T);
@@ -24,31 +27,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Asked<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
-        let params = Params::of(&parts.uri);
-        let given = params.pairs().map(|(name, value)| (name, value.trim())).filter(|(_, value)| !value.is_empty());
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-        let uri = format!("/?{query}").parse().map_err(|_| Error::bad_request("The query is too long."))?;
-        let Query(asked) = Query::try_from_uri(&uri).map_err(|rejection| {
-            Error::bad_request(rejection.body_text().trim_start_matches("Failed to deserialize query string: "))
-        })?;
-        Ok(Self(asked))
+        Params::of(&parts.uri).typed().map(Self)
     }
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Paging {
-    /// How many items to give: 500 by default, and never more than 1000.
-    #[param(value_type = Option<u32>, minimum = 1)]
-    limit: Option<String>,
-    /// The `next` of the page before.
-    cursor: Option<String>,
-    /// Only what concerns this `Kind/namespace/name` or `Kind/name`.
-    #[param(value_type = Option<String>)]
-    pub subject: Option<Key>,
-}
-
-/// `at`, for the document; [`Moment`] reads it.
+/// `at`, for the OpenAPI document. `Moment` reads it.
 pub struct At;
 
 impl IntoParams for At {
@@ -60,112 +43,4 @@ impl IntoParams for At {
             .schema(Some(String::schema()));
         vec![at.build()]
     }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct List<T> {
-    pub items: Vec<T>,
-    /// Over all pages; null on `/history`.
-    pub total: Option<usize>,
-    /// The `cursor` of the next page; null on the last.
-    pub next: Option<String>,
-    #[serde(flatten)]
-    pub standing: Standing,
-}
-
-/// How far an answer can be trusted.
-#[derive(Default, Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Standing {
-    /// The past moment that is shown; null for the present.
-    #[schema(format = DateTime)]
-    at: Option<String>,
-    /// With `at`: `recorded`, `gap`, `before-record`, `pruned` or `future`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    coverage: Option<&'static str>,
-    /// The present is shown as last seen, since the cluster is out of reach.
-    pub stale: bool,
-    /// A sentence, when the answer is stale or `at` was not recorded.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    warning: Option<String>,
-    /// The kinds that could not be read in full.
-    not_checked: Vec<String>,
-    /// For a cluster that another process watches, its address there. Only it knows what fits.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    collector: Option<String>,
-}
-
-impl From<&Moment> for Standing {
-    fn from(moment: &Moment) -> Self {
-        let staleness = || match moment.status.last_contact {
-            Some(contact) => format!("This may be out of date: the last contact with the cluster was at {contact:.0}."),
-            None => "Bayplan has not read the whole cluster since it started.".to_owned(),
-        };
-        Self {
-            at: moment.at.map(|at| at.to_string()),
-            coverage: moment.at.map(|_| moment.coverage.name()),
-            stale: moment.is_stale(),
-            warning: moment.coverage.warning().or_else(|| moment.is_stale().then(staleness)),
-            not_checked: strings(moment.view.not_checked()),
-            collector: moment.status.collector.clone(),
-        }
-    }
-}
-
-impl Standing {
-    pub fn warn(&mut self, sentence: String) {
-        self.warning = Some(self.warning.take().into_iter().chain([sentence]).collect::<Vec<_>>().join(" "));
-    }
-}
-
-impl Paging {
-    pub fn limit(&self) -> Result<usize, Error> {
-        let Some(text) = &self.limit else { return Ok(DEFAULT_LIMIT) };
-        let limit = text.parse::<usize>().ok().filter(|limit| *limit > 0).map(|limit| limit.min(MAX_LIMIT));
-        limit.ok_or_else(|| Error::bad_request(format!("limit: {text:?} is not a number from 1 to {MAX_LIMIT}")))
-    }
-
-    pub fn cursor<K: DeserializeOwned>(&self) -> Result<Option<K>, Error> {
-        let read = |text: &str| {
-            let bytes = text.as_bytes().chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok());
-            serde_json::from_slice(&bytes.collect::<Option<Vec<u8>>>()?).ok()
-        };
-        let refusal = || Error::bad_request("cursor: it is not the `next` of a page of this list");
-        self.cursor.as_deref().map(|text| read(text).ok_or_else(refusal)).transpose()
-    }
-
-    pub fn takes(&self, subject: &Key) -> bool {
-        self.subject.as_ref().is_none_or(|wanted| wanted == subject)
-    }
-
-    /// One page of `all`, in the order of `key`, which must tell every two items apart. The cursor holds the last key
-    /// and not a position, so items that come and go between pages make no other item repeat or go missing.
-    pub fn page<T, K: Ord + Serialize + DeserializeOwned, J>(
-        &self,
-        standing: impl Into<Standing>,
-        all: impl Iterator<Item = T>,
-        key: impl Fn(&T) -> K,
-        json: impl FnMut(T) -> J,
-    ) -> Listed<J> {
-        let (limit, after) = (self.limit()?, self.cursor::<K>()?);
-        let mut rest: Vec<(K, T)> = all.map(|item| (key(&item), item)).collect();
-        let total = Some(rest.len());
-        rest.retain(|(key, _)| after.as_ref().is_none_or(|after| key > after));
-        rest.sort_by(|a, b| a.0.cmp(&b.0));
-        let has_more = rest.len() > limit;
-        rest.truncate(limit);
-        let next = rest.last().filter(|_| has_more).map(|(key, _)| cursor_of(key));
-        let items = rest.into_iter().map(|(_, item)| item).map(json).collect();
-        Ok(Json(List { items, total, next, standing: standing.into() }))
-    }
-}
-
-/// Hexadecimal, so that it needs no escaping in a URL or a shell.
-pub fn cursor_of(key: &impl Serialize) -> String {
-    serde_json::to_vec(key).unwrap_or_default().iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// Whether a value passes a filter that may not be set.
-pub fn passes<T: PartialEq<U> + ?Sized, U>(value: &T, filter: Option<U>) -> bool {
-    filter.is_none_or(|wanted| *value == wanted)
 }

@@ -1,27 +1,27 @@
 //! `/api/v1`, and its OpenAPI document. Fields and parameters may be added, and never renamed.
 
 mod acknowledgements;
-mod checkpoint;
-mod clusters;
-mod findings;
+mod cluster;
 mod history;
 mod list;
-mod nodes;
-mod operands;
-mod policies;
 mod resilience;
-mod status;
 mod what_if;
-mod workloads;
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
+use utoipa::openapi::path::{Parameter, ParameterIn, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
+use utoipa::openapi::{ContentBuilder, Ref, RefOr, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Error;
+use super::{Error, Params};
 use crate::service::Fleet;
 
 #[derive(utoipa::OpenApi)]
@@ -30,27 +30,51 @@ struct Document;
 
 pub fn router() -> Router<Fleet> {
     let version_1 = OpenApiRouter::new()
-        .routes(routes!(status::status))
-        .routes(routes!(clusters::clusters))
-        .routes(routes!(nodes::pools))
-        .routes(routes!(nodes::nodes))
-        .routes(routes!(workloads::workloads))
-        .routes(routes!(workloads::explain))
-        .routes(routes!(findings::findings))
+        .routes(routes!(cluster::status))
+        .routes(routes!(cluster::clusters))
+        .routes(routes!(cluster::pools))
+        .routes(routes!(cluster::nodes))
+        .routes(routes!(cluster::workloads))
+        .routes(routes!(cluster::explain))
+        .routes(routes!(cluster::findings))
         .routes(routes!(acknowledgements::acknowledge, acknowledgements::withdraw))
-        .routes(routes!(operands::operands))
-        .routes(routes!(operands::operand))
-        .routes(routes!(policies::policies))
-        .routes(routes!(policies::breaches))
+        .routes(routes!(cluster::operands))
+        .routes(routes!(cluster::operand))
+        .routes(routes!(cluster::policies))
+        .routes(routes!(cluster::breaches))
         .routes(routes!(history::history))
         .routes(routes!(history::compare))
         .routes(routes!(resilience::resilience))
-        .routes(routes!(checkpoint::checkpoint))
+        .routes(routes!(cluster::checkpoint))
         .routes(routes!(what_if::what_if));
     let root = OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi());
     let (router, mut document) = root.nest("/api/v1", version_1).split_for_parts();
+    let known = document.paths.paths.iter().map(|(path, item)| (path.clone(), parameters(item))).collect();
+    let router = router.route_layer(from_fn_with_state(Arc::new(known), refuse_unknown_parameters));
     complete(&mut document);
     router.route("/api/v1/openapi.json", get(Json(document)))
+}
+
+/// The names of the query parameters that a route's description lists.
+fn parameters(item: &PathItem) -> Vec<String> {
+    let operations = [&item.get, &item.post, &item.put, &item.delete].into_iter().flatten();
+    let all = operations.flat_map(|operation| operation.parameters.iter().flatten());
+    let name = |parameter: &RefOr<Parameter>| match parameter {
+        RefOr::T(Parameter { name, parameter_in: ParameterIn::Query, .. }) => Some(name.clone()),
+        _ => None,
+    };
+    all.filter_map(name).collect()
+}
+
+async fn refuse_unknown_parameters(
+    State(known): State<Arc<HashMap<String, Vec<String>>>>,
+    route: MatchedPath,
+    params: Params,
+    request: Request,
+    next: Next,
+) -> Result<Response, Error> {
+    params.refuse_unknown(known.get(route.as_str()).map_or(&[], Vec::as_slice))?;
+    Ok(next.run(request).await)
 }
 
 /// Adds what the layers give every route, and writes axum's wildcards as OpenAPI does.
@@ -61,7 +85,7 @@ fn complete(document: &mut utoipa::openapi::OpenApi) {
         .content("application/json", error)
         .build();
     for (path, mut item) in std::mem::take(&mut document.paths.paths) {
-        for operation in [&mut item.get, &mut item.put, &mut item.delete].into_iter().flatten() {
+        for operation in [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten() {
             operation.tags = None;
             operation.responses.responses.insert("default".to_owned(), failure.clone().into());
         }

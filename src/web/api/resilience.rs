@@ -4,10 +4,10 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::list::{Asked, List, Paging, passes};
+use super::list::{Asked, List, Paging};
 use crate::engine::plan::resilience::Loss;
 use crate::engine::simulation::Outcome;
-use crate::query::LossJson;
+use crate::query::{LossJson, passes};
 use crate::web::{App, Error, Moment};
 
 #[derive(Deserialize, IntoParams)]
@@ -46,13 +46,13 @@ pub async fn resilience(
     if moment.at.is_some() {
         return Err(Error::bad_request("at: resilience is known for the present only"));
     }
-    let table = app.service.resilience().soon().await;
+    let table = app.service.resilience()?.soon().await;
     let table = table.ok_or_else(|| Error::unavailable("Bayplan is still working this out. Try again in a moment."))?;
     let wanted = table.resilience.losses.iter().filter(|loss| {
         (paging.takes(&loss.lost) || loss.workloads.iter().any(|workload| paging.takes(workload)))
             && passes(&loss.outcome, filter.outcome)
             && filter.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&loss.lost.kind))
     });
-    let Json(list) = paging.page(&moment, wanted, |loss: &&Loss| loss.rank(), LossJson::from)?;
+    let list = paging.page(&moment, wanted, |loss: &&Loss| loss.rank(), LossJson::from)?;
     Ok(Json(Losses { list, as_of: table.resilience.time.to_string(), behind: table.is_behind(&moment.view) }))
 }

@@ -13,15 +13,16 @@ use crate::engine::model::{Code, Phase, Severity};
 use crate::engine::plan::resilience::Resilience;
 use crate::engine::simulation::Outcome;
 use crate::notify::ReceiverStatus;
-use crate::service::{Member, Service, Status, Table};
+use crate::query::Reader;
+use crate::service::{Member, Status, Table};
 
 impl Sheet {
-    pub fn watched(&mut self, service: &Service) {
+    pub fn watched(&mut self, service: &Reader) {
         let (status, view) = (service.status(), service.view());
         self.service(&status);
         self.counter("sealing_seconds", "Time spent sealing the record", service.record().seal().cost.as_secs_f64());
         self.receivers(&status.receivers);
-        if let Some(table) = service.resilience().latest() {
+        if let Some(table) = service.resilience().ok().and_then(|tables| tables.latest()) {
             self.resilience(&table, &view);
         }
         if status.ready || status.restored {

@@ -18,7 +18,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use self::sheet::{OTHER, Sheet};
-use super::{Addressed, Error, Visible, blocking};
+use super::{Addressed, Error, Viewer, blocking};
 use crate::service::Fleet;
 
 /// The classic format, which every scraper reads.
@@ -39,10 +39,10 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn router(self: Arc<Self>) -> Router<Fleet> {
-        let scrape = move |fleet: Visible, only: Option<Extension<Addressed>>| async move {
+        let scrape = move |fleet: Viewer, only: Option<Extension<Addressed>>| async move {
             let only = only.map(|Extension(Addressed(name))| name);
             if let Some(name) = &only {
-                fleet.service(name).await?;
+                fleet.cluster(name).await?;
             }
             let body = blocking(move || self.scrape(&fleet, only.as_deref())).await?;
             Ok::<_, Error>(([(header::CONTENT_TYPE, MEDIA_TYPE)], body.map_err(anyhow::Error::from)?))
@@ -50,7 +50,7 @@ impl Metrics {
         Router::new().route("/metrics", get(scrape))
     }
 
-    fn scrape(&self, fleet: &Visible, only: Option<&str>) -> Result<String, std::fmt::Error> {
+    fn scrape(&self, fleet: &Viewer, only: Option<&str>) -> Result<String, std::fmt::Error> {
         let (mut sheet, mut body, mut registry) = (Sheet::default(), String::new(), Registry::with_prefix("bayplan"));
         sheet.family("build_info", "The running version", ["version"], [([env!("CARGO_PKG_VERSION").to_owned()], 1)]);
         let watched: Vec<_> = fleet.watched().collect();

@@ -1,38 +1,40 @@
 //! What every page starts from: the request, the view that it asks for, and links that keep its moment.
 
-use std::sync::Arc;
+use std::ops::Deref;
 
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::route::Routes;
-use crate::engine::analysis::View;
 use crate::engine::model::Text;
-use crate::service::{Service, Status};
-use crate::store::{Coverage, Record};
-use crate::web::{Error, Params, Visible};
+use crate::query::{Error, Moment, Params, Reader, Viewer};
+use crate::store::Record;
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
 
 pub struct Page {
-    pub view: Arc<View>,
-    pub status: Status,
+    pub moment: Moment,
     pub params: Params,
     /// Within the cluster; `base` goes before it.
     pub path: String,
     pub base: String,
     pub cluster: Text,
-    pub fleet: Visible,
+    pub fleet: Viewer,
     pub routes: Routes,
-    /// Set when the past is shown.
-    pub at: Option<Timestamp>,
     /// The moment that is shown.
     pub now: Timestamp,
-    pub coverage: Coverage,
     pub user: Option<String>,
-    pub service: Service,
+    pub service: Reader,
     /// The version of the page, as its `ETag`.
     pub tag: String,
+}
+
+impl Deref for Page {
+    type Target = Moment;
+
+    fn deref(&self) -> &Moment {
+        &self.moment
+    }
 }
 
 impl Page {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::route::Routes;
 use super::{Page, notices};
 use crate::service::Fleet;
-use crate::web::{App, Error, Moment, Params, User, blocking};
+use crate::web::{App, Error, Moment, Params, blocking};
 
 /// How long a page's relative times may stand before an open browser is sent new ones.
 const SECONDS_FRESH: i64 = 10;
@@ -24,10 +24,10 @@ impl FromRequestParts<Fleet> for Page {
 
     async fn from_request_parts(parts: &mut Parts, fleet: &Fleet) -> Result<Self, Response> {
         let found = App::find(parts, fleet).await.map_err(IntoResponse::into_response)?;
-        let App { service, name: cluster, base, fleet: visible } = found.ok_or_else(|| to_fleet(&parts.uri))?;
+        let App { service, name: cluster, base, fleet: viewer } = found.ok_or_else(|| to_fleet(&parts.uri))?;
         let now = Timestamp::now();
         // Read before the view: a change in between then costs one more refresh, and is never missed.
-        let version = *service.changes().borrow();
+        let version = service.version();
         let listed = service.status().listing.map_or(0, |listing| listing.objects);
         let tag = format!("W/\"{version}-{listed}-{}\"", now.as_second() / SECONDS_FRESH);
         if parts.headers.get(IF_NONE_MATCH).is_some_and(|known| *known == *tag) {
@@ -35,28 +35,12 @@ impl FromRequestParts<Fleet> for Page {
         }
         let params = Params::of(&parts.uri);
         let at = params.time("at").map_err(IntoResponse::into_response)?;
-        let Moment { view, coverage, status, .. } =
-            Moment::of(&service, at).await.map_err(IntoResponse::into_response)?;
-        let user = parts.extensions.get::<User>().map(|user| user.0.clone());
+        let moment = Moment::of(&service, at).await.map_err(IntoResponse::into_response)?;
+        let user = viewer.user.clone();
         let (path, now) = (parts.uri.path().to_owned(), at.map_or(now, |at| at.min(now)));
         let Extension(routes) =
             Extension::<Routes>::from_request_parts(parts, fleet).await.map_err(IntoResponse::into_response)?;
-        let page = Self {
-            view,
-            status,
-            params,
-            path,
-            routes,
-            at,
-            now,
-            coverage,
-            user,
-            service,
-            cluster,
-            base,
-            fleet: visible,
-            tag,
-        };
+        let page = Self { moment, params, path, routes, now, user, service, cluster, base, fleet: viewer, tag };
         if at.is_none() && routes.current.needs_cluster && !page.has_synced() {
             return Err(page.render(|page| Ok(notices::syncing(page)?)).await.into_response());
         }

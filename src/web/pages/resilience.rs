@@ -41,7 +41,7 @@ struct Row {
 }
 
 pub async fn show(page: Page) -> Answer {
-    let table = if page.at.is_none() && !page.status.is_copy { page.service.resilience().soon().await } else { None };
+    let table = if page.at.is_none() && !page.status.is_copy { page.service.resilience()?.soon().await } else { None };
     page.render(move |page| {
         let filters = page.filters(vec![
             page.text_field("q", "Search", "Name or workload"),

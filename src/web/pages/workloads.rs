@@ -7,9 +7,10 @@ use askama::Template;
 use super::parts::{Badge, Column, Filters, Link, Pager, SubjectLink, by_name, clip, natural_subject};
 use super::{Answer, Page};
 use crate::engine::analysis::{View, Workload};
-use crate::engine::model::{Activity, Object, Phase, Pod, Severity, Text, kind_info};
+use crate::engine::model::{Activity, Object, Pod, Severity, Text};
 use crate::engine::placement::{NodeSet, Owners};
-use crate::web::has_label;
+use crate::query::workloads::{WorkloadFilter, WorkloadState};
+pub use crate::query::workloads::{only_steers, runs_nowhere, worst};
 
 const USUAL_ORDER: &str = "-status";
 
@@ -53,10 +54,6 @@ impl WorkloadRow {
     }
 }
 
-pub fn worst(workload: &Workload) -> Option<Severity> {
-    workload.findings.iter().filter(|finding| finding.ignored.is_none()).map(|finding| finding.severity).max()
-}
-
 pub fn status(workload: &Workload) -> Badge {
     match (worst(workload), workload.facts.activity) {
         (Some(severity), _) if severity > Severity::Info => severity.into(),
@@ -83,19 +80,6 @@ pub fn pod_status(pod: &Pod) -> Badge {
     }
 }
 
-/// A default template, or an operand at work whose pods belong to the workloads that it made.
-pub fn only_steers(workload: &Workload) -> bool {
-    let is_at_work = |phase| matches!(phase, Phase::Installing | Phase::Ready | Phase::Degraded | Phase::Uninstalling);
-    workload.pods_by_node.is_empty()
-        && workload.facts.unbound == 0
-        && (kind_info(&workload.subject.kind).is_some_and(|info| info.is_config_map())
-            || workload.operand.as_ref().is_some_and(|operand| is_at_work(operand.phase)))
-}
-
-pub fn runs_nowhere(workload: &Workload) -> bool {
-    workload.pods_by_node.is_empty() && !only_steers(workload) && workload.facts.activity != Activity::Finished
-}
-
 /// Its unfinished pods; `None` in the past, as the record keeps no pods.
 pub fn pods_of(view: &View, workload: &Workload) -> Option<Vec<Arc<Pod>>> {
     let cluster = view.cluster.as_ref()?;
@@ -113,26 +97,7 @@ pub fn pods_within(page: &Page, workload: &Workload, nodes: &NodeSet) -> usize {
 
 pub async fn list(page: Page) -> Answer {
     page.render(|page| {
-        let (is_sought, pool, state) =
-            (page.params.object_searcher(), page.params.get("pool"), page.params.get("state"));
-        let nodes = page.params.get("label").map(|label| page.view.nodes.filter(|node| has_label(&node.labels, label)));
-        let is_wanted = |workload: &&Workload| {
-            page.allows("namespace", &workload.subject.namespace)
-                && page.allows("kind", &workload.subject.kind)
-                && pool.is_none_or(|pool| workload.pods_by_pool.iter().any(|(name, _)| name == pool))
-                && nodes.as_ref().is_none_or(|nodes| pods_within(page, workload, nodes) > 0)
-                && state.is_none_or(|state| match state {
-                    "troubled" => worst(workload) > Some(Severity::Info),
-                    "waiting" => workload.facts.unbound > 0,
-                    "short-of-pods" => workload.facts.unbound + workload.pods.missing > 0,
-                    "failing" => workload.pods.failing > 0,
-                    "runs-nowhere" => runs_nowhere(workload),
-                    "could-not-restart" => workload.bound_pods() > 0 && workload.eligible.is_empty(),
-                    _ => false,
-                })
-                && is_sought(&workload.subject)
-        };
-        let mut wanted: Vec<&Workload> = page.view.workloads.values().map(|w| &**w).filter(is_wanted).collect();
+        let mut wanted = page.params.typed::<WorkloadFilter>()?.select(&page.view);
         wanted.sort_by_cached_key(|workload| natural_subject(&workload.subject));
         page.sort(&mut wanted, USUAL_ORDER, |column, workload| match column {
             "status" => worst(workload).map_or(0, |severity| severity as usize + 1),
@@ -147,11 +112,7 @@ pub async fn list(page: Page) -> Answer {
             page.choice("namespace", "Namespace", page.view.workloads.keys().map(|key| key.namespace.as_str())),
             page.choice("kind", "Kind", page.view.workloads.keys().map(|key| key.kind.as_str())),
             page.pool_choice(),
-            page.choice(
-                "state",
-                "State",
-                ["troubled", "waiting", "short-of-pods", "failing", "runs-nowhere", "could-not-restart"],
-            ),
+            page.choice("state", "State", WorkloadState::ALL.iter().map(|state| state.as_str())),
         ]);
         let filters = filters.showing(page, "label", |label| format!("Only on nodes with {label}"));
         let columns = [

@@ -65,6 +65,8 @@ fn each_route_tells_the_cluster() {
     let explained = server.json("/api/v1/workloads/Deployment/shop/web");
     assert_has(&explained, json!({"eligible": ["a1"], "fits": ["a1"]}));
     assert!(text(&explained["refusals"]["b1"][0]).contains("no disk"), "{explained}");
+    let lost = server.json("/api/v1/workloads/Deployment/shop/lost");
+    assert_eq!(lost["findings"][0]["code"], "no-matching-node");
     let foreseen = server.json("/api/v1/what-if?node=a1&label=disk=SSD");
     assert_eq!(foreseen["stranded"], json!(["Deployment/shop/web"]));
     assert!(elements(&foreseen["closed"]).iter().any(|finding| finding["subject"] == "Deployment/shop/lost"));
@@ -84,6 +86,11 @@ fn filters_narrow_the_lists() {
         ("workloads?node=b2", &[]),
         ("workloads?eligiblePool=fast&namespace=shop", &["Deployment/shop/web"]),
         ("workloads?policy=fast&verdict=outside", &["Pod/data/stray"]),
+        ("workloads?state=troubled&namespace=shop", &["Deployment/shop/lost"]),
+        ("workloads?label=pool%3Dslow", &["Pod/data/stray"]),
+        ("workloads?q=deploy/web", &["Deployment/shop/web"]),
+        ("nodes?q=b2", &["b2"]),
+        ("findings?q=shop+SSD", &["Deployment/shop/lost"]),
         ("findings?code=no-matching-node&namespace=shop", &["Deployment/shop/lost"]),
         ("findings?namespace=old", &[]),
         ("findings?ignored=true", &["Deployment/old/lost"]),
@@ -138,6 +145,7 @@ fn a_bad_request_names_its_fault() {
         "findings?code=nope",
         "findings?severity=fatal",
         "findings?ignored=maybe",
+        "workloads?state=nope",
         "operands?phase=done",
         "history?type=nope",
         "history?format=xml",
@@ -240,7 +248,15 @@ fn every_documented_route_answers_as_documented() {
             continue;
         }
         let url = path.replace("{subject}", "CcRuntime%2Fkata").replace("{name}", "fast");
-        let answer = server.json(&format!("{url}?from=2001-01-01&node=b1&action=cordon"));
+        let query = match &path["/api/v1".len()..] {
+            "/compare" => "from=2001-01-01",
+            "/what-if" => "node=b1&action=cordon",
+            _ => "",
+        };
+        let answer = server.json(&format!("{url}?{query}"));
+        let misspelt = server.get(&format!("{url}?{query}&namspace=shop"));
+        assert_eq!(misspelt.status, 400, "{path}");
+        assert!(text(&misspelt.json()["error"]).starts_with("namspace: unknown parameter"), "{path}");
         let documented = fields(&document, schema);
         for name in answer.as_object().unwrap().keys() {
             assert!(documented.iter().any(|(known, ..)| known == name), "{path} does not document {name}");

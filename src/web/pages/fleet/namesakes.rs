@@ -48,7 +48,7 @@ impl Namesakes {
         let usual: BTreeSet<String> = constraints(own).map(|(text, _)| text).collect();
         let mut rows = vec![Row::new(&page.cluster, &page.view, own, !page.is_stale(), &usual)];
         for name in &others.items {
-            let Ok(service) = page.fleet.service(name).await else { continue };
+            let Ok(service) = page.fleet.cluster(name).await else { continue };
             let (is_current, view) = (service.status().connected, service.view());
             rows.extend(view.workloads.get(subject).map(|it| Row::new(name, &view, it, is_current, &usual)));
         }

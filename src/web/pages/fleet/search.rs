@@ -10,7 +10,7 @@ use crate::notify::cluster_path;
 use crate::web::pages::Answer;
 use crate::web::pages::page::url;
 use crate::web::pages::parts::{Badge, Few, Link, SubjectLink, by_name, clip};
-use crate::web::{Error, Params, Visible, blocking};
+use crate::web::{Error, Params, Viewer, blocking};
 
 const MOST_CLUSTERS: usize = 25;
 const MOST_READ: usize = 5000;
@@ -50,7 +50,7 @@ pub async fn show(shell: Shell) -> Answer {
 }
 
 impl Elsewhere {
-    pub async fn find(fleet: &Visible, params: &Params, except: Option<Text>) -> Result<Self, Error> {
+    pub async fn find(fleet: &Viewer, params: &Params, except: Option<Text>) -> Result<Self, Error> {
         let (fleet, params) = (fleet.clone(), params.clone());
         // The database finds one part of a name, and the rest of the query is tried on what it gives.
         let names = params.sought_names();

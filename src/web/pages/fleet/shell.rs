@@ -1,7 +1,5 @@
 //! What a page about the whole fleet starts from. It has no view, and so no past.
 
-use std::convert::Infallible;
-
 use axum::extract::FromRequestParts;
 use axum::response::{Html, IntoResponse};
 use http::header::{ETAG, IF_NONE_MATCH};
@@ -14,10 +12,10 @@ use crate::service::{Fleet, Member};
 use crate::web::pages::Answer;
 use crate::web::pages::page::url;
 use crate::web::pages::parts::{Pager, id};
-use crate::web::{Params, User, Visible, blocking};
+use crate::web::{Error, Params, Viewer, blocking};
 
 pub struct Shell {
-    pub fleet: Visible,
+    pub fleet: Viewer,
     /// Worst first.
     pub members: Vec<Member>,
     pub params: Params,
@@ -28,15 +26,15 @@ pub struct Shell {
 }
 
 impl FromRequestParts<Fleet> for Shell {
-    type Rejection = Infallible;
+    type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, fleet: &Fleet) -> Result<Self, Infallible> {
-        let fleet = Visible::of(parts, fleet);
+    async fn from_request_parts(parts: &mut Parts, fleet: &Fleet) -> Result<Self, Error> {
+        let fleet = Viewer::from_request_parts(parts, fleet).await?;
         Ok(Self {
             members: worst_first(fleet.members()),
+            user: fleet.user.clone(),
             fleet,
             params: Params::of(&parts.uri),
-            user: parts.extensions.get::<User>().map(|user| user.0.clone()),
             path: parts.uri.path().to_owned(),
             known: parts.headers.get(IF_NONE_MATCH).cloned(),
         })

@@ -7,9 +7,9 @@ use askama::Template;
 
 use super::health::{Health, requested};
 use super::norm::{Difference, Norm, Shown};
-use crate::engine::model::{Key, Node};
+use crate::engine::model::Node;
 use crate::engine::placement::{NodeIndex, Pool};
-use crate::web::has_label;
+use crate::query::nodes::NodeFilter;
 use crate::web::pages::parts::{Badge, Column, Few, Filters, Gauge, Link, Pager, by_name, natural};
 use crate::web::pages::{Answer, Page};
 
@@ -51,11 +51,11 @@ impl<'a> Listed<'a> {
 
 pub async fn list(page: Page) -> Answer {
     page.render(|page| {
-        let (view, nodes, is_named) = (&page.view, &page.view.nodes, page.params.object_searcher());
+        let (view, nodes) = (&page.view, &page.view.nodes);
         let health = Health::of(view);
-        let label = page.params.get("label");
+        let selected = page.params.typed::<NodeFilter>()?.select(view);
         let mut wanted = Vec::new();
-        for pool in nodes.pools().values().filter(|pool| page.allows("pool", &pool.name)) {
+        for pool in nodes.pools().values() {
             let norm = Rc::new(OnceCell::new());
             wanted.extend(nodes.slotted(&pool.nodes).map(|(slot, node)| Listed {
                 slot,
@@ -65,14 +65,13 @@ pub async fn list(page: Page) -> Answer {
             }));
         }
         wanted.retain(|listed @ Listed { slot, node, .. }| {
-            label.is_none_or(|label| has_label(&node.labels, label))
+            selected.contains(*slot)
                 && page.params.get("state").is_none_or(|state| match state {
                     "troubled" => health.rank(*slot) > 0,
                     "unlike-its-pool" => !listed.differences(nodes).is_empty(),
                     "tainted" => !node.taints.is_empty(),
                     _ => false,
                 })
-                && (page.params.get("q").is_none() || is_named(&Key::node(&node.name)))
         });
         let mut wanted = by_name(wanted, |listed| &listed.node.name);
         page.sort(&mut wanted, USUAL_ORDER, |column, listed| match column {

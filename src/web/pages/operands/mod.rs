@@ -13,6 +13,7 @@ use super::{Answer, Page};
 use crate::engine::history::Gap;
 use crate::engine::model::{Key, Phase, Stage};
 use crate::engine::operands::{NodeStage, Operand};
+use crate::query::operands::OperandFilter;
 use crate::store::{self, Filter, Span};
 use crate::web::error::unless_away;
 use installs::{Install, installs};
@@ -78,9 +79,9 @@ struct Operands<'a> {
 
 pub async fn list(page: Page) -> Answer {
     page.render(|page| {
-        let (phase, is_sought) = (page.params.parse::<Phase>("phase")?, page.params.object_searcher());
-        let mut wanted = OperandRow::worst_first(page, |has| phase.is_none_or(|phase| phase == has));
-        wanted.retain(|(key, _)| is_sought(key));
+        let filter: OperandFilter = page.params.typed()?;
+        let (mut wanted, matches) = (OperandRow::worst_first(page, |_| true), filter.matcher());
+        wanted.retain(|(key, operand)| matches(key, operand));
         let (shown, pager) = page.paged("page", wanted, 50);
         let phases = page.choice("phase", "Phase", Phase::ALL.iter().map(|phase| phase.as_str()));
         let filters = page.filters(vec![page.text_field("q", "Search", "Name"), phases]);

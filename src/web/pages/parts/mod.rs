@@ -7,7 +7,6 @@ mod entries;
 mod finding;
 mod inline;
 mod lists;
-mod search;
 mod wanted;
 
 use acknowledgement::AcknowledgementForm;

@@ -12,7 +12,8 @@ use super::parts::{
 use super::{Answer, Page, workloads};
 use crate::engine::analysis::{Explanation, View, Workload};
 use crate::engine::model::{Key, Kind, Object, Pod, Text, words};
-use crate::engine::placement::{NodeSet, Owners};
+use crate::engine::placement::NodeSet;
+use crate::query::explanation::workload_of;
 use crate::store::Filter;
 use funnel::Step;
 use grid::{Grid, refusals};
@@ -70,14 +71,13 @@ struct Placed {
 pub async fn show(page: Page) -> Answer {
     let (_, subject) = page.section_and_name();
     let Ok(key) = subject.parse::<Key>() else { return page.not_found(format!("workload {subject}")).await };
-    // Findings and history are kept for the workload that a pod, ReplicaSet or Job counts toward.
-    let judged = owner(&page.view, &key).unwrap_or_else(|| key.clone());
+    let judged = workload_of(&page.view, &key);
     let findings = page.view.workloads.get(&judged).into_iter().flat_map(|workload| &workload.findings);
     let findings = FindingItem::in_full(&page, findings.collect()).await?;
     let history = Entries::latest(&page, Filter { subject: Some(judged.clone()), ..Filter::default() }, 8).await?;
     let namesakes = Namesakes::of(&page, &judged).await;
     page.render(move |page| {
-        let explanation = page.view.explain(&key).ok_or_else(|| page.missing(&format!("workload {key}")))?;
+        let explanation = page.explain(&key).ok_or_else(|| page.missing(&format!("workload {key}")))?;
         let workload = page.view.workloads.get(&key).map(|workload| &**workload);
         let pod = pod(&page.view, &key);
         let placed = workload.map(|workload| workload.pods_by_node.to_vec());
@@ -131,19 +131,13 @@ fn pod<'a>(view: &'a View, key: &Key) -> Option<&'a Pod> {
     }
 }
 
-fn owner(view: &View, key: &Key) -> Option<Key> {
-    let owners = Owners { cluster: view.cluster.as_ref()?, settings: &view.settings };
-    let is_part = !view.workloads.contains_key(key);
-    is_part.then(|| pod(view, key).map_or_else(|| owners.workload_of(key), |pod| owners.workload_of_pod(pod)))
-}
-
 /// A waiting pod that fits nowhere although a new one would, as when its own volume is out of reach.
 fn stuck_pod(page: &Page, workload: &Explanation) -> Option<Explanation> {
     let fits_nowhere = |explanation: &Explanation| explanation.fits.as_ref().is_some_and(NodeSet::is_empty);
     if fits_nowhere(workload) || page.params.get("evidence") == Some("template") {
         return None;
     }
-    page.view.explain(workload.waiting_pods.first()?).filter(fits_nowhere)
+    page.explain(workload.waiting_pods.first()?).filter(fits_nowhere)
 }
 
 impl Part {

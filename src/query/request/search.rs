@@ -6,19 +6,21 @@ use std::fmt::Display;
 use rustc_hash::FxHashMap;
 
 use crate::engine::model::{Key, Text};
-use crate::web::Params;
 
 /// What stands before a name in a pasted command or alert.
 const NOISE: [&str; 5] = ["--namespace=", "--namespace", "namespace=", "pod=", "node="];
 
-impl Params {
-    fn words(&self) -> impl Iterator<Item = String> {
-        self.get("q").unwrap_or_default().split_whitespace().map(str::to_lowercase)
+/// The words of a search, in lower case.
+pub struct Search(Vec<String>);
+
+impl Search {
+    pub fn new(text: Option<&str>) -> Self {
+        Self(text.unwrap_or_default().split_whitespace().map(str::to_lowercase).collect())
     }
 
     /// Whether the text holds every word, in any letter case.
-    pub fn searcher(&self) -> impl Fn(&dyn Display) -> bool + use<> {
-        let words: Vec<String> = self.words().collect();
+    pub fn text_matcher(&self) -> impl Fn(&dyn Display) -> bool + use<> {
+        let words = self.0.clone();
         move |text| {
             words.is_empty() || {
                 let text = text.to_string().to_lowercase();
@@ -28,19 +30,19 @@ impl Params {
     }
 
     /// The words as names of objects, without what kubectl or an alert puts around them.
-    pub fn sought_names(&self) -> Vec<String> {
-        let bare = |word: String| {
+    pub fn names(&self) -> Vec<String> {
+        let bare = |word: &String| {
             let word = word.trim_start_matches(['{', '(']);
             let word = NOISE.iter().find_map(|noise| word.strip_prefix(noise)).unwrap_or(word);
             word.trim_matches(['"', '\'', ',', '}', ')']).to_owned()
         };
-        self.words().map(bare).filter(|word| word != "-n").collect()
+        self.0.iter().map(bare).filter(|word| word != "-n").collect()
     }
 
     /// Whether every word is in an object's kind, namespace or name; `deploy/web` and `shop/web` are words too. It is
     /// asked of every pod, so it builds no text.
-    pub fn object_searcher(&self) -> impl Fn(&Key) -> bool + use<> {
-        let words: Vec<_> = self.sought_names().into_iter().map(Word::new).collect();
+    pub fn object_matcher(&self) -> impl Fn(&Key) -> bool + use<> {
+        let words: Vec<_> = self.names().into_iter().map(Word::new).collect();
         move |key| words.iter().all(|word| word.finds(key))
     }
 }

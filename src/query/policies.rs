@@ -1,21 +1,19 @@
-//! `/policies`, and when each was broken.
+//! How each policy stands, and when it was broken.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use axum::extract::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::list::{Asked, At, List, Listed, Paging};
+use super::{Error, List, Moment, Paging, Reader};
 use crate::engine::analysis::PolicyReport;
 use crate::engine::findings::Verdict;
 use crate::engine::settings::Policy;
 use crate::store::Breach;
-use crate::web::{App, Moment};
 
-const MOST_BREACHES: usize = 50_000;
+const MAX_BREACHES: usize = 50_000;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -33,9 +31,7 @@ pub struct PolicyJson {
     notes: Vec<String>,
 }
 
-/// The settings' policies and how they stand, by name
-#[utoipa::path(get, path = "/policies", params(Paging, At), responses((status = OK, body = List<PolicyJson>)))]
-pub async fn policies(Asked(paging): Asked<Paging>, moment: Moment) -> Listed<PolicyJson> {
+pub fn list(moment: &Moment, paging: &Paging) -> Result<List<PolicyJson>, Error> {
     let is_wanted = |report: &PolicyReport| {
         paging.subject.is_none() || report.workloads.iter().any(|(workload, _)| paging.takes(&workload.subject))
     };
@@ -49,12 +45,7 @@ pub async fn policies(Asked(paging): Asked<Paging>, moment: Moment) -> Listed<Po
             notes: report.notes,
         }
     };
-    paging.page(
-        &moment,
-        moment.view.policies().into_iter().filter(is_wanted),
-        |report| report.policy.name.clone(),
-        json,
-    )
+    paging.page(moment, moment.view.policies().into_iter().filter(is_wanted), |report| report.policy.name.clone(), json)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -70,24 +61,17 @@ pub struct BreachJson {
     until: Option<String>,
 }
 
-/// From when to when each workload broke a policy, newest first
-#[utoipa::path(
-    get,
-    path = "/policies/{name}/breaches",
-    params(("name" = String, Path), Paging, At),
-    responses((status = OK, body = List<BreachJson>))
-)]
 pub async fn breaches(
-    app: App,
-    name: Path<String>,
-    Asked(paging): Asked<Paging>,
-    moment: Moment,
-) -> Listed<BreachJson> {
-    let all = app.service.record().breaches(&name, moment.at.unwrap_or_else(Timestamp::now), MOST_BREACHES).await?;
-    if all.is_empty() && moment.view.settings.policies.iter().all(|policy| policy.name != name.as_str()) {
-        return Err(moment.lacks("policy", &*name));
+    reader: &Reader,
+    moment: &Moment,
+    name: &str,
+    paging: &Paging,
+) -> Result<List<BreachJson>, Error> {
+    let all = reader.record().breaches(name, moment.at.unwrap_or_else(Timestamp::now), MAX_BREACHES).await?;
+    if all.is_empty() && moment.view.settings.policies.iter().all(|policy| policy.name != name) {
+        return Err(moment.lacks("policy", name));
     }
-    let is_cut = all.len() == MOST_BREACHES;
+    let is_cut = all.len() == MAX_BREACHES;
     let wanted = all.into_iter().filter(|breach| paging.takes(&breach.value.0));
     let json = |Breach { value: (subject, verdict), since, until }| BreachJson {
         subject: subject.to_string(),
@@ -95,9 +79,9 @@ pub async fn breaches(
         since: since.to_string(),
         until: until.map(|until| until.to_string()),
     };
-    let mut page = paging.page(&moment, wanted, |breach| (Reverse(breach.since), breach.value.clone()), json)?;
+    let mut page = paging.page(moment, wanted, |breach| (Reverse(breach.since), breach.value.clone()), json)?;
     if is_cut {
-        page.standing.warn(format!("Only the latest {MOST_BREACHES} breaches are listed; `at` reaches earlier ones."));
+        page.standing.warn(format!("Only the latest {MAX_BREACHES} breaches are listed; `at` reaches earlier ones."));
     }
     Ok(page)
 }

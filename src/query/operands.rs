@@ -1,18 +1,15 @@
-//! `/operands`, and the life of one.
+//! Which operands there are, and how the install of one has gone.
 
 use std::collections::BTreeMap;
 
-use axum::Json;
-use axum::extract::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::list::{Asked, At, List, Listed, Paging, Standing, passes};
+use super::{Error, Freshness, List, Moment, Paging, Reader, Search, passes};
 use crate::engine::model::{Key, Phase, Stage};
 use crate::engine::operands::Operand;
 use crate::store::Span;
-use crate::web::{App, Error, Moment};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -21,6 +18,19 @@ pub struct OperandFilter {
     #[param(value_type = Option<String>)]
     phase: Option<Phase>,
     namespace: Option<String>,
+    /// Words to find in the kind, namespace or name.
+    q: Option<String>,
+}
+
+impl OperandFilter {
+    pub fn matcher(&self) -> impl Fn(&Key, &Operand) -> bool {
+        let is_named = Search::new(self.q.as_deref()).object_matcher();
+        move |subject, operand| {
+            passes(&operand.phase, self.phase)
+                && passes(&subject.namespace, self.namespace.as_deref())
+                && is_named(subject)
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -65,22 +75,11 @@ impl From<(&Key, &Operand)> for OperandJson {
     }
 }
 
-/// Operands and their install state, by subject
-#[utoipa::path(
-    get, path = "/operands", params(Paging, At, OperandFilter), responses((status = OK, body = List<OperandJson>))
-)]
-pub async fn operands(
-    Asked(paging): Asked<Paging>,
-    Asked(filter): Asked<OperandFilter>,
-    moment: Moment,
-) -> Listed<OperandJson> {
+pub fn list(moment: &Moment, filter: &OperandFilter, paging: &Paging) -> Result<List<OperandJson>, Error> {
+    let matches = filter.matcher();
     let all = moment.view.workloads.iter().filter_map(|(subject, found)| Some((subject, found.operand.as_ref()?)));
-    let all = all.filter(|(subject, operand)| {
-        paging.takes(subject)
-            && passes(&operand.phase, filter.phase)
-            && passes(&subject.namespace, filter.namespace.as_deref())
-    });
-    paging.page(&moment, all, |(subject, _)| Key::clone(subject), OperandJson::from)
+    let all = all.filter(|(subject, operand)| paging.takes(subject) && matches(subject, operand));
+    paging.page(moment, all, |(subject, _)| Key::clone(subject), OperandJson::from)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -92,7 +91,7 @@ pub struct OperandLife {
     /// Each targeted node, by name.
     stages: Vec<NodeStage>,
     #[serde(flatten)]
-    standing: Standing,
+    freshness: Freshness,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -114,18 +113,10 @@ struct NodeStage {
     reason: Option<String>,
 }
 
-/// One operand, with its phases over time and each node's stage
-#[utoipa::path(
-    get,
-    path = "/operands/{*subject}",
-    params(("subject" = String, Path, example = "CcRuntime/sample"), At),
-    responses((status = OK, body = OperandLife))
-)]
-pub async fn operand(app: App, path: Path<String>, moment: Moment) -> Result<Json<OperandLife>, Error> {
-    let subject: Key = path.parse().map_err(Error::bad_request)?;
+pub async fn life(reader: &Reader, moment: &Moment, subject: Key) -> Result<OperandLife, Error> {
     let operand = moment.view.workloads.get(&subject).and_then(|workload| workload.operand.as_ref());
     let operand = operand.ok_or_else(|| moment.lacks("operand", &subject))?;
-    let timeline = app.service.record().timeline(&subject, moment.at.unwrap_or_else(Timestamp::now)).await?;
+    let timeline = reader.record().timeline(&subject, moment.at.unwrap_or_else(Timestamp::now)).await?;
     let phases = timeline.phases.iter().map(|Span { value, since, until }| PhaseSpan {
         phase: value.as_str(),
         since: since.to_string(),
@@ -136,10 +127,10 @@ pub async fn operand(app: App, path: Path<String>, moment: Moment) -> Result<Jso
         stage: on.stage.as_str(),
         reason: on.why.non_empty().map(|why| why.to_string()),
     });
-    Ok(Json(OperandLife {
+    Ok(OperandLife {
         operand: (&subject, operand).into(),
         phases: phases.collect(),
         stages: stages.collect(),
-        standing: Standing::from(&moment),
-    }))
+        freshness: moment.into(),
+    })
 }

@@ -1,15 +1,12 @@
-//! `/status`.
+//! How Bayplan itself is doing.
 
 use std::collections::BTreeMap;
 
-use axum::Json;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::list::{At, Standing};
+use super::{Freshness, Moment, Reader, strings};
 use crate::notify::ReceiverStatus;
-use crate::query::strings;
-use crate::web::{App, Error, Moment, Params};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -56,7 +53,7 @@ pub struct StatusJson {
     /// Those under `notify` in the settings.
     receivers: Vec<ReceiverJson>,
     #[serde(flatten)]
-    standing: Standing,
+    freshness: Freshness,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -87,16 +84,13 @@ impl From<ReceiverStatus> for ReceiverJson {
     }
 }
 
-/// How Bayplan is doing, and how large the cluster is
-#[utoipa::path(get, path = "/status", params(At), responses((status = OK, body = StatusJson)))]
-pub async fn status(app: App, params: Params) -> Result<Json<StatusJson>, Error> {
-    let moment = Moment::of(&app.service, params.time("at")?).await?;
-    let standing = Standing::from(&moment);
+pub fn of(reader: &Reader, moment: Moment) -> StatusJson {
+    let freshness = Freshness::from(&moment);
     let Moment { view, status, .. } = moment;
     let unread = view.cluster_wide.not_checked.iter();
-    let (seal, audited) = (app.service.record().seal(), app.service.record().audited());
+    let (seal, audited) = (reader.record().seal(), reader.record().audited());
     let audited = audited.iter().skip(audited.len().saturating_sub(1000));
-    Ok(Json(StatusJson {
+    StatusJson {
         version: env!("CARGO_PKG_VERSION"),
         server: status.server,
         sample: status.sample,
@@ -109,7 +103,7 @@ pub async fn status(app: App, params: Params) -> Result<Json<StatusJson>, Error>
         pod_count: view.totals().pod_count,
         workload_count: view.workloads.len(),
         not_checked_reasons: unread.map(|unread| (unread.kind.to_string(), unread.reason.to_string())).collect(),
-        record_begins: app.service.record().earliest().map(|time| time.to_string()),
+        record_begins: reader.record().earliest().map(|time| time.to_string()),
         public_key: seal.public_key(),
         sealed_since: seal.migrated().map(|time| time.to_string()),
         audited: audited.map(|(since, until)| [since, until].map(ToString::to_string)).collect(),
@@ -119,6 +113,6 @@ pub async fn status(app: App, params: Params) -> Result<Json<StatusJson>, Error>
         settings_error: status.settings_error,
         database_bytes: status.database_bytes,
         receivers: status.receivers.into_iter().map(ReceiverJson::from).collect(),
-        standing,
-    }))
+        freshness,
+    }
 }

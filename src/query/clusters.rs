@@ -1,12 +1,10 @@
-//! `/clusters`.
+//! Which clusters the fleet has.
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::list::{Asked, List, Listed, Paging, Standing};
-use crate::query::strings;
+use super::{Error, Freshness, List, Paging, Viewer, strings};
 use crate::service::Member;
-use crate::web::Visible;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -50,13 +48,11 @@ impl From<Member> for ClusterJson {
     }
 }
 
-/// The clusters that you may see
-#[utoipa::path(get, path = "/clusters", params(Paging), responses((status = OK, body = List<ClusterJson>)))]
-pub async fn clusters(fleet: Visible, Asked(paging): Asked<Paging>) -> Listed<ClusterJson> {
-    let mut standing = Standing::default();
-    if let Some(trouble) = fleet.trouble() {
-        standing.stale = true;
-        standing.warn(trouble);
+pub fn list(viewer: &Viewer, paging: &Paging) -> Result<List<ClusterJson>, Error> {
+    let mut freshness = Freshness::default();
+    if let Some(trouble) = viewer.trouble() {
+        freshness.stale = true;
+        freshness.warn(trouble);
     }
-    paging.page(standing, fleet.members().into_iter(), |member| member.name.clone(), ClusterJson::from)
+    paging.page(freshness, viewer.members().into_iter(), |member| member.name.clone(), ClusterJson::from)
 }

@@ -3,14 +3,14 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use axum::extract::FromRequestParts;
-use axum::http::StatusCode;
-use axum::http::request::Parts;
+use http::StatusCode;
 use jiff::Timestamp;
 
-use super::{App, Error, Params};
-use crate::engine::analysis::View;
-use crate::service::{Fleet, Service, Status};
+use super::Reader;
+use crate::engine::analysis::{Explanation, View};
+use crate::engine::model::Key;
+use crate::query::Error;
+use crate::service::Status;
 use crate::store::Coverage;
 
 #[derive(Clone)]
@@ -26,11 +26,11 @@ pub struct Moment {
 
 impl Moment {
     /// Before the first sync, the present is an empty view: see [`Self::known`].
-    pub async fn of(service: &Service, at: Option<Timestamp>) -> Result<Self, Error> {
+    pub async fn of(reader: &Reader, at: Option<Timestamp>) -> Result<Self, Error> {
         // In this order, a status that says "ready" is never paired with the empty view from before.
-        let status = service.status();
-        let Some(time) = at else { return Ok(Self { view: service.view(), at, coverage: Coverage::Recorded, status }) };
-        let past = service.record().at(time).await?;
+        let status = reader.status();
+        let Some(time) = at else { return Ok(Self { view: reader.view(), at, coverage: Coverage::Recorded, status }) };
+        let past = reader.record().at(time).await?;
         Ok(Self { view: past.view, at, coverage: past.coverage, status })
     }
 
@@ -50,6 +50,11 @@ impl Moment {
         if self.status.is_copy { Err(Error::new(StatusCode::CONFLICT, refusal)) } else { Ok(self) }
     }
 
+    /// `None` when the subject is neither a workload nor a pod.
+    pub fn explain(&self, subject: &Key) -> Option<Explanation> {
+        self.view.explain(subject)
+    }
+
     /// Whether it is offered as the present, and may be out of date.
     pub fn is_stale(&self) -> bool {
         self.at.is_none() && !(self.status.ready && self.status.connected)
@@ -58,14 +63,5 @@ impl Moment {
     /// A 404 that does not let a moment which was never recorded pass for proof of absence.
     pub fn lacks(&self, what: &str, name: impl Display) -> Error {
         Error::not_found(format!("There is no {what} {name}. {}", self.coverage.warning().unwrap_or_default()))
-    }
-}
-
-impl FromRequestParts<Fleet> for Moment {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, fleet: &Fleet) -> Result<Self, Error> {
-        let app = App::from_request_parts(parts, fleet).await?;
-        Self::of(&app.service, Params::of(&parts.uri).time("at")?).await?.known()
     }
 }

@@ -1,4 +1,4 @@
-//! `/pools` and `/nodes`.
+//! Which pools and nodes there are.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,10 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::list::{Asked, At, List, Listed, Paging};
+use super::{Error, List, Moment, Paging, Search, has_label, strings};
 use crate::engine::analysis::View;
 use crate::engine::model::{Key, Kind, Labels, Text};
 use crate::engine::placement::{NodeSet, Pool};
-use crate::query::strings;
-use crate::web::{Moment, has_label};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -26,11 +24,7 @@ pub struct PoolJson {
     pod_count: usize,
 }
 
-/// Node pools, by name
-///
-/// `subject` takes `Pool/NAME`, a node, or a workload, which gives the pools that it runs on.
-#[utoipa::path(get, path = "/pools", params(Paging, At), responses((status = OK, body = List<PoolJson>)))]
-pub async fn pools(Asked(paging): Asked<Paging>, moment: Moment) -> Listed<PoolJson> {
+pub fn pools(moment: &Moment, paging: &Paging) -> Result<List<PoolJson>, Error> {
     let view = &moment.view;
     let wanted = paging.subject.as_ref().map(|subject| (pool_name(subject), nodes_of(view, subject)));
     let is_wanted = |pool: &&Pool| {
@@ -43,7 +37,7 @@ pub async fn pools(Asked(paging): Asked<Paging>, moment: Moment) -> Listed<PoolJ
         node_count: pool.nodes.len(),
         pod_count: view.totals().pods_by_pool.get(&pool.name).copied().unwrap_or(0),
     };
-    paging.page(&moment, view.nodes.pools().values().filter(is_wanted), |pool| pool.name.clone(), json)
+    paging.page(moment, view.nodes.pools().values().filter(is_wanted), |pool| pool.name.clone(), json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -53,6 +47,18 @@ pub struct NodeFilter {
     pool: Option<String>,
     /// Only nodes that pass this test of a label: `key`, `!key`, `key=value` or `key!=value`.
     label: Option<String>,
+    /// Words to find in the name.
+    q: Option<String>,
+}
+
+impl NodeFilter {
+    pub fn select(&self, view: &View) -> NodeSet {
+        let is_named = Search::new(self.q.as_deref()).object_matcher();
+        let selected = view.nodes.filter(|node| {
+            self.label.as_ref().is_none_or(|label| has_label(&node.labels, label)) && is_named(&Key::node(&node.name))
+        });
+        self.pool.iter().fold(selected, |selected, pool| selected.and(&pool_nodes(view, pool)))
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -74,16 +80,10 @@ pub struct NodeJson {
     pod_count: usize,
 }
 
-/// Nodes, by name
-///
-/// `subject` takes a node, `Pool/NAME`, or a workload, which gives the nodes that it runs on.
-#[utoipa::path(get, path = "/nodes", params(Paging, At, NodeFilter), responses((status = OK, body = List<NodeJson>)))]
-pub async fn nodes(Asked(paging): Asked<Paging>, Asked(filter): Asked<NodeFilter>, moment: Moment) -> Listed<NodeJson> {
+pub fn list(moment: &Moment, filter: &NodeFilter, paging: &Paging) -> Result<List<NodeJson>, Error> {
     let (view, index) = (&moment.view, &moment.view.nodes);
-    let mut wanted = paging.subject.as_ref().map_or_else(|| index.all(), |subject| nodes_of(view, subject));
-    if let Some(pool) = &filter.pool {
-        wanted = wanted.and(&pool_nodes(view, pool));
-    }
+    let wanted = paging.subject.as_ref().map_or_else(|| index.all(), |subject| nodes_of(view, subject));
+    let wanted = wanted.and(&filter.select(view));
     // The present knows each node's pods; the past has only each workload's nodes.
     let mut past_pods: FxHashMap<&Text, usize> = FxHashMap::default();
     if view.cluster.is_none() {
@@ -95,11 +95,9 @@ pub async fn nodes(Asked(paging): Asked<Paging>, Asked(filter): Asked<NodeFilter
         Some(cluster) => cluster.pods_on(node).len(),
         None => past_pods.get(node).copied().unwrap_or(0),
     };
-    let all =
-        index.members(&wanted).filter(|node| filter.label.as_ref().is_none_or(|label| has_label(&node.labels, label)));
     paging.page(
-        &moment,
-        all,
+        moment,
+        index.members(&wanted),
         |node| node.name.clone(),
         |node| NodeJson {
             subject: Key::node(&node.name).to_string(),

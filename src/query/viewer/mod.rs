@@ -1,25 +1,37 @@
-//! The fleet as one viewer may see it. Handlers reach clusters only through this.
+//! Who is asking, and what they may see. A handler reaches a view or the record only through a [`Viewer`].
 
-use std::convert::Infallible;
+mod moment;
+mod reader;
 
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
+pub use self::moment::Moment;
+pub use self::reader::Reader;
 use super::Error;
-use super::access::Grants;
 use crate::engine::model::{Key, Text};
 use crate::service::{Fleet, Member, Service};
 
 #[derive(Clone)]
-pub struct Visible {
+pub struct Viewer {
     fleet: Fleet,
-    /// `None` where nobody signs in.
-    grants: Option<Grants>,
+    /// `None` where nobody signs in, and so are the grants.
+    pub user: Option<String>,
+    grants: Option<Arc<BTreeSet<Text>>>,
 }
 
-impl Visible {
-    pub fn of(parts: &Parts, fleet: &Fleet) -> Self {
-        Self { fleet: fleet.clone(), grants: parts.extensions.get().cloned() }
+impl Viewer {
+    pub fn new(fleet: Fleet, user: Option<String>, grants: Option<Arc<BTreeSet<Text>>>) -> Self {
+        Self { fleet, user, grants }
+    }
+
+    /// The cluster that a route with no cluster name is about, unless that would be a guess.
+    pub fn only(&self) -> Option<Text> {
+        self.fleet.only().filter(|name| self.allows(name))
+    }
+
+    fn reader(&self, service: Service) -> Reader {
+        Reader { service, user: self.user.clone() }
     }
 
     pub fn allows(&self, name: &str) -> bool {
@@ -35,8 +47,8 @@ impl Visible {
         self.fleet.members().into_iter().filter(|member| self.allows(&member.name)).collect()
     }
 
-    pub fn watched(&self) -> impl Iterator<Item = (&Text, Service)> {
-        self.fleet.watched().filter(|(name, _)| self.allows(name))
+    pub fn watched(&self) -> impl Iterator<Item = (&Text, Reader)> {
+        self.fleet.watched().filter(|(name, _)| self.allows(name)).map(|(name, service)| (name, self.reader(service)))
     }
 
     /// The clusters that have this workload now.
@@ -55,17 +67,11 @@ impl Visible {
     }
 
     /// One that is not granted cannot be told from one that does not exist.
-    pub async fn service(&self, name: &str) -> Result<Service, Error> {
+    pub async fn cluster(&self, name: &str) -> Result<Reader, Error> {
         let found = if self.allows(name) { self.fleet.service(name).await } else { None };
         let found = found.ok_or_else(|| Error::not_found(format!("There is no cluster {name} that you may see.")))?;
-        found.map_err(|why| Error::unavailable(format!("Nothing is known of {name}: {why}")))
-    }
-}
-
-impl FromRequestParts<Fleet> for Visible {
-    type Rejection = Infallible;
-
-    async fn from_request_parts(parts: &mut Parts, fleet: &Fleet) -> Result<Self, Infallible> {
-        Ok(Self::of(parts, fleet))
+        found
+            .map(|service| self.reader(service))
+            .map_err(|why| Error::unavailable(format!("Nothing is known of {name}: {why}")))
     }
 }
