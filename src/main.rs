@@ -9,6 +9,7 @@ mod query;
 mod service;
 mod source;
 mod store;
+mod text;
 mod web;
 
 // glibc keeps what a thread has freed for that thread, so each large what-if would add to the last.

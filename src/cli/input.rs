@@ -11,7 +11,7 @@ use crate::engine::model::Cluster;
 use crate::engine::settings::Settings;
 use crate::source::files;
 use crate::source::live::{self, Connection, Connections};
-use crate::source::text;
+use crate::text;
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct Input {

@@ -9,8 +9,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::backup::Database;
 use super::terminal;
 use crate::engine::model::words;
-use crate::source::text;
 use crate::store::{self, Altered, Checkpoint, Location, Postgres, PublicKey, Trust, Whole};
+use crate::text;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 whole, 1 altered, 2 could not run.")]

@@ -12,7 +12,7 @@ use super::syntax::Explainer;
 use super::walk;
 use crate::engine::model::{FieldPath, Key, Text};
 use crate::engine::settings::{self, Adapter, PlacementFields, Settings};
-use crate::lint::yaml::{self, Document, Entry, Node, Problem, Span, Value};
+use crate::text::yaml::{self, Document, Entry, Node, Problem, Span, Value};
 
 fn is_built_in(adapter: &Arc<Adapter>) -> bool {
     Settings::default().adapters().any(|built_in| Arc::ptr_eq(built_in, adapter))

@@ -1,6 +1,6 @@
 //! One thing that is wrong in a manifest, and where to point at it.
 
-use super::yaml::{Entry, Span};
+use crate::text::yaml::{Entry, Span};
 
 /// One `invalid-manifest` diagnosis.
 #[derive(Clone, Debug)]

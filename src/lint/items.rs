@@ -1,6 +1,6 @@
 //! Tells the items of a list apart by their indentation alone, for a list that does not parse.
 
-use super::yaml::Document;
+use crate::text::yaml::Document;
 
 /// The keys of an object, and of a list.
 const HEAD_KEYS: [&str; 3] = ["apiVersion", "kind", "metadata"];

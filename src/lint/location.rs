@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::fault::span_of;
 use crate::engine::model::FieldPath;
-use crate::lint::yaml::{Node, Span};
+use crate::text::yaml::{Node, Span};
 
 pub struct File {
     pub name: String,

@@ -10,11 +10,11 @@ use super::location::{self, File, Location, Origin};
 use super::undecodable::{advice, culprit, drop_blank_items};
 use super::values::is_slip;
 use super::written::{self, ItemType, Written, flatten};
-use super::yaml::{self, Allowance, Document, Node, Problem, Span};
 use super::{adapted, items, schema, syntax, walk};
 use crate::engine::decode::Decoder;
 use crate::engine::model::{Change, FieldPath, Key, Kind, Object, Text, kind_info};
 use crate::engine::settings::Settings;
+use crate::text::yaml::{self, Allowance, Document, Node, Problem, Span};
 
 const SECRET: &str = "Secret";
 const MAX_DOCUMENTS: usize = 200_000;

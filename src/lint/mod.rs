@@ -16,7 +16,6 @@ mod undecodable;
 mod values;
 mod walk;
 mod written;
-pub mod yaml;
 
 pub use location::Location;
 pub use manifests::{Invalid, Manifests};

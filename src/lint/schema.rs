@@ -5,7 +5,7 @@ use super::shape::Shape::{Integer, LabelKey, LabelValue, Labels, OneOf, Text};
 use super::shape::{Record, Shape};
 use crate::engine::model::Kind;
 use crate::engine::model::label::check_key;
-use crate::lint::yaml::{Node, Value};
+use crate::text::yaml::{Node, Value};
 
 /// Checked in a manifest, but never read from a cluster, and so not in the table of kinds.
 const POD_TEMPLATE: &str = "PodTemplate";

@@ -1,7 +1,7 @@
 //! The vocabulary in which `schema` says what an object's placement fields must look like.
 
 use crate::engine::model::Text;
-use crate::lint::yaml::Node;
+use crate::text::yaml::Node;
 
 /// Checks a map whose fields are each sound. A complaint names the field to point at.
 pub type Rule = fn(&Node) -> Option<(&'static str, String)>;

@@ -3,7 +3,7 @@
 use super::fault::Fault;
 use super::shape::{Record, Role, Shape};
 use super::values::{either, is_slip, shortened};
-use crate::lint::yaml::{Entry, Node, Span};
+use crate::text::yaml::{Entry, Node, Span};
 
 /// Names that, in a built-in kind, mean placement wherever they are written.
 const PLACEMENT_NAMES: [&str; 12] = [

@@ -5,7 +5,7 @@ use super::fault::Fault;
 use super::stray::under;
 use super::values::shortened;
 use crate::engine::model::label::check_key;
-use crate::lint::yaml::{self, Document, Node, Position, Span};
+use crate::text::yaml::{self, Document, Node, Position, Span};
 
 /// How many lines before the error may be the one at fault.
 const LOOK_BACK: usize = 12;

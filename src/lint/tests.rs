@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
+use crate::text::yaml;
 
 /// Each kind, and the keys that lead to its pod spec.
 const KINDS: [(&str, &str, &[&str]); 9] = [

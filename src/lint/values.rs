@@ -2,7 +2,7 @@
 
 use super::shape::Shape;
 use crate::engine::model::label::{check_key, check_value};
-use crate::lint::yaml::{self, Entry, Node, Value};
+use crate::text::yaml::{self, Entry, Node, Value};
 
 /// The end of a sentence about the value, if it does not suit `shape`. `key` is the one it is written under.
 pub fn complaint(node: &Node, shape: &Shape, key: Option<&str>) -> Option<String> {

@@ -6,7 +6,7 @@ use super::fault::{Fault, span_of};
 use super::shape::{Record, Role, Shape};
 use super::stray::{self, Frame, path_of};
 use super::values;
-use crate::lint::yaml::{Entry, Node, Span, Value};
+use crate::text::yaml::{Entry, Node, Span, Value};
 
 /// For one object. Past this, more are no help.
 const MAX_FAULTS: usize = 50;

@@ -6,10 +6,10 @@ use serde_json::{Value as Json, json};
 
 use super::fault::{Fault, span_of};
 use super::shape::{Role, Shape};
-use super::yaml::{Node, Value};
 use super::{adapted, schema, walk};
 use crate::engine::model::{Key, Text, kind_info, subject_kind};
 use crate::engine::settings::Settings;
+use crate::text::yaml::{Node, Value};
 
 pub struct Written<'a> {
     pub node: &'a Node,

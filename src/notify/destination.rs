@@ -12,7 +12,7 @@ use super::links::Links;
 use super::{alertmanager, slack, webhook};
 use crate::engine::alerts::Message;
 use crate::engine::settings::{Channel, Receiver, Url};
-use crate::source::text;
+use crate::text;
 
 pub struct Destination {
     receiver: Receiver,

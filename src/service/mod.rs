@@ -50,8 +50,8 @@ use crate::engine::model::{Cluster, Text, words};
 use crate::engine::settings::Settings;
 use crate::notify::Links;
 use crate::source::live::{self, Connection};
-use crate::source::text;
 use crate::store::{self, Location, Record, Writer};
+use crate::text;
 
 /// An event can hold a page of objects, so few may wait.
 const WAITING_EVENTS: usize = 8;

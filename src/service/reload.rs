@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::published::Published;
 use crate::engine::model::words;
 use crate::engine::settings::Settings;
-use crate::source::text;
+use crate::text;
 
 /// Reading the file, unlike watching it, also follows the swapped links of a mounted ConfigMap.
 const POLL: Duration = Duration::from_secs(1);

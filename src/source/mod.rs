@@ -4,4 +4,5 @@ pub mod audit;
 pub mod files;
 mod json;
 pub mod live;
-pub mod text;
+
+pub(crate) use crate::text;

@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::service::{AuditIntake, AuditRefusal};
-use crate::source::text;
+use crate::text;
 
 const MAX_BODY_BYTES: usize = 32 << 20;
 /// How many bodies may be in memory.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// A module may import only those of a lower rank.
 const RANKS: &[(&str, u8)] = &[
+    ("text", 0),
     ("engine::model", 0),
     ("engine::settings", 1),
     ("engine::decode", 2),
@@ -72,8 +73,8 @@ fn only_the_store_speaks_sql() {
 }
 
 #[test]
-fn lint_does_no_io() {
-    for (path, text) in module("lint") {
+fn lint_and_yaml_do_no_io() {
+    for (path, text) in [module("lint"), module("text::yaml")].concat() {
         assert!(!["std::fs", "std::io", "std::env"].iter().any(|word| text.contains(word)), "{}", path.display());
     }
 }

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::engine::settings::Settings;
 use crate::lint::Manifests;
-use crate::source::{files, text};
+use crate::source::files;
+use crate::text;
 
 /// Each argument's name, with the name and text of each of its files.
 pub struct Rendered(Vec<(String, Vec<(String, String)>)>);

@@ -14,7 +14,7 @@ use ring::digest::{SHA256, digest};
 use super::batch::Batch;
 use super::kinds::Kinds;
 use super::split::{LARGEST_OBJECT, Piece, Splitter};
-use crate::source::text;
+use crate::text;
 
 /// How many bytes tell a file, and a place in it, from another.
 const SAMPLE: u64 = 1024;

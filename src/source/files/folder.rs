@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::source::text;
+use crate::text;
 
 /// `path` itself unless it is a folder; then the files under it that hold objects, in order of name.
 pub fn expand(path: &Path) -> Result<Vec<PathBuf>> {

@@ -19,10 +19,10 @@ use serde::de::IgnoredAny;
 pub use self::folder::expand;
 use self::list::Found;
 pub use self::receipt::Receipt;
-use super::text;
 use crate::engine::decode::{Decoder, Feed, feeds};
 use crate::engine::model::{Change, Cluster, Kind, Object, Unread, subject_kind, words};
 use crate::engine::settings::Settings;
+use crate::text;
 
 const HOW_TO_SAVE: &str = "save a cluster with `bayplan snapshot cluster.json`, or with \
     `kubectl get nodes,namespaces,pods,deploy,rs,sts,ds,jobs,cronjobs,runtimeclasses -A -o json`";

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 
 use super::list::{List, Sink};
 use super::window::Window;
-use crate::lint::yaml::{self, Allowance};
+use crate::text::yaml::{self, Allowance};
 
 const LOGS_START: &[u8] = b"==== START logs";
 const LOGS_END: &[u8] = b"==== END logs";

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Result, bail};
 
-use crate::lint::yaml::MAX_BYTES;
+use crate::text::yaml::MAX_BYTES;
 
 const CHUNK_BYTES: usize = if cfg!(test) { 7 } else { 256 << 10 };
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use crate::lint::yaml::MAX_BYTES;
+use super::yaml::MAX_BYTES;
 
 /// Standard input for `-`, else the file.
 pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {

@@ -1,4 +1,4 @@
-//! Text and YAML, read as kubectl reads them. Knows nothing of Kubernetes objects.
+//! YAML, read as kubectl reads it.
 
 mod documents;
 mod leniency;
