@@ -8,7 +8,7 @@ kubernetes_form! {
     pub struct OpenShiftScheduler { metadata: Metadata, spec: SchedulerSpec }
     pub struct SchedulerSpec { default_node_selector: Text }
 
-    pub struct RuntimeClass { metadata: Metadata, scheduling: Scheduling, overhead: Overhead }
+    pub struct RuntimeClass { metadata: Metadata, handler: Text, scheduling: Scheduling, overhead: Overhead }
     pub struct Scheduling { node_selector: Labels, tolerations: Vec<Toleration> }
     pub struct Overhead { pod_fixed: Quantities }
 
@@ -57,7 +57,8 @@ wire!(OpenShiftScheduler => |it, _, _| Ok(Some(model::DefaultSelector(pairs(&it.
 
 wire!(RuntimeClass => |class, _, _| {
     let Scheduling { node_selector, tolerations } = class.scheduling;
-    Ok(Some(model::RuntimeClass { node_selector, tolerations, overhead: resources(&class.overhead.pod_fixed)? }.into()))
+    let overhead = resources(&class.overhead.pod_fixed)?;
+    Ok(Some(model::RuntimeClass { handler: class.handler, node_selector, tolerations, overhead }.into()))
 });
 
 wire!(LimitRange => |range, _, _| {

@@ -104,6 +104,10 @@ fn controller(controller: Controller, key: &Key, json: &[u8]) -> Converted {
             Activity::Active => replicas.unwrap_or(status.desired_number_scheduled),
             _ => 0,
         },
+        suspended_pods: match activity {
+            Activity::Idle if key.is(Kind::Job) => left_to_run(&spec, status.succeeded),
+            _ => 0,
+        },
         counted: (status != Status::default()).then_some(counted),
         rollout: rollout(key, &spec),
         revision: revision.into_iter().flatten().find_map(|number| number.parse().ok()).unwrap_or(0),

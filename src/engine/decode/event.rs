@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 
 use super::wire::{Converted, Metadata, Reference, wire};
-use crate::engine::model::{self, EventReason, Key, Kind, Text, kind_info, kubernetes_form, subject_kind, words};
+use crate::engine::model::{
+    self, EventReason, FailedPod, Key, Kind, Text, kind_info, kubernetes_form, subject_kind, words,
+};
 
 /// A field selector cannot ask for one of several reasons, so the one watch leaves out the commonest of the rest.
 pub const UNWANTED: &[&str] = &[
@@ -36,6 +38,8 @@ kubernetes_form! {
         source: Source,
         reporting_component: Text,
         reporting_controller: Text,
+        reporting_instance: Text,
+        deprecated_source: Source,
         first_timestamp: Option<Timestamp>,
         last_timestamp: Option<Timestamp>,
         deprecated_first_timestamp: Option<Timestamp>,
@@ -43,7 +47,7 @@ kubernetes_form! {
         event_time: Option<Timestamp>,
         series: Series,
     }
-    pub struct Source { component: Text }
+    pub struct Source { component: Text, host: Text }
     pub struct Series { last_observed_time: Option<Timestamp> }
 }
 
@@ -52,6 +56,8 @@ wire!(Event => event);
 fn event(event: Event, key: &Key, _: &[u8]) -> Converted {
     let reporters = [&event.source.component, &event.reporting_component, &event.reporting_controller];
     let is_karpenters = reporters.iter().any(|name| name.contains("karpenter") || name.starts_with("eks-auto-mode"));
+    let message = if event.message.is_empty() { &event.note } else { &event.message };
+    let is_about_pod = [&event.involved_object, &event.regarding].iter().any(|about| about.kind == Kind::Pod);
     let reason = match event.reason.as_str() {
         "TriggeredScaleUp" => EventReason::ScaleUp,
         "NotTriggerScaleUp" => EventReason::NoScaleUp,
@@ -61,6 +67,12 @@ fn event(event: Event, key: &Key, _: &[u8]) -> Converted {
         "FailedCreate" => EventReason::FailedCreate,
         "FailedAttachVolume" => EventReason::FailedAttach,
         "ProvisioningFailed" => EventReason::FailedProvisioning,
+        "FailedCreatePodSandBox" => EventReason::FailedSandbox,
+        "FailedMount" | "FailedMapVolume" => EventReason::FailedMount,
+        "NetworkNotReady" => EventReason::NetworkNotReady,
+        "FailedPrepareDynamicResources" => EventReason::FailedPrepareDevices,
+        "FailedDaemonPod" => EventReason::FailedDaemonPod,
+        other if is_about_pod && FailedPod::rejection_message(other, message).is_some() => EventReason::Rejected,
         _ => return Ok(None),
     };
     let about = if event.involved_object.name.is_empty() { event.regarding } else { event.involved_object };
@@ -77,7 +89,11 @@ fn event(event: Event, key: &Key, _: &[u8]) -> Converted {
         about: Key { kind, namespace, name: about.name },
         uid: about.uid,
         reason,
-        message: words::one_line(if event.message.is_empty() { &event.note } else { &event.message }, 1024).into(),
+        written_reason: event.reason,
+        host: [event.source.host, event.deprecated_source.host, event.reporting_instance]
+            .iter()
+            .find_map(Text::non_empty),
+        message: words::one_line(message, 1024).into(),
         first,
         last: first.max(event.series.last_observed_time).max(event.last_timestamp).max(event.deprecated_last_timestamp),
     };

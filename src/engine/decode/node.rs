@@ -4,14 +4,15 @@ use jiff::Timestamp;
 
 use super::managers;
 use super::meta::as_name;
-use super::wire::{Converted, Metadata, Quantities, ShortCondition, annotation, resources, wire};
+use super::wire::{Converted, Metadata, Name, NetworkMessage, Quantities, annotation, resources, wire};
 use crate::engine::model::{self, Key, Taint, Text, kubernetes_form, label};
 
 kubernetes_form! {
     pub struct Node { metadata: Metadata, spec: Spec, status: Status }
     pub struct Spec { taints: Vec<NodeTaint>, unschedulable: bool }
     pub struct NodeTaint { key: Text, value: Text, effect: Text, time_added: Option<Timestamp> }
-    pub struct Status { allocatable: Quantities, capacity: Quantities, conditions: Vec<ShortCondition> }
+    pub struct Status { allocatable: Quantities, capacity: Quantities, conditions: Vec<NodeCondition>, runtime_handlers: Vec<Name> }
+    pub struct NodeCondition { r#type: Text, status: Text, message: NetworkMessage }
 }
 
 wire!(Node => node);
@@ -29,18 +30,21 @@ fn node(node: Node, key: &Key, json: &[u8]) -> Converted {
         taints.retain(|taint| *taint != Taint::cordon());
     }
     taints.sort();
+    let not_ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status != "True");
     let node = model::Node {
         name: key.name.clone(),
         uid: metadata.uid.as_str().into(),
         taints,
         cordoned: unschedulable,
         cordon_lacks_taint,
-        ready: !status.conditions.iter().any(ShortCondition::denies_ready),
+        ready: not_ready.is_none(),
+        lacks_network_plugin: not_ready.is_some_and(|it| it.message.0.is_some()),
+        runtime_handlers: status.runtime_handlers.into_iter().map(|handler| handler.name).collect(),
         allocatable: resources(if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable })?,
         annotated_pool: annotated_pool(&metadata).map(|name| as_name(&name)),
         annotations: metadata.eviction_annotations(),
         deleted_at: metadata.deletion_timestamp,
-        unreachable: status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "Unknown"),
+        unreachable: not_ready.is_some_and(|it| it.status == "Unknown"),
         finalizers: metadata.finalizers,
         writers,
         labels: metadata.labels,

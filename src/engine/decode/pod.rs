@@ -1,19 +1,26 @@
 //! Pods.
 
+use jiff::Timestamp;
+
 use super::meta::{meta, owner};
 use super::pod_spec::{self, PodSpec, ResourceClaim};
+use super::storage::Present;
 use super::unknown_fields::WithUnknown;
 use super::wire::{
     Condition, Converted, Metadata, PlatformMessage, Quantities, ResourceRequirements, annotation, resources, wire,
 };
 use crate::engine::model::{
-    self, Key, Kind, Resources, Template, Text, Trouble, TroubleKind, Writers, kubernetes_form,
+    self, FailedPod, Key, Kind, Resources, Startup, Template, Text, Trouble, TroubleKind, Writers, kubernetes_form,
+    words,
 };
 
 kubernetes_form! {
     pub struct Pod { metadata: Metadata, spec: WithUnknown<PodSpec>, status: PodStatus }
     pub struct PodStatus {
         phase: Text,
+        reason: Text,
+        message: String,
+        start_time: Option<Timestamp>,
         conditions: Vec<Condition>,
         nominated_node_name: Text,
         container_statuses: Vec<ContainerStatus>,
@@ -27,15 +34,28 @@ kubernetes_form! {
         resources: ResourceRequirements,
         allocated_resources: Quantities,
     }
-    pub struct ContainerState { waiting: Option<StateDetail>, terminated: Option<StateDetail> }
+    pub struct ContainerState { waiting: Option<StateDetail>, running: Option<Present>, terminated: Option<StateDetail> }
     pub struct StateDetail { reason: Text, message: PlatformMessage, exit_code: i64 }
 }
+
+const MAX_MESSAGE_CHARS: usize = 400;
 
 wire!(Pod => pod);
 
 fn pod(Pod { metadata, mut spec, status }: Pod, key: &Key, _: &[u8]) -> Converted {
-    if status.phase == "Succeeded" || status.phase == "Failed" {
+    if status.phase == "Succeeded" {
         return Ok(None);
+    }
+    if status.phase == "Failed" {
+        let rejection = FailedPod::rejection_message(&status.reason, &status.message);
+        let failed = FailedPod {
+            owner: owner(key, &metadata),
+            node: spec.node_name.non_empty(),
+            rejection: rejection.map(|message| words::one_line(message, MAX_MESSAGE_CHARS).into()),
+            reason: status.reason,
+            created: metadata.creation_timestamp,
+        };
+        return Ok(Some(failed.into()));
     }
     for made in &status.resource_claim_statuses {
         spec.resource_claims
@@ -74,6 +94,7 @@ fn pod(Pod { metadata, mut spec, status }: Pod, key: &Key, _: &[u8]) -> Converte
             nominated: status.nominated_node_name.non_empty().filter(|_| node.is_none()),
             preempted: condition("DisruptionTarget").is_some_and(|c| c.reason == "PreemptionByScheduler"),
             since: bound_at.or(metadata.creation_timestamp),
+            startup: startup(&status),
             running: status.phase == "Running",
             ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
             terminating: metadata.deletion_timestamp.is_some(),
@@ -98,6 +119,18 @@ fn pod_group(metadata: &Metadata, spec: &PodSpec) -> Option<Text> {
     let annotated = [annotation::VOLCANO_GROUP, annotation::KAI_GROUP].iter().find_map(|key| metadata.annotation(key));
     let labelled = || LABELS.iter().find_map(|key| metadata.labels.get(*key));
     spec.scheduling_group.pod_group_name.non_empty().or_else(|| annotated.or_else(labelled)?.non_empty())
+}
+
+fn startup(status: &PodStatus) -> Startup {
+    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);
+    let sandbox = status.conditions.iter().find(|condition| condition.r#type == "PodReadyToStartContainers");
+    let is_accepted = status.start_time.is_some() || sandbox.is_some() || containers.clone().next().is_some();
+    let has_started = containers.any(|it| it.state.running.is_some() || it.state.terminated.is_some());
+    match sandbox.map_or(has_started, |condition| condition.status == "True") || status.phase == "Running" {
+        true => Startup::SandboxReady,
+        false if is_accepted => Startup::Accepted,
+        false => Startup::NotAccepted,
+    }
 }
 
 fn trouble(status: &PodStatus) -> Option<Trouble> {

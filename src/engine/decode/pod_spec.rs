@@ -3,10 +3,10 @@
 use super::security::{Exposure, SecurityContext};
 use super::storage::{self, Present};
 use super::unknown_fields::{KnownFields, WithUnknown};
-use super::wire::{Image, Metadata, Name, NodeSelector, Quantities, ResourceRequirements, resources};
+use super::wire::{Image, Metadata, Name, NodeSelector, PluginHostPath, Quantities, ResourceRequirements, resources};
 use crate::engine::model::{
-    self, Constraints, ContainerRole, Demand, DeviceNeed, HostPort, Labels, Needs, PodTerm, Resources, Spread,
-    Template, Text, Toleration, kubernetes_form, provider, understood,
+    self, Constraints, ContainerRole, Demand, DeviceNeed, HostPort, Labels, Needs, PluginPath, PodTerm, Resources,
+    Spread, Template, Text, Toleration, kubernetes_form, provider, understood,
 };
 
 kubernetes_form! {
@@ -64,10 +64,12 @@ kubernetes_form! {
         persistent_volume_claim: ClaimSource,
         ephemeral: Option<Box<Ephemeral>>,
         empty_dir: Option<Present>,
-        host_path: Option<Present>,
+        host_path: Option<HostPath>,
+        csi: storage::Csi,
         nfs: Option<Present>,
         iscsi: Option<Present>,
     }
+    pub struct HostPath { path: PluginHostPath }
     pub struct ClaimSource { claim_name: Text }
     pub struct Ephemeral { volume_claim_template: storage::Claim }
 }
@@ -133,6 +135,8 @@ pub fn split(
     for volume in &spec.volumes {
         needs.unknown_fields.extend(volume.unknown.iter().map(|source| format!("volumes.{source}").into()));
         needs.claims.extend(volume.persistent_volume_claim.claim_name.non_empty());
+        needs.csi_drivers.extend(volume.csi.driver.non_empty());
+        needs.plugin_paths.extend(volume.host_path.as_ref().and_then(|it| PluginPath::of(&it.path.0)));
         needs.has_empty_dir |= volume.empty_dir.is_some();
         if let Some(ephemeral) = &volume.ephemeral {
             needs.claim_templates.push((volume.name.clone(), storage::claim(&ephemeral.volume_claim_template)?));
@@ -140,8 +144,8 @@ pub fn split(
     }
     needs.affinity = spec.affinity.pod_affinity.required_during_scheduling_ignored_during_execution;
     needs.anti_affinity = spec.affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution;
-    needs.spread = spec.topology_spread_constraints;
-    needs.spread.retain(|spread| spread.when_unsatisfiable != "ScheduleAnyway");
+    (needs.soft_spread, needs.spread) =
+        spec.topology_spread_constraints.into_iter().partition(|spread| spread.when_unsatisfiable == "ScheduleAnyway");
     needs.scheduler =
         spec.scheduler_name.non_empty().filter(|name| !provider::DEFAULT_SCHEDULERS.contains(&name.as_str()));
     needs.gated = !spec.scheduling_gates.is_empty();

@@ -114,9 +114,10 @@ wire!(StorageClass => |class, _, _| {
 });
 
 wire!(CsiNode => |CsiNode { metadata, spec }, _, _| {
+    let drivers = spec.drivers.iter().map(|driver| driver.name.clone()).collect();
     let limits = spec.drivers.into_iter().filter_map(|driver| Some((driver.name, driver.allocatable.count?)));
     let migrated = metadata.annotation(annotation::MIGRATED_PLUGINS).into_iter().flat_map(|list| list.split(','));
-    Ok(Some(model::CsiNode { limits: limits.collect(), migrated: migrated.map(Text::from).collect() }.into()))
+    Ok(Some(model::CsiNode { drivers, limits: limits.collect(), migrated: migrated.map(Text::from).collect() }.into()))
 });
 
 wire!(Attachment => |Attachment { spec, status, .. }, _, _| {

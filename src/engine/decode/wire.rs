@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use serde::de::{self, DeserializeOwned, IgnoredAny, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::engine::model::{Amount, Key, Labels, Object, Resources, Term, Text, kubernetes_form, provider, quantity};
+use crate::engine::model::{
+    Amount, Key, Labels, Object, PluginPath, Resources, Term, Text, kubernetes_form, provider, quantity,
+};
 
 pub type Quantities = BTreeMap<Text, Quantity>;
 
@@ -157,6 +159,20 @@ pub struct Image(pub Option<&'static str>);
 
 from_scalar!(Image, "an image name", |name: &str| {
     ["windows", "nanoserver", "servercore", "ltsc20"].into_iter().find(|word| name.contains(word))
+});
+
+/// A hostPath, kept only if node plugins mount it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct PluginHostPath(pub Text);
+
+from_scalar!(PluginHostPath, "a path", |path: &str| PluginPath::of(path).map(|_| Text::from(path)).unwrap_or_default());
+
+/// Of a node condition's message, only the phrase that blames the network plugin.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct NetworkMessage(pub Option<&'static str>);
+
+from_scalar!(NetworkMessage, "a message", |message: &str| {
+    ["NetworkPluginNotReady", "NetworkReady=false"].into_iter().find(|phrase| message.contains(phrase))
 });
 
 /// Of a container's message, which can hold its output, only the phrase that blames the platform.

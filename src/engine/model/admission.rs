@@ -57,6 +57,7 @@ pub struct SecurityBreach {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RuntimeClass {
+    pub handler: Text,
     pub node_selector: Labels,
     pub tolerations: Vec<Toleration>,
     pub overhead: Resources,

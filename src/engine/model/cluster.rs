@@ -6,7 +6,7 @@ use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Key, Kind, Labels, Node, Object, Pod, PodTerm, ReadLog, Text, Topic, TopicId, words};
+use super::{FailedPod, Key, Kind, Labels, Node, Object, Pod, PodTerm, ReadLog, Text, Topic, TopicId, words};
 
 /// What one list call covers: a kind, or the objects of that kind with one name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,6 +68,10 @@ pub type RoomByNode = Arc<[(Text, i64)]>;
 pub struct Cluster {
     pub(super) objects: OrdMap<Key, Object>,
     pub(super) pods_by_owner: OrdMap<Key, Arc<Vec<Arc<Pod>>>>,
+    /// By owner, then by the pod's name.
+    pub(super) rejected: OrdMap<Key, OrdMap<Text, Arc<FailedPod>>>,
+    /// A StatefulSet or DaemonSet deletes a rejected pod at once. This is each one's last, until a pod of its own runs there.
+    pub(super) last_rejected: OrdMap<Key, Arc<FailedPod>>,
     pub(super) load_by_node: OrdMap<Text, Arc<Load>>,
     /// Pairs of owner and owned controller or resource.
     pub(super) ownership: OrdSet<(Key, Key)>,
@@ -134,12 +138,14 @@ impl Cluster {
         if old.iter().chain(&new).any(Object::bears_on_volumes) {
             self.attach_rooms = Arc::default();
         }
+        self.remember_rejection(&key, new.as_ref());
         for (object, present) in [(old, false), (new, true)] {
             let step = if present { 1 } else { -1 };
             self.device_users += step * isize::from(object.as_ref().is_some_and(Object::has_resource_claims));
             self.queue_users += step * isize::from(object.as_ref().is_some_and(Object::names_queue));
             match object {
                 Some(Object::Pod(pod)) => self.index_pod(&pod, present),
+                Some(Object::FailedPod(pod)) => self.index_failed_pod(&key, &pod, present),
                 Some(object) => {
                     for subject in object.mentions() {
                         toggle(&mut self.mentions, (subject, key.clone()), present);
@@ -160,6 +166,35 @@ impl Cluster {
         former.extend(old.labels.clone().into_iter().filter(|(key, value)| new.labels.get(key) != Some(value)));
         former.retain(|key, value| new.uid == old.uid && new.labels.get(key) != Some(value));
         self.former_labels.extend((!former.is_empty()).then(|| (old.name.clone(), former)));
+    }
+
+    fn remember_rejection(&mut self, key: &Key, new: Option<&Object>) {
+        let deletes_failed_pods = |owner: &&Key| owner.is_any(&[Kind::StatefulSet, Kind::DaemonSet]);
+        match new {
+            Some(Object::FailedPod(pod)) if pod.rejection.is_some() => {
+                let owner = pod.owner.as_ref().filter(deletes_failed_pods);
+                self.last_rejected.extend(owner.map(|owner| (owner.clone(), pod.clone())));
+            }
+            Some(Object::Pod(pod)) if pod.running => {
+                let is_replaced = |last: &Arc<FailedPod>| last.node == pod.node && last.created <= pod.since;
+                if let Some(owner) =
+                    pod.owner.as_ref().filter(|it| self.last_rejected.get(*it).is_some_and(is_replaced))
+                {
+                    self.last_rejected.remove(owner);
+                }
+            }
+            None if self.last_rejected.contains_key(key) => drop(self.last_rejected.remove(key)),
+            _ => {}
+        }
+    }
+
+    fn index_failed_pod(&mut self, key: &Key, pod: &Arc<FailedPod>, present: bool) {
+        let Some(owner) = pod.owner.as_ref().filter(|_| pod.rejection.is_some()) else { return };
+        let pods = self.rejected.entry(owner.clone()).or_default();
+        _ = if present { pods.insert(key.name.clone(), pod.clone()) } else { pods.remove(&key.name) };
+        if pods.is_empty() {
+            self.rejected.remove(owner);
+        }
     }
 
     fn index_pod(&mut self, pod: &Arc<Pod>, present: bool) {
@@ -273,6 +308,12 @@ impl Cluster {
         {
             add(Topic::Object(key));
         }
+        for DiffItem::Add(owner, _) | DiffItem::Remove(owner, _) | DiffItem::Update { new: (owner, _), .. } in
+            earlier.last_rejected.diff(&self.last_rejected)
+        {
+            add(Topic::Dependants(owner));
+            add(Topic::Kind(Kind::Pod.as_str()));
+        }
         for (key, old, new) in self.changes_since(earlier) {
             [
                 Topic::Everything,
@@ -284,7 +325,9 @@ impl Cluster {
             .for_each(&mut add);
             for object in old.into_iter().chain(new) {
                 let mut owner = object.meta().and_then(|meta| meta.owner.as_ref());
-                if let Object::Pod(pod) = object {
+                if let Object::FailedPod(pod) = object {
+                    owner = pod.owner.as_ref();
+                } else if let Object::Pod(pod) = object {
                     owner = pod.owner.as_ref();
                     pod.node.iter().for_each(|node| add(Topic::PodsOn(node)));
                     notable(pod).contains(&true).then(|| add(Topic::NotablePods));

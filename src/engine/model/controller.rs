@@ -49,6 +49,8 @@ pub struct Controller {
     pub min_ready: u32,
     /// A Job's or CronJob's `spec.suspend`.
     pub suspended: bool,
+    /// How many pods a suspended Job would run.
+    pub suspended_pods: u32,
     pub suspended_since: Option<Timestamp>,
     /// The Kueue LocalQueue that its label names.
     pub queue: Option<Text>,

@@ -15,6 +15,14 @@ pub enum EventReason {
     FailedCreate,
     FailedAttach,
     FailedProvisioning,
+    FailedSandbox,
+    FailedMount,
+    NetworkNotReady,
+    FailedPrepareDevices,
+    /// A kubelet rejected the pod.
+    Rejected,
+    /// A DaemonSet deleted a Failed pod, which its message names.
+    FailedDaemonPod,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +31,10 @@ pub struct Event {
     /// The uid of what it is about; may be empty.
     pub uid: Text,
     pub reason: EventReason,
+    /// The reason as Kubernetes wrote it.
+    pub written_reason: Text,
+    /// The node whose kubelet reported it.
+    pub host: Option<Text>,
     pub message: Text,
     pub first: Option<Timestamp>,
     pub last: Option<Timestamp>,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 
 use super::{
-    Attachment, Claim, Cluster, Controller, Event, Key, Kind, Labels, LimitRange, Namespace, Node, Object, OfKind, Pod,
-    QueuedWorkload, Resources, RuntimeClass, StorageClass, Text, Topic, Volume,
+    Attachment, Claim, Cluster, Controller, Event, FailedPod, Key, Kind, Labels, LimitRange, Namespace, Node, Object,
+    OfKind, Pod, QueuedWorkload, Resources, RuntimeClass, StorageClass, Text, Topic, Volume,
 };
 
 impl Cluster {
@@ -150,6 +150,20 @@ impl Cluster {
     pub fn pods_owned_by(&self, owner: &Key) -> &[Arc<Pod>] {
         self.log.note(Topic::Dependants(owner));
         self.pods_by_owner.get(owner).map_or(&[], |pods| pods)
+    }
+
+    /// This owner's pods that a kubelet rejected, or else the last such pod that it has deleted.
+    pub fn rejected_pods(&self, owner: &Key) -> impl Iterator<Item = &Arc<FailedPod>> + use<'_> {
+        self.log.note(Topic::Dependants(owner));
+        let present = self.rejected.get(owner);
+        let deleted = self.last_rejected.get(owner).filter(|_| present.is_none());
+        present.into_iter().flat_map(OrdMap::values).chain(deleted)
+    }
+
+    /// The owners that have `rejected_pods`.
+    pub fn owners_of_rejected_pods(&self) -> impl Iterator<Item = &Key> {
+        self.log.note(Topic::Kind(Kind::Pod.as_str()));
+        self.rejected.keys().chain(self.last_rejected.keys().filter(|owner| !self.rejected.contains_key(*owner)))
     }
 
     /// Everything that pods name as their owner, from `first` on.

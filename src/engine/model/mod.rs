@@ -7,6 +7,7 @@ mod constraints;
 mod controller;
 mod devices;
 mod event;
+mod failed_pod;
 mod key;
 mod kind;
 pub mod label;
@@ -15,6 +16,7 @@ mod meta;
 mod needs;
 mod objects;
 mod path;
+mod plugin;
 pub mod provider;
 pub mod quantity;
 mod queues;
@@ -40,14 +42,16 @@ pub use devices::{
     ResourceSlice, SelectorResult, qualified_name,
 };
 pub use event::{Event, EventReason};
+pub use failed_pod::FailedPod;
 pub use key::Key;
 pub(crate) use kind::with_kinds;
 pub use kind::{Kind, kind_info, subject_kind};
 pub use label::Labels;
 pub use meta::{ManagedBy, Meta, Writers};
 pub use needs::{Container, ContainerRole, Demand, DeviceNeed, HostPort, Needs, PodTerm, Spread, Template};
-pub use objects::{Node, Object, OfKind, Pod, Resource, Trouble, TroubleKind};
+pub use objects::{Node, Object, OfKind, Pod, Resource, Startup, Trouble, TroubleKind};
 pub use path::FieldPath;
+pub use plugin::PluginPath;
 pub use quantity::Resources;
 pub use queues::{
     ClusterQueue, FlavorQuota, LocalQueue, PodSet, QueueCondition, QueuedWorkload, ResourceFlavor, ResourceGroup,

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{
-    Claim, Constraints, Labels, Operator, Requirement, Resources, SecurityBreach, Selector, Shared, Text, interned,
-    kubernetes_form,
+    Claim, Constraints, Labels, Operator, PluginPath, Requirement, Resources, SecurityBreach, Selector, Shared, Text,
+    interned, kubernetes_form,
 };
 
 interned!(Needs);
@@ -28,6 +28,11 @@ pub struct Needs {
     pub anti_affinity: Vec<PodTerm>,
     /// Only the `DoNotSchedule` constraints.
     pub spread: Vec<Spread>,
+    /// The `ScheduleAnyway` constraints.
+    pub soft_spread: Vec<Spread>,
+    /// The drivers of its inline CSI volumes.
+    pub csi_drivers: Vec<Text>,
+    pub plugin_paths: Vec<PluginPath>,
     /// Names of existing claims.
     pub claims: Vec<Text>,
     /// Claims made for each pod: generic ephemeral volumes and a StatefulSet's templates.
@@ -200,7 +205,7 @@ impl Needs {
             expand(&mut term.label_selector, &mut term.match_label_keys, Operator::In, labels);
             expand(&mut term.label_selector, &mut term.mismatch_label_keys, Operator::NotIn, labels);
         }
-        for spread in &mut self.spread {
+        for spread in self.spread.iter_mut().chain(&mut self.soft_spread) {
             expand(&mut spread.label_selector, &mut spread.match_label_keys, Operator::In, labels);
         }
     }

@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::{
     Attachment, Budget, Claim, ClusterQueue, Controller, CsiNode, DefaultSelector, DeviceClaim, DeviceClass,
-    DeviceTaintRule, Event, Key, Kind, Labels, LimitRange, LocalQueue, Meta, Namespace, PriorityClass, QueuedWorkload,
-    Quota, ResourceClaimTemplate, ResourceFlavor, ResourceSlice, Resources, RuntimeClass, ScalablePool, Service,
-    ServiceAccount, StorageClass, Taint, Template, Text, Volume, WebhookConfiguration, Writers, label, provider,
+    DeviceTaintRule, Event, FailedPod, Key, Kind, Labels, LimitRange, LocalQueue, Meta, Namespace, PriorityClass,
+    QueuedWorkload, Quota, ResourceClaimTemplate, ResourceFlavor, ResourceSlice, Resources, RuntimeClass, ScalablePool,
+    Service, ServiceAccount, StorageClass, Taint, Template, Text, Volume, WebhookConfiguration, Writers, label,
+    provider,
 };
 
 /// A type that holds the objects of exactly one kind.
@@ -43,6 +44,7 @@ macro_rules! objects {
 objects! {
     Node of Node,
     Pod of Pod,
+    FailedPod of Pod,
     Controller,
     Resource,
     Namespace of Namespace,
@@ -138,6 +140,10 @@ pub struct Node {
     pub deleted_at: Option<Timestamp>,
     /// Its Ready condition is Unknown: no kubelet answers.
     pub unreachable: bool,
+    /// Its Ready condition blames the network plugin.
+    pub lacks_network_plugin: bool,
+    /// The names in `status.runtimeHandlers`. Empty means unknown: older runtimes report none.
+    pub runtime_handlers: Vec<Text>,
     pub writers: Writers,
 }
 
@@ -170,7 +176,18 @@ pub struct Trouble {
     pub reason: Text,
 }
 
-/// Never a finished one.
+/// How far its node has come with a pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Startup {
+    /// No kubelet has written its status.
+    #[default]
+    NotAccepted,
+    /// The kubelet has admitted it. Its volumes, devices, sandbox and network may not be there yet.
+    Accepted,
+    SandboxReady,
+}
+
+/// Never a Succeeded or Failed pod.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub key: Key,
@@ -185,6 +202,7 @@ pub struct Pod {
     pub template: Template,
     /// When it was bound or, until then, created.
     pub since: Option<Timestamp>,
+    pub startup: Startup,
     pub running: bool,
     pub ready: bool,
     pub terminating: bool,
@@ -206,6 +224,11 @@ impl Pod {
     /// Whether it is waiting for the scheduler.
     pub fn is_waiting(&self) -> bool {
         self.node.is_none() && !self.terminating && !self.template.needs.gated
+    }
+
+    /// Whether it has a node that has not made its sandbox.
+    pub fn lacks_sandbox(&self) -> bool {
+        self.node.is_some() && !self.running && self.trouble.is_none() && self.startup < Startup::SandboxReady
     }
 
     pub fn is_admitted(&self) -> bool {

@@ -60,6 +60,8 @@ pub struct StorageClass {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CsiNode {
+    /// The drivers that are registered on the node.
+    pub drivers: Vec<Text>,
     /// How many volumes each driver can attach to the node.
     pub limits: BTreeMap<Text, i64>,
     /// The in-tree plugins that a driver stands in for.
