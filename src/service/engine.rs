@@ -100,17 +100,18 @@ impl Engine {
         loop {
             let due = self.due();
             tokio::select! {
-                biased;
-                () = shutdown.cancelled() => break,
-                (number, view) = self.queue.recollection() => {
-                    self.previous = view.or(self.previous.take());
-                    self.mark_changed();
-                    self.queue.push(Message::Recalled(number));
-                }
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.evaluate().await,
-                Ok(()) = self.settings.changed() => self.mark_changed(),
-                event = events.recv() => self.take(event.context("the source has stopped")?).await?,
-            }
+                            biased;
+                            () = shutdown.cancelled() => break,
+                            (number, view) = self.queue.recollection() => {
+                                // The record leaves some workloads out and keeps others, so none of its results can be reused.
+            self.previous = view.map(|view| Arc::new(history::as_restored(&view))).or(self.previous.take());
+                                self.mark_changed();
+                                self.queue.push(Message::Recalled(number));
+                            }
+                            () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.evaluate().await,
+                            Ok(()) = self.settings.changed() => self.mark_changed(),
+                            event = events.recv() => self.take(event.context("the source has stopped")?).await?,
+                        }
         }
         self.flush().await;
         let now = self.now().time;

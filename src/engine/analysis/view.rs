@@ -135,7 +135,7 @@ impl Workload {
         self.pods_by_node.iter().map(|(_, count)| *count as usize).sum()
     }
 
-    pub(super) fn count_by_pool(&mut self, nodes: &NodeIndex) {
+    pub(in crate::engine) fn count_by_pool(&mut self, nodes: &NodeIndex) {
         let mut counts: Vec<(&Text, u32)> = Vec::new();
         for (pool, count) in self.pods_by_node.iter().filter_map(|(node, count)| Some((nodes.pool_of(node)?, *count))) {
             match counts.iter_mut().find(|(known, _)| *known == pool) {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::entry::{Dating, Entry, EntryType, FieldChange};
+use super::difference::Step;
+use super::entry::{Dating, Entry, EntryType};
+use super::field::{Field, FieldChange};
 use super::pairs::differing;
-use super::step::Step;
-use crate::engine::analysis::View;
 use crate::engine::model::{Text, Unread, words};
 use crate::engine::settings::Settings;
 
@@ -15,21 +15,13 @@ pub fn entries(step: Step) -> Vec<Entry> {
     settings(step).into_iter().chain(visibility(step)).collect()
 }
 
-/// The kinds that could not be listed in one view, and could in the other.
-pub fn only_unlisted_in(view: &View, other: &View) -> Vec<Text> {
-    unlisted(view).filter(|kind| !unlisted(other).any(|known| known == *kind)).cloned().collect()
-}
-
-fn unlisted(view: &View) -> impl Iterator<Item = &Text> {
-    view.cluster_wide.not_checked.iter().filter(|unread| !unread.partial).map(|unread| &unread.kind)
-}
-
-fn settings(Step { before, after, time, dating }: Step) -> Option<Entry> {
+fn settings(Step { before, after, time, dating, .. }: Step) -> Option<Entry> {
     if before.settings == after.settings {
         return None;
     }
     let changes = differing(fields(&before.settings), fields(&after.settings));
-    let changes: Vec<_> = changes.map(|(field, before, after)| FieldChange::new(field, before, after)).collect();
+    let changes: Vec<_> =
+        changes.map(|(field, before, after)| FieldChange::new(Field::other(field), before, after)).collect();
     let lead = if dating == Dating::FirstSeen { "Settings in force" } else { "The settings changed" };
     let summary = format!("{lead}: {}", words::some(changes.iter().map(|change| &change.field)));
     (!changes.is_empty()).then(|| Entry::new(time, EntryType::SettingsChanged, None, summary).with_changes(changes))
@@ -57,18 +49,19 @@ fn fields(settings: &Settings) -> BTreeMap<String, String> {
 }
 
 fn visibility(Step { before, after, time, .. }: Step) -> Option<Entry> {
-    let [old, new] = [before, after].map(|view| {
-        let unread = view.cluster_wide.not_checked.iter();
-        unread.map(|Unread { kind, reason, .. }| (kind, reason))
+    let [old, new] = [before, after].map(|view| view.cluster_wide.not_checked.iter().map(|it| (&it.kind, it)));
+    let is_partial = |unread: &Option<&Unread>| unread.map(|unread| unread.partial);
+    let changed: Vec<_> = differing(old, new).filter(|(_, old, new)| is_partial(old) != is_partial(new)).collect();
+    let leads =
+        [(Some(false), "cannot read"), (Some(true), "cannot read some objects of kind"), (None, "can again read")];
+    let sentences = leads.into_iter().filter_map(|(partial, lead)| {
+        let kinds = words::all(changed.iter().filter(|(_, _, new)| is_partial(new) == partial).map(|(kind, ..)| kind));
+        (!kinds.is_empty()).then(|| format!("Bayplan {lead} {kinds}"))
     });
-    let unread: Vec<_> = differing(old, new).filter(|(_, before, after)| before.and(*after).is_none()).collect();
-    let clauses = [("Not checked", true), ("Checked again", false)].into_iter().filter_map(|(lead, is_unread)| {
-        let kinds =
-            words::some(unread.iter().filter(|(_, _, after)| after.is_some() == is_unread).map(|unread| unread.0));
-        (!kinds.is_empty()).then(|| format!("{lead}: {kinds}"))
-    });
-    let summary = clauses.collect::<Vec<_>>().join(". ");
-    let change = |(kind, before, after): &(_, _, _)| FieldChange::new(format!("not checked {kind}"), *before, *after);
-    let entry = Entry::new(time, EntryType::VisibilityChanged, None, summary);
-    (!unread.is_empty()).then(|| entry.with_changes(unread.iter().map(change).collect()))
+    let entry = Entry::new(time, EntryType::VisibilityChanged, None, sentences.collect::<Vec<_>>().join(". "));
+    let change = |(kind, old, new): &(&Text, Option<&Unread>, Option<&Unread>)| {
+        let [before, after] = [old, new].map(|unread| unread.map(|unread| &unread.reason));
+        FieldChange::new(Field::other(format!("not checked {kind}")), before, after)
+    };
+    (!changed.is_empty()).then(|| entry.with_changes(changed.iter().map(change).collect()))
 }

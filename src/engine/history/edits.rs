@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::engine::model::{Key, Kind, Node, Object, Text};
 
-/// The objects that were written since the last view in a way that an entry could tell of.
+/// The objects whose changes since the last view can make an entry.
 #[derive(Clone, Debug, Default)]
 pub struct Edits(FxHashMap<Key, Edit>);
 
@@ -19,7 +19,7 @@ pub struct Edit {
 impl Edits {
     /// `edit` is the write that turns `old` into `new`.
     pub fn note<'a>(&mut self, key: &Key, old: impl FnOnce() -> Option<&'a Object>, new: &Object, edit: Edit) {
-        if can_be_credited(key, new) && old().is_none_or(|old| differs(old, new)) {
+        if can_have_actor(key, new) && old().is_none_or(|old| differs(old, new)) {
             self.add(key.clone(), edit);
         }
     }
@@ -38,7 +38,7 @@ impl Edits {
     }
 }
 
-fn can_be_credited(key: &Key, object: &Object) -> bool {
+fn can_have_actor(key: &Key, object: &Object) -> bool {
     match object {
         Object::Pod(pod) => pod.owner.is_none(),
         Object::Controller(it) => it.meta.owner.is_none() || !key.is_any(&[Kind::ReplicaSet, Kind::Job]),
@@ -47,19 +47,19 @@ fn can_be_credited(key: &Key, object: &Object) -> bool {
     }
 }
 
-/// A controller's note in the status, which follows an edit at once, must not pass for that edit.
+/// Ignores a controller's status update, which follows an edit at once and must not be mistaken for that edit.
 fn differs(old: &Object, new: &Object) -> bool {
     fn of_node(node: &Node) -> impl PartialEq {
         (&node.uid, &node.labels, &node.taints, node.cordoned, node.ready, &node.allocatable)
     }
-    fn but_status(body: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    fn without_status(body: &Value) -> impl Iterator<Item = (&String, &Value)> {
         body.as_object().into_iter().flatten().filter(|(field, _)| *field != "status")
     }
     match (old, new) {
         (Object::Node(old), Object::Node(new)) => of_node(old) != of_node(new),
         (Object::Pod(old), Object::Pod(new)) => old.template.constraints != new.template.constraints,
         (Object::Controller(old), Object::Controller(new)) => old.template != new.template,
-        (Object::Resource(old), Object::Resource(new)) => but_status(&old.body).ne(but_status(&new.body)),
+        (Object::Resource(old), Object::Resource(new)) => without_status(&old.body).ne(without_status(&new.body)),
         _ => old != new,
     }
 }

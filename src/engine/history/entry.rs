@@ -1,19 +1,18 @@
 //! A history entry, as it is served and exported.
 
-use std::fmt::{self, Display};
-
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::actor::Actor;
+use super::field::FieldChange;
 use crate::engine::model::{Code, Key, Severity, Text, named_enum, words};
 
 named_enum! {
     /// What an entry records.
     pub enum EntryType {
-        /// A node or workload that was there when the record began.
+        /// A node or workload that existed before Bayplan first recorded it.
         FirstSeen = "first-seen",
-        /// Also its arrival and removal.
+        /// Also when a node is added or removed.
         NodeChanged = "node-changed",
         WorkloadAdded = "workload-added",
         WorkloadRemoved = "workload-removed",
@@ -34,6 +33,42 @@ named_enum! {
         VisibilityChanged = "visibility-changed",
         WatchGap = "watch-gap",
         HistoryPruned = "history-pruned",
+    }
+}
+
+impl EntryType {
+    /// The type as pages show it.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::FirstSeen => "First seen",
+            Self::NodeChanged => "Node changed",
+            Self::WorkloadAdded => "Workload added",
+            Self::WorkloadRemoved => "Workload removed",
+            Self::ConstraintsChanged => "Constraints changed",
+            Self::PlacementChanged => "Placement changed",
+            Self::VerdictChanged => "Policy result changed",
+            Self::FindingOpened => "Finding opened",
+            Self::FindingChanged => "Finding changed",
+            Self::FindingResolved => "Finding resolved",
+            Self::Acknowledged => "Acknowledged",
+            Self::AcknowledgementEnded => "Acknowledgement ended",
+            Self::OperandChanged => "Operand changed",
+            Self::SettingsChanged => "Settings changed",
+            Self::VisibilityChanged => "Read access changed",
+            Self::WatchGap => "Gap in the record",
+            Self::HistoryPruned => "History pruned",
+        }
+    }
+
+    /// Whether an audit event can name who caused such an entry.
+    pub fn can_have_actor(self) -> bool {
+        use EntryType::{
+            ConstraintsChanged, FindingOpened, FindingResolved, NodeChanged, WorkloadAdded, WorkloadRemoved,
+        };
+        matches!(
+            self,
+            NodeChanged | WorkloadAdded | WorkloadRemoved | ConstraintsChanged | FindingOpened | FindingResolved
+        )
     }
 }
 
@@ -83,17 +118,6 @@ pub struct Detail {
     pub trigger: Option<Trigger>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
-}
-
-/// One field's value before and after; `None` is absent.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct FieldChange {
-    /// Such as `label disk`, `taint gpu:NoSchedule`, `cordoned`, `nodeSelector disk`, `pool general` or `phase`.
-    pub field: String,
-    pub before: Option<String>,
-    pub after: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub manager: Option<Text>,
 }
 
 /// With the entry's subject, this names a finding.
@@ -172,38 +196,8 @@ impl Entry {
     }
 }
 
-impl FieldChange {
-    pub(super) fn new(field: String, before: Option<impl Display>, after: Option<impl Display>) -> Self {
-        let (before, after) = (before.map(|value| value.to_string()), after.map(|value| value.to_string()));
-        Self { field, before, after, manager: None }
-    }
-
-    /// Credits the field's present writer, unless the field was removed: who removes a field leaves no trace.
-    pub(super) fn written_by(self, manager: Option<&Text>) -> Self {
-        Self { manager: manager.filter(|_| self.after.is_some()).and_then(Text::non_empty), ..self }
-    }
-}
-
-/// A clause: `label disk went from "ssd" to "hdd"`.
-impl Display for FieldChange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quoted = |value: &str| match words::one_line(value, 120) {
-            line if line.contains('"') => format!("[{line}]"),
-            line => format!("\"{line}\""),
-        };
-        let field = &self.field;
-        match (self.before.as_deref(), self.after.as_deref()) {
-            (Some(before), Some(after)) => write!(f, "{field} went from {} to {}", quoted(before), quoted(after)),
-            (None, Some("")) if field.starts_with("taint ") => write!(f, "{field} was added"),
-            (Some(""), None) if field.starts_with("taint ") => write!(f, "{field} was removed"),
-            (None, Some(after)) => write!(f, "{field} was set to {}", quoted(after)),
-            (before, None) => write!(f, "{field} {} was removed", quoted(before.unwrap_or_default())),
-        }
-    }
-}
-
 /// `, written by kubectl-label`, or nothing.
-pub(super) fn credit(manager: Option<&Text>) -> String {
+pub(super) fn written_by(manager: Option<&Text>) -> String {
     manager.map(|manager| format!(", written by {}", words::one_line(manager, 128))).unwrap_or_default()
 }
 

@@ -1,6 +1,7 @@
-//! A finding's figures, such as free room, move with every pod. The record keeps the wording that it has until more
-//! than that changes, or these rows would crowd out the history.
+//! A finding's figures, such as free CPU, change with every pod. The record keeps the wording that it has until
+//! something else about the finding changes, or these rows would crowd out the history.
 
+use super::last_known::shallow_copy;
 use super::pairs::{changed_node_findings, changed_workloads};
 use crate::engine::analysis::{View, Workload};
 use crate::engine::findings::Finding;
@@ -8,12 +9,12 @@ use crate::engine::findings::Finding;
 /// `after`, with the wording of `before` wherever only figures differ. `None` when there is no such place.
 pub fn with_first_figures(before: &View, after: &View) -> Option<View> {
     let pairs: Vec<_> = changed_workloads(before, after).into_iter().filter_map(|(old, new)| old.zip(new)).collect();
-    let is_refigured = |old: &[Finding], new: &[Finding]| {
+    let differs_in_figures = |old: &[Finding], new: &[Finding]| {
         old != new && old.len() == new.len() && old.iter().zip(new).all(|(old, new)| old.is_unchanged(new))
     };
-    let refigured = pairs.iter().filter(|(old, new)| is_refigured(&old.findings, &new.findings));
-    let wordings: Vec<_> = refigured.flat_map(|(old, new)| old.findings.iter().zip(&new.findings)).collect();
-    let of_nodes = changed_node_findings(before, after).filter(|(_, [old, new])| is_refigured(old, new));
+    let differing = pairs.iter().filter(|(old, new)| differs_in_figures(&old.findings, &new.findings));
+    let wordings: Vec<_> = differing.flat_map(|(old, new)| old.findings.iter().zip(&new.findings)).collect();
+    let of_nodes = changed_node_findings(before, after).filter(|(_, [old, new])| differs_in_figures(old, new));
     let of_nodes: Vec<_> = of_nodes.map(|(node, [old, _])| (node.clone(), old.to_vec())).collect();
     if wordings.is_empty() && of_nodes.is_empty() {
         return None;
@@ -22,7 +23,7 @@ pub fn with_first_figures(before: &View, after: &View) -> Option<View> {
     let (mut workloads, mut node_findings) = (after.workloads.clone(), after.node_findings.clone());
     node_findings.extend(of_nodes);
     for (old, new) in pairs {
-        let findings = is_refigured(&old.findings, &new.findings).then_some(&old.findings);
+        let findings = differs_in_figures(&old.findings, &new.findings).then_some(&old.findings);
         // An operand's reason may quote a finding, its own or that of a workload that it owns.
         let reason = old.operand.as_ref().zip(new.operand.as_ref()).and_then(|(old, new)| {
             let quotes = |(was, is): &(&Finding, &Finding)| new.reason.replace(&is.summary, &was.summary) == old.reason;
@@ -34,6 +35,5 @@ pub fn with_first_figures(before: &View, after: &View) -> Option<View> {
             workloads.insert(new.subject.clone(), kept.into());
         }
     }
-    let (settings, nodes, cluster_wide) = (after.settings.clone(), after.nodes.clone(), after.cluster_wide.clone());
-    Some(View { time: after.time, settings, nodes, workloads, node_findings, cluster_wide, ..View::default() })
+    Some(View { workloads, node_findings, ..shallow_copy(after) })
 }

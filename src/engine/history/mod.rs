@@ -1,30 +1,33 @@
-//! The difference between two views, as history entries.
+//! What the record keeps of a view, and the history entries that say how one view differs from the one before.
 
 mod actor;
-mod clues;
+mod attribution;
+mod bounds;
 mod cluster_wide;
-mod credit;
 mod difference;
 mod edits;
 mod entry;
+mod expected_write;
+mod field;
 mod figures;
 mod findings;
+mod last_known;
 mod nodes;
 mod pairs;
 mod search;
-mod step;
 #[cfg(test)]
 pub mod tests;
-mod unseen;
-mod unseen_owners;
 mod workloads;
 
 pub use self::actor::{Actor, AuditEvent, Match, Verb};
-pub use self::clues::{CREDITABLE, Clue, Witness, clues};
-pub use self::credit::Credit;
+pub use self::attribution::Attribution;
+pub use self::bounds::{Bounds, Interruptions};
 pub use self::difference::{compare, entries, to_record};
 pub use self::edits::{Edit, Edits};
-pub use self::entry::{Dating, Detail, Entry, EntryType, FieldChange, FindingName, Gap, Trigger};
+pub use self::entry::{Dating, Detail, Entry, EntryType, FindingName, Gap, Trigger};
+pub use self::expected_write::{ExpectedWrite, StepContext, expected_writes};
+pub use self::field::{Field, FieldChange};
+pub use self::last_known::as_restored;
 pub use self::pairs::{changed_findings, changed_node_findings, changed_nodes, changed_workloads, differing};
 pub use self::search::TriggerSearch;
-pub use self::unseen::as_restored;
+pub use self::{Attribution as Credit, ExpectedWrite as Clue, StepContext as Witness, expected_writes as clues};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::unseen::with_last_known;
+use super::last_known::with_last_known;
 use super::*;
 use crate::engine::analysis::{ClusterWide, Facts, View, Workload};
 use crate::engine::findings::{Finding, Ignored, Verdict};
@@ -69,7 +69,7 @@ pub fn view(nodes: &[Node], workloads: &[Workload]) -> View {
 }
 
 /// As after a start at which the kind could not be listed.
-fn blind_to(kind: &str, mut view: View) -> View {
+fn unable_to_list(kind: &str, mut view: View) -> View {
     let mut cluster = Cluster::default();
     cluster.apply(Change::Unlisted(Scope { kind: kind.into(), name: None }, "forbidden".into()));
     view.cluster_wide.not_checked = vec![Unread { kind: kind.into(), reason: "forbidden".into(), partial: false }];
@@ -85,8 +85,13 @@ fn told(entries: &[Entry]) -> Vec<String> {
     entries.iter().map(|entry| format!("{}: {}", entry.kind, entry.summary)).collect()
 }
 
+/// The entries that the record makes on going from one view to the other.
+fn step(before: &View, after: &View) -> Vec<Entry> {
+    entries(before, with_last_known(before, after).as_ref().unwrap_or(after), after.time, Dating::Observed)
+}
+
 fn kinds(before: &View, after: &View) -> Vec<&'static str> {
-    compare(before, after).iter().map(|entry| entry.kind.as_str()).collect()
+    step(before, after).iter().map(|entry| entry.kind.as_str()).collect()
 }
 
 #[test]
@@ -96,7 +101,7 @@ fn a_finding_is_linked_to_the_relabel_that_took_its_last_node() {
     relabelled.writers.labels = labels(&[("disk", "kubectl-label")]).into();
     let after = view(&[node("w0", &[("disk", "b")]), relabelled], &[stranded(web(&[]), before.time)]);
 
-    let entries = compare(&before, &after);
+    let entries = step(&before, &after);
     assert_eq!(
         told(&entries),
         [
@@ -107,7 +112,7 @@ fn a_finding_is_linked_to_the_relabel_that_took_its_last_node() {
         ]
     );
     assert_eq!(entries[2].manager.as_deref(), Some("kubectl-label"));
-    let resolved = compare(&after, &before).pop().unwrap();
+    let resolved = step(&after, &before).pop().unwrap();
     assert_eq!(resolved.kind, EntryType::FindingResolved);
     assert_eq!(resolved.detail.trigger.unwrap().summary, r#"label disk went from "hdd" to "ssd" on w1"#);
 }
@@ -116,7 +121,7 @@ fn a_finding_is_linked_to_the_relabel_that_took_its_last_node() {
 fn a_finding_is_linked_to_an_edit_or_a_removal_but_not_to_a_bystander() {
     let nodes = [node("w1", &[("disk", "hdd")])];
     let after = view(&nodes, &[stranded(web(&[]), Timestamp::UNIX_EPOCH)]);
-    let trigger = |before: View| compare(&before, &after).pop().unwrap().detail.trigger.map(|found| found.summary);
+    let trigger = |before: View| step(&before, &after).pop().unwrap().detail.trigger.map(|found| found.summary);
 
     let edited = trigger(view(&nodes, &[workload("Deployment/shop/web", &[("disk", "hdd")], &[])]));
     assert_eq!(edited.unwrap(), r#"nodeSelector disk went from "hdd" to "ssd""#);
@@ -133,25 +138,30 @@ fn an_empty_value_is_not_an_absent_one_and_a_removal_has_no_manager() {
     let plain = Node { writers: tainted.writers.clone(), ..node("w1", &[]) };
     let (before, after) = (view(&[plain], &[]), view(&[tainted], &[]));
 
-    let entry = compare(&before, &after).remove(0);
+    let entry = step(&before, &after).remove(0);
     let changes: Vec<_> =
-        entry.detail.changes.iter().map(|c| (&*c.field, c.before.as_deref(), c.after.as_deref())).collect();
-    let cordon = ("cordoned", Some("false"), Some("true"));
-    assert_eq!(changes, [("label a", None, Some("")), ("taint gpu:NoSchedule", None, Some("")), cordon]);
+        entry.detail.changes.iter().map(|c| (c.field.clone(), c.before.as_deref(), c.after.as_deref())).collect();
+    let cordon = (Field::Cordoned, Some("false"), Some("true"));
+    assert_eq!(
+        changes,
+        [(Field::from("label a"), None, Some("")), (Field::from("taint gpu:NoSchedule"), None, Some("")), cordon]
+    );
     assert_eq!(entry.manager.as_deref(), Some("kubectl-taint"));
-    assert_eq!(compare(&after, &before)[0].manager, None);
+    assert_eq!(step(&after, &before)[0].manager, None);
 }
 
 #[test]
 fn placement_is_news_only_when_a_node_or_pool_is_entered_or_left() {
     let nodes = |pool| [node("w1", &[("nodepool", "a")]), node("w2", &[("nodepool", pool)])];
     let before = view(&nodes("b"), &[web(&[("w2", 1)])]);
-    assert_eq!(compare(&before, &view(&nodes("b"), &[web(&[("w2", 3)])])), []);
+    assert_eq!(step(&before, &view(&nodes("b"), &[web(&[("w2", 3)])])), []);
 
-    let moved = compare(&before, &view(&nodes("b"), &[web(&[("w1", 1)])]));
+    let moved = step(&before, &view(&nodes("b"), &[web(&[("w1", 1)])]));
     assert_eq!(
         told(&moved),
-        ["placement-changed: Deployment/shop/web entered w1, and left w2; it is now on 1 node in pool a"]
+        [
+            "placement-changed: Deployment/shop/web now has pods on w1 and no longer has pods on w2; it is on 1 node in pool a"
+        ]
     );
     assert_eq!(moved[0].pools, ["a", "b"]);
     assert_eq!(kinds(&before, &view(&nodes("c"), &[web(&[("w2", 1)])])), ["node-changed", "placement-changed"]);
@@ -183,11 +193,11 @@ fn verdicts_settings_and_installs_are_recorded() {
     let mut after = view(&[], &[runtime(Phase::Ready, Stage::Done), outside]);
     after.settings = Settings::parse("policies: [{name: platform, nodeSelector: {a: b}}]").unwrap().into();
     assert_eq!(
-        told(&compare(&before, &after)),
+        told(&step(&before, &after)),
         [
             "settings-changed: The settings changed: policy platform",
             "operand-changed: CcRuntime/cc went from installing to ready: It says so.",
-            "verdict-changed: Deployment/shop/web is outside policy platform"
+            "verdict-changed: Deployment/shop/web violates policy platform"
         ]
     );
     assert_eq!(kinds(&before, &view(&[], &[web(&[])])), ["workload-removed", "operand-changed"]);
@@ -211,19 +221,19 @@ fn what_cannot_be_read_is_neither_removed_nor_resolved() {
     let nodes = [node("w1", &[])];
     let known = view(&nodes, &[stranded(web(&[("w1", 1)]), Timestamp::UNIX_EPOCH)]);
     let only_pods = Workload { facts: Facts::default(), ..workload("Deployment/shop/web", &[], &[("w1", 1)]) };
-    for blind in [
-        blind_to("Deployment", view(&nodes, std::slice::from_ref(&only_pods))),
-        blind_to("Node", view(&[], &[web(&[("w1", 1)])])),
-        blind_to("Pod", view(&nodes, &[stranded(web(&[]), Timestamp::UNIX_EPOCH)])),
+    for unread in [
+        unable_to_list("Deployment", view(&nodes, std::slice::from_ref(&only_pods))),
+        unable_to_list("Node", view(&[], &[web(&[("w1", 1)])])),
+        unable_to_list("Pod", view(&nodes, &[stranded(web(&[]), Timestamp::UNIX_EPOCH)])),
     ] {
-        assert_eq!(kinds(&known, &blind), ["visibility-changed"]);
-        assert_eq!(kinds(&with_last_known(&known, &blind).unwrap(), &known), ["visibility-changed"]);
+        assert_eq!(kinds(&known, &unread), ["visibility-changed"]);
+        assert_eq!(kinds(&with_last_known(&known, &unread).unwrap(), &known), ["visibility-changed"]);
     }
-    let unsure = blind_to("RuntimeClass", view(&nodes, &[web(&[("w1", 1)])]));
+    let unsure = unable_to_list("RuntimeClass", view(&nodes, &[web(&[("w1", 1)])]));
     assert_eq!(kinds(&known, &unsure), ["visibility-changed", "finding-changed"]);
 
-    let kept = with_last_known(&known, &blind_to("Deployment", view(&nodes, &[]))).unwrap();
-    let removal = compare(&kept, &view(&nodes, &[])).remove(1);
+    let kept = with_last_known(&known, &unable_to_list("Deployment", view(&nodes, &[]))).unwrap();
+    let removal = step(&kept, &view(&nodes, &[])).remove(1);
     assert_eq!((removal.kind, removal.dating), (EntryType::WorkloadRemoved, Dating::AfterGap));
 }
 
@@ -232,9 +242,9 @@ fn pods_are_followed_when_only_their_owner_cannot_be_read() {
     let nodes = [node("w1", &[]), node("w2", &[])];
     let of_pods = |pods| Workload { facts: Facts::default(), ..workload("Cluster/shop/db", &[], pods) };
     let [first, moved] =
-        [of_pods(&[("w1", 1)]), of_pods(&[("w2", 1)])].map(|db| blind_to("Cluster", view(&nodes, &[db])));
+        [of_pods(&[("w1", 1)]), of_pods(&[("w2", 1)])].map(|db| unable_to_list("Cluster", view(&nodes, &[db])));
     assert_eq!(kinds(&first, &moved), ["placement-changed"]);
-    assert_eq!(kinds(&moved, &blind_to("Cluster", view(&nodes, &[]))), ["workload-removed"]);
+    assert_eq!(kinds(&moved, &unable_to_list("Cluster", view(&nodes, &[]))), ["placement-changed"]);
 
     let once_read = view(&nodes, &[workload("Cluster/shop/db", &[("disk", "ssd")], &[("w1", 1)])]);
     assert_eq!(kinds(&once_read, &moved), ["visibility-changed", "placement-changed"]);
@@ -245,12 +255,12 @@ fn a_nodes_finding_opens_and_ends_as_a_workloads_does() {
     let nodes = [Node { taints: vec![Taint::new("cni", "", "NoSchedule")], ..node("w1", &[("nodepool", "a")]) }];
     let (new, mut stuck) = (view(&nodes, &[]), view(&nodes, &[]));
     not_joining(&mut stuck, &nodes[0]);
-    let opened = compare(&new, &stuck);
+    let opened = step(&new, &stuck);
     assert_eq!(told(&opened), ["finding-opened: node-not-joining: It has not joined."]);
     assert_eq!(opened[0].pools, ["a"]);
 
-    let ending = |after: View| compare(&stuck, &after).pop().unwrap().detail.trigger.unwrap().summary;
+    let ending = |after: View| step(&stuck, &after).pop().unwrap().detail.trigger.unwrap().summary;
     assert_eq!(ending(view(&[node("w1", &[("nodepool", "a")])], &[])), "taint cni:NoSchedule was removed on w1");
     assert_eq!(ending(view(&[], &[])), "node w1 was removed");
-    assert_eq!(kinds(&stuck, &blind_to("Node", view(&[], &[]))), ["visibility-changed"]);
+    assert_eq!(kinds(&stuck, &unable_to_list("Node", view(&[], &[]))), ["visibility-changed"]);
 }

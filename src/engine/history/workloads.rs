@@ -1,79 +1,162 @@
-//! Entries for a workload's arrival and removal, constraints, placement, policy verdicts and install state.
+//! Entries for a workload: that it was added or removed, and its constraints, placement, policy results and install.
 
 use std::collections::BTreeMap;
 
-use super::entry::{Dating, Entry, EntryType, FieldChange, credit};
+use jiff::SignedDuration;
+
+use super::difference::{Step, is_unlisted};
+use super::entry::{Dating, Entry, EntryType, written_by};
+use super::field::{Field, FieldChange};
+use super::last_known::{has_pods, is_intermediate_owner, is_watched};
 use super::pairs::differing;
-use super::step::Step;
-use crate::engine::analysis::Workload;
+use crate::engine::analysis::{View, Workload};
 use crate::engine::findings::Verdict;
-use crate::engine::model::{Requirement, Stage, Term, Text, Toleration, words};
+use crate::engine::model::{Activity, Kind, Object, Requirement, Stage, Term, Text, Toleration, words};
 use crate::engine::operands::Operand;
 use crate::engine::placement::{Origin, Profile};
 
 /// How many nodes one entry lists. The stored intervals have them all.
-const MOST_NODES: usize = 100;
+const MAX_NODES: usize = 100;
+/// An object created this long before the previous view is not new, even if the two clocks differ a little.
+const MAX_CREATION_DELAY: SignedDuration = SignedDuration::from_mins(5);
 
 pub fn entries(step: Step, old: Option<&Workload>, new: Option<&Workload>) -> Vec<Entry> {
     let Some(workload) = new.or(old) else { return Vec::new() };
     let subject = &workload.subject;
     let mut entries = Vec::new();
-    let mut add = |kind, summary, changes| {
-        let entry = Entry::new(step.time, kind, Some(subject), summary);
-        entries.push(entry.with_changes(changes).in_pools(pools(old, new)));
+    let mut add = |kind, summary: String, changes| {
+        let entry = Entry::new(step.time, kind, Some(subject), format!("{subject}{summary}")).with_changes(changes);
+        entries.push(match kind {
+            EntryType::PlacementChanged => entry.in_pools(old.into_iter().chain(new).flat_map(occupied_pools)),
+            _ => entry.in_pools(pools(step, old, new)),
+        });
     };
 
     let constraints = constraint_changes(old, new);
-    match (old, new) {
-        (None, _) if step.dating == Dating::FirstSeen => {
-            let changes = constraints.into_iter().chain(pool_changes(old, new)).collect();
-            add(EntryType::FirstSeen, format!("{subject} first seen, {}", whereabouts(workload)), changes);
-        }
-        (None, _) => add(EntryType::WorkloadAdded, format!("{subject} was added"), constraints),
-        (_, None) => {
-            let changes = constraints.into_iter().chain(pool_changes(old, new)).collect();
-            add(EntryType::WorkloadRemoved, format!("{subject} was removed"), changes);
-        }
+    let existence = match (old, new) {
+        (None, _) => addition(step, workload),
+        (_, None) => removal(step, workload).map(|how| (EntryType::WorkloadRemoved, how.to_owned())),
         (Some(old), Some(new)) => {
             if let Some((before, after)) = old.facts.uid.non_empty().zip(new.facts.uid.non_empty())
                 && before != after
             {
-                let change = FieldChange::new("uid".to_owned(), Some(before), Some(after));
-                add(EntryType::WorkloadAdded, format!("{subject} was deleted and made again"), vec![change]);
+                let change = FieldChange::new(Field::Uid, Some(before), Some(after));
+                add(EntryType::WorkloadAdded, " was deleted and recreated".to_owned(), vec![change]);
             }
             if !constraints.is_empty() {
                 let manager = constraints.iter().find_map(|change| change.manager.as_ref());
-                let summary = format!("{subject}: {}{}", words::some(&constraints), credit(manager));
-                add(EntryType::ConstraintsChanged, summary, constraints);
+                let summary = format!(": {}{}", words::some(&constraints), written_by(manager));
+                add(EntryType::ConstraintsChanged, summary, constraints.clone());
             }
+            None
         }
+    };
+    // These two entries say where its pods are, so that needs no entry of its own.
+    let tells_of_pods = matches!(existence, Some((EntryType::FirstSeen | EntryType::WorkloadRemoved, _)));
+    if let Some((kind, how)) = existence {
+        let pods = if tells_of_pods { pool_changes(old, new) } else { Vec::new() };
+        add(kind, format!(" {how}"), [constraints, pods].concat());
+    }
+    if new.is_none() && still_exists(step, workload) {
+        return entries;
+    }
+    if !tells_of_pods && let Some((summary, changes)) = placement(step, old, new) {
+        add(EntryType::PlacementChanged, format!(" {summary}"), changes);
     }
     if let Some(new) = new {
-        if let Some((summary, changes)) = placement(old, new).filter(|_| step.dating != Dating::FirstSeen) {
-            add(EntryType::PlacementChanged, summary, changes);
-        }
         let verdicts = old.into_iter().flat_map(|old| &old.facts.verdicts);
         for (policy, before, after) in differing(verdicts, &new.facts.verdicts) {
             if old.is_some() || after != Some(&Verdict::Compliant) {
-                let summary = format!("{subject} {} policy {policy}", standing(after));
-                add(
-                    EntryType::VerdictChanged,
-                    summary,
-                    vec![FieldChange::new(format!("policy {policy}"), before, after)],
-                );
+                let change = FieldChange::new(Field::other(format!("policy {policy}")), before, after);
+                add(EntryType::VerdictChanged, format!(" {} policy {policy}", verdict_phrase(after)), vec![change]);
             }
         }
     }
     let [before, after] = [old, new].map(|side| side.and_then(|workload| workload.operand.as_ref()));
     if let Some((summary, changes)) = install(before, after) {
-        add(EntryType::OperandChanged, format!("{subject} {summary}"), changes);
+        add(EntryType::OperandChanged, format!(" {summary}"), changes);
     }
     entries
 }
 
-/// The pools that it runs on, on either side.
-pub fn pools<'a>(old: Option<&'a Workload>, new: Option<&'a Workload>) -> impl Iterator<Item = &'a Text> {
-    old.into_iter().chain(new).flat_map(|workload| &workload.pods_by_pool).map(|(pool, _)| pool)
+fn object<'a>(view: &'a View, workload: &Workload) -> Option<&'a Object> {
+    view.cluster.as_ref()?.get(&workload.subject)
+}
+
+/// Whether the view knows the workload only from the owner references of other objects.
+fn is_inferred(view: &View, workload: &Workload) -> bool {
+    workload.facts.uid.is_empty() && object(view, workload).is_none()
+}
+
+/// A workload that is new to the record need not be new to the cluster.
+fn addition(step: Step, new: &Workload) -> Option<(EntryType, String)> {
+    let created = object(step.after, new).and_then(Object::meta).and_then(|meta| meta.created);
+    let is_old = created.is_some_and(|created| step.before.time.duration_since(created) > MAX_CREATION_DELAY);
+    let was_unlisted = is_unlisted(step.before, &new.subject.kind);
+    let had_owner = object(step.before, new).is_some_and(|object| match object {
+        Object::Pod(pod) => pod.owner.is_some(),
+        _ => is_intermediate_owner(&new.subject) && object.meta().is_some_and(|meta| meta.owner.is_some()),
+    });
+    let (kind, how) = match is_inferred(step.after, new) {
+        _ if step.dating == Dating::FirstSeen => (EntryType::FirstSeen, format!("first seen, {}", whereabouts(new))),
+        true if is_intermediate_owner(&new.subject) => return None,
+        true => (EntryType::WorkloadAdded, "appeared in owner references; Bayplan does not read the object".to_owned()),
+        false if had_owner => {
+            (EntryType::FirstSeen, format!("lost its owner, and is now a workload, {}", whereabouts(new)))
+        }
+        false if is_old || was_unlisted => {
+            let when = created.map(|created| format!("; it was created at {created:.0}")).unwrap_or_default();
+            (EntryType::WorkloadAdded, format!("was found{when}"))
+        }
+        false => (EntryType::WorkloadAdded, "was added".to_owned()),
+    };
+    Some((kind, how))
+}
+
+/// How a workload left the record. `None` for one that only stood in for an object that could not be read.
+fn removal(step: Step, old: &Workload) -> Option<&'static str> {
+    let (subject, is_watched) = (&old.subject, is_watched(&old.subject, &step.after.settings));
+    match is_inferred(step.before, old) {
+        true if is_intermediate_owner(subject) || is_unlisted(step.after, &subject.kind) => None,
+        true if !is_watched => Some("no longer owns any pods; Bayplan does not read the object"),
+        _ if !is_watched && still_exists(step, old) => {
+            Some("is no longer watched, as the settings have no adapter for it")
+        }
+        _ if still_exists(step, old) => Some("still exists, but is no longer a workload of its own"),
+        _ if subject.is(Kind::Pod) => Some("was removed or has finished"),
+        _ => Some("was removed"),
+    }
+}
+
+/// Whether a workload that left the record is still in the cluster, as a ReplicaSet is whose owner became known.
+pub fn still_exists(step: Step, old: &Workload) -> bool {
+    let [was_watched, is_watched] = [step.before, step.after].map(|view| is_watched(&old.subject, &view.settings));
+    object(step.after, old).is_some() || was_watched && !is_watched
+}
+
+fn occupied_pools(workload: &Workload) -> impl Iterator<Item = &Text> {
+    workload.pods_by_pool.iter().map(|(pool, _)| pool)
+}
+
+/// The pools that have its pods, on either side. While some pod has no node, also the pools that it is meant for.
+pub fn pools<'a>(step: Step<'a>, old: Option<&'a Workload>, new: Option<&'a Workload>) -> Vec<&'a Text> {
+    let is_edited = old.zip(new).is_some_and(|(old, new)| old.profile.own != new.profile.own);
+    let mut pools = Vec::new();
+    for (workload, view) in old.zip(Some(step.before)).into_iter().chain(new.zip(Some(step.after))) {
+        pools.extend(occupied_pools(workload));
+        let targeted = workload.operand.iter().flat_map(|operand| &operand.nodes);
+        pools.extend(targeted.filter_map(|stage| view.nodes.pool_of(&stage.node)));
+        if workload.pods_by_node.is_empty() || workload.facts.unbound > 0 || is_edited {
+            let selected = workload.eligible.is_empty().then(|| workload.profile.selected(&view.nodes));
+            let nodes = selected.as_ref().unwrap_or(&workload.eligible);
+            // A selector that matches no node may still name its pool.
+            let is_named =
+                |name: &Text| nodes.is_empty() && workload.profile.requirements().any(|it| it.values.contains(name));
+            let meant = view.nodes.pools().iter().filter(|(name, pool)| pool.nodes.intersects(nodes) || is_named(name));
+            pools.extend(meant.map(|(name, _)| name));
+        }
+    }
+    pools
 }
 
 fn constraint_changes(old: Option<&Workload>, new: Option<&Workload>) -> Vec<FieldChange> {
@@ -81,15 +164,24 @@ fn constraint_changes(old: Option<&Workload>, new: Option<&Workload>) -> Vec<Fie
         return Vec::new();
     }
     let [before, after] = [old, new].map(|side| side.map(|workload| fields(&workload.profile)).unwrap_or_default());
-    let change = |(field, before, after): (String, Option<String>, Option<String>)| {
-        let writer = new.zip(field.split(' ').next()).and_then(|(new, name)| new.writers.fields.get(name));
-        FieldChange::new(field, before, after).written_by(writer)
+    // What admission adds is learnt from pods, so it only seems to change when the first pod comes or the last goes.
+    let lacks_pods = old.zip(new).is_some_and(|(old, new)| !has_pods(old) || !has_pods(new));
+    let change = |(field, before, after): (Field, Option<String>, Option<String>)| {
+        let in_pod_spec = match &field {
+            Field::NodeSelector(_) => "nodeSelector",
+            Field::Other(name) => name,
+            _ => "",
+        };
+        let manager = new.and_then(|new| new.writers.fields.get(in_pod_spec));
+        FieldChange::new(field, before, after).written_by(manager)
     };
-    differing(before, after).map(change).collect()
+    differing(before, after)
+        .filter(|(field, ..)| *field != Field::AddedByAdmission || !lacks_pods)
+        .map(change)
+        .collect()
 }
 
-/// A profile as named values. A name's first word is the field of the pod spec, if it has one.
-fn fields(profile: &Profile) -> BTreeMap<String, String> {
+fn fields(profile: &Profile) -> BTreeMap<Field, String> {
     let any_of = |terms: &Vec<Term>| terms.iter().map(Term::to_string).collect::<Vec<_>>().join(", or ");
     let own = &profile.own;
     let plain = [
@@ -99,24 +191,30 @@ fn fields(profile: &Profile) -> BTreeMap<String, String> {
         ("runtimeClassName", own.runtime_class.as_ref().map(Text::to_string)),
         ("os", own.os.as_ref().map(Text::to_string)),
         ("hostNetwork", own.host_network.then(|| "true".to_owned())),
-        ("refusal", profile.refusal.as_ref().map(ToString::to_string)),
     ];
     let mut fields: BTreeMap<_, _> =
-        plain.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-    fields.extend(own.node_selector.iter().map(|(key, value)| (format!("nodeSelector {key}"), value.to_string())));
+        plain.into_iter().filter_map(|(name, value)| Some((Field::other(name), value?))).collect();
+    fields.extend(profile.refusal.as_ref().map(|refusal| (Field::Refusal, refusal.to_string())));
+    fields.extend(own.node_selector.iter().map(|(key, value)| (Field::NodeSelector(key.clone()), value.to_string())));
     for added in &profile.added {
+        let field = match &added.origin {
+            Origin::Namespace(name) => Field::AddedByNamespace(name.clone()),
+            Origin::RuntimeClass(name) => Field::AddedByRuntimeClass(name.clone()),
+            Origin::Operator => Field::AddedByOperator,
+            _ => Field::AddedByAdmission,
+        };
         let wanted = Requirement::each_of(&added.node_selector).chain(added.requirements.iter().cloned());
-        // The tolerations that admission adds are learnt from pods, and so come and go with them.
-        let tolerated = sorted(&added.tolerations).into_iter().filter(|_| added.origin != Origin::Admission);
+        // The tolerations that admission adds differ from pod to pod.
+        let tolerated = sorted(&added.tolerations).into_iter().filter(|_| field != Field::AddedByAdmission);
         for part in wanted.map(|wanted| wanted.to_string()).chain(tolerated.map(|taint| format!("tolerates {taint}"))) {
-            let value = fields.entry(format!("what {} adds", added.origin)).or_default();
+            let value = fields.entry(field.clone()).or_default();
             *value += if value.is_empty() { "" } else { ", " };
             *value += &part;
         }
     }
     for volume in &profile.volumes {
         let reach = volume.affinity.iter().map(any_of).chain(volume.zones.iter().map(ToString::to_string));
-        fields.insert(format!("volume {}", volume.claim), words::all(reach));
+        fields.insert(Field::other(format!("volume {}", volume.claim)), words::all(reach));
     }
     fields
 }
@@ -137,28 +235,51 @@ fn counts(pairs: &[(Text, u32)]) -> impl Iterator<Item = (&Text, u32)> {
 
 fn pool_changes(old: Option<&Workload>, new: Option<&Workload>) -> Vec<FieldChange> {
     let [before, after] = [old, new].map(|side| counts(side.map_or(&[], |workload| &workload.pods_by_pool)));
-    let change = |(pool, before, after)| FieldChange::new(format!("pods in pool {pool}"), before, after);
+    let change =
+        |(pool, before, after): (&Text, _, _)| FieldChange::new(Field::PodsInPool(pool.clone()), before, after);
     differing(before, after).map(change).collect()
 }
 
-/// Only when it enters or leaves a node or a pool: a count that moves on the same nodes is no news.
-fn placement(old: Option<&Workload>, new: &Workload) -> Option<(String, Vec<FieldChange>)> {
-    let before = counts(old.map_or(&[], |old| &old.pods_by_node));
-    let nodes: Vec<_> = differing(before, counts(&new.pods_by_node)).filter(|(_, a, b)| a.and(*b).is_none()).collect();
-    let mut changes = pool_changes(old, Some(new));
-    if nodes.is_empty() && changes.iter().all(|pool| pool.before.is_some() && pool.after.is_some()) {
-        return None;
-    }
-    let moves = [("entered", true), ("left", false)].into_iter().filter_map(|(verb, entered)| {
-        let names = words::some(nodes.iter().filter(|(_, _, after)| after.is_some() == entered).map(|node| node.0));
-        (!names.is_empty()).then(|| format!("{verb} {names}"))
-    });
-    let summary = match moves.collect::<Vec<_>>().join(", and ") {
-        moves if moves.is_empty() => format!("{} is now {}", new.subject, whereabouts(new)),
-        moves => format!("{} {moves}; it is now {}", new.subject, whereabouts(new)),
+/// History has an entry only when the set of nodes or pools changes. A comparison also has one for the counts.
+fn placement(step: Step, old: Option<&Workload>, new: Option<&Workload>) -> Option<(String, Vec<FieldChange>)> {
+    let [before, after] = [old, new].map(|side| counts(side.map_or(&[], |workload| &workload.pods_by_node)));
+    let nodes: Vec<_> = differing(before, after).filter(|(_, a, b)| step.counts_pods || a.and(*b).is_none()).collect();
+    let mut changes = pool_changes(old, new);
+    let mut clauses = Vec::new();
+    let names = |is_gained: bool| {
+        let moves = nodes.iter().filter(|(_, before, after)| if is_gained { before } else { after }.is_none());
+        Some(words::some(moves.map(|(node, ..)| node))).filter(|names| !names.is_empty())
     };
-    let listed = nodes.into_iter().take(MOST_NODES);
-    changes.extend(listed.map(|(node, before, after)| FieldChange::new(format!("pods on node {node}"), before, after)));
+    clauses.extend(names(true).map(|names| format!("now has pods on {names}")));
+    clauses.extend(names(false).map(|names| format!("no longer has pods on {names}")));
+    if let Some((old, new)) = old.zip(new).filter(|_| step.counts_pods) {
+        let (bound, pending) = ([old, new].map(Workload::bound_pods), [old, new].map(|it| it.facts.unbound as usize));
+        for ([before, after], noun) in [(bound, "scheduled pod"), (pending, "Pending pod")] {
+            clauses.extend((before != after).then(|| format!("went from {before} to {}", words::count(after, noun))));
+        }
+        if pending[0] != pending[1] {
+            changes.push(FieldChange::new(Field::other("Pending pods"), Some(pending[0]), Some(pending[1])));
+        }
+        let [before, after] = [old, new].map(|workload| match workload.facts.activity {
+            Activity::Active => "active",
+            Activity::Finished => "finished",
+            _ => "scaled to zero or suspended",
+        });
+        if before != after {
+            clauses.push(format!("is {after}"));
+            changes.push(FieldChange::new(Field::other("state"), Some(before), Some(after)));
+        }
+    }
+    let place = new.map_or_else(|| "on no node".to_owned(), whereabouts);
+    let summary = match words::all(clauses) {
+        clauses if !clauses.is_empty() => format!("{clauses}; it is {place}"),
+        _ if !nodes.is_empty() => format!("has its pods spread differently {place}"),
+        _ if changes.iter().any(|pool| pool.before.is_none() || pool.after.is_none()) => format!("is now {place}"),
+        _ => return None,
+    };
+    let on_node =
+        |(node, before, after): (&Text, _, _)| FieldChange::new(Field::PodsOnNode(node.clone()), before, after);
+    changes.extend(nodes.into_iter().take(MAX_NODES).map(on_node));
     Some((summary, changes))
 }
 
@@ -174,15 +295,15 @@ fn whereabouts(workload: &Workload) -> String {
     }
 }
 
-fn standing(verdict: Option<&Verdict>) -> &'static str {
+fn verdict_phrase(verdict: Option<&Verdict>) -> &'static str {
     match verdict {
         Some(Verdict::Compliant) => "complies with",
-        Some(Verdict::Lucky) => "complies only by luck with",
-        Some(Verdict::Held) => "is held by its volumes to the nodes of",
-        Some(Verdict::Nowhere) => "has no node to use under",
-        Some(Verdict::Outside) => "is outside",
-        Some(Verdict::Intruder) => "intrudes on the nodes of",
-        None => "is no longer judged by",
+        Some(Verdict::Lucky) => "is not pinned to the nodes of",
+        Some(Verdict::Held) => "is pinned only by its volumes to the nodes of",
+        Some(Verdict::Nowhere) => "has no eligible node under",
+        Some(Verdict::Outside) => "violates",
+        Some(Verdict::Intruder) => "uses the nodes reserved by",
+        None => "is no longer checked against",
     }
 }
 
@@ -190,7 +311,7 @@ fn install(old: Option<&Operand>, new: Option<&Operand>) -> Option<(String, Vec<
     let [before, after] = [old, new].map(|side| side.map(|operand| operand.phase));
     let [old_stages, new_stages] =
         [old, new].map(|side| side.into_iter().flat_map(|operand| &operand.nodes).map(|n| (&n.node, n.stage)));
-    let stages: Vec<_> = differing(old_stages, new_stages).take(MOST_NODES).collect();
+    let stages: Vec<_> = differing(old_stages, new_stages).take(MAX_NODES).collect();
     let summary = match (before, new) {
         (before, None) => format!("is gone; it was {}", before?),
         (None, Some(new)) => format!("is {}: {}", new.phase, new.reason),
@@ -206,8 +327,9 @@ fn install(old: Option<&Operand>, new: Option<&Operand>) -> Option<(String, Vec<
             format!("is {}, with {done} of {targeted} done: {}", new.phase, words::some(moves))
         }
     };
-    let phase = (before != after).then(|| FieldChange::new("phase".to_owned(), before, after));
-    let stages =
-        stages.into_iter().map(|(node, before, after)| FieldChange::new(format!("stage on {node}"), before, after));
+    let phase = (before != after).then(|| FieldChange::new(Field::other("phase"), before, after));
+    let stages = stages
+        .into_iter()
+        .map(|(node, before, after)| FieldChange::new(Field::other(format!("stage on {node}")), before, after));
     Some((summary, phase.into_iter().chain(stages).collect()))
 }

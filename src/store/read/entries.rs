@@ -5,8 +5,8 @@ use jiff::Timestamp;
 
 use crate::engine::analysis::View;
 use crate::engine::findings::Finding;
-use crate::engine::history::{Actor, CREDITABLE, Entry, EntryType, Gap, TriggerSearch};
-use crate::engine::model::Text;
+use crate::engine::history::{Actor, Entry, EntryType, Gap, TriggerSearch};
+use crate::engine::model::{Key, Text};
 use crate::store::db::{Query, Transaction, query};
 use crate::store::read::answers::{Filter, Page};
 use crate::store::read::record::{Record, timestamp};
@@ -108,7 +108,7 @@ impl Filter {
         static EVERYTHING: std::sync::LazyLock<Filter> = std::sync::LazyLock::new(Filter::default);
         match kind {
             EntryType::WatchGap | EntryType::HistoryPruned if self.with_gaps => Some(&EVERYTHING),
-            _ if self.actor.is_some() && !CREDITABLE.contains(&kind) => None,
+            _ if self.actor.is_some() && !kind.can_have_actor() => None,
             _ => (self.types.is_empty() || self.types.contains(&kind)).then_some(self),
         }
     }
@@ -195,6 +195,20 @@ impl Record {
     pub async fn opening(&self, finding: &Finding) -> Result<Option<Entry>> {
         let view = self.head().view.clone();
         opening(&mut self.read().await?, &view, finding).await
+    }
+
+    /// The subjects with this name that have an entry, whether or not they still exist.
+    pub async fn subjects_named(&self, name: &str) -> Result<Vec<Key>> {
+        // Steps from each subject to the next in the index, as there are far fewer subjects than entries.
+        let select = "WITH RECURSIVE known (subject) AS (
+                SELECT min(subject) FROM history
+                UNION ALL
+                SELECT (SELECT min(subject) FROM history WHERE subject > known.subject)
+                FROM known WHERE known.subject IS NOT NULL
+            )
+            SELECT subject FROM known WHERE substr(subject, length(subject) - length(?1) + 1) = ?1";
+        let found: Vec<String> = query(select).bind(format!("/{name}")).all(&mut self.read().await?).await?;
+        Ok(found.iter().filter_map(|subject| subject.parse().ok()).collect())
     }
 
     /// The gaps that overlap a range, oldest first.

@@ -2,9 +2,25 @@
 
 use jiff::Timestamp;
 
-use super::convert::forms;
+use super::convert::{Stored, forms};
 use crate::engine::history;
 use crate::engine::model::{Code, Key, Severity, Text};
+
+/// By its name.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Field(String);
+
+impl Stored for history::Field {
+    type Form = Field;
+
+    fn to_form(&self) -> Field {
+        Field(self.to_string())
+    }
+
+    fn from_form(Field(name): Field) -> Self {
+        name.as_str().into()
+    }
+}
 
 forms! {
     struct Detail for history::Detail {
@@ -19,7 +35,7 @@ forms! {
     }
 
     struct FieldChange for history::FieldChange {
-        field: String,
+        field: Field,
         before: Option<String>,
         after: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -15,7 +15,7 @@ async fn a_pod_that_waits_is_traced_to_the_node_that_it_lost(place: &Place) {
     let web = |pods| workload("Deployment/shop/web", &[], pods);
     for (nodes, waits_from, expected) in [
         (vec![node("b", &[])], 220, Some("node a was removed")),
-        (vec![cordoned("a"), node("b", &[])], 220, Some(r#"cordoned went from "false" to "true" on a"#)),
+        (vec![cordoned("a"), node("b", &[])], 220, Some("node a was cordoned")),
         (vec![node("a", &[]), cordoned("b")], 220, None),
         (vec![node("b", &[])], 9000, None),
     ] {
@@ -45,11 +45,14 @@ async fn drift_that_a_repair_uncovers_is_traced_to_the_removal(place: &Place) {
     write(&mut writer, second(10), view(&nodes(0), &[stranded(running, second(10))])).await;
     write(&mut writer, second(20), view(&nodes(1), std::slice::from_ref(&adrift))).await;
     let opened = writer.record().opening(&adrift.findings[0]).await.unwrap().unwrap();
-    assert_eq!(opened.summary, r#"placement-drift: No node has disk="ssd". It follows on no-matching-node."#);
+    assert_eq!(
+        opened.summary,
+        r#"placement-drift: No node has disk="ssd". The same cause was reported as no-matching-node before."#
+    );
     assert_eq!(opened.detail.trigger.unwrap().summary, r#"label disk "ssd" was removed on w2"#);
     let resolved =
         all(writer.record(), &Filter { types: vec![EntryType::FindingResolved], ..Filter::default() }, 9).await;
-    assert!(resolved[0].summary.ends_with("Its cause goes on as placement-drift."), "{resolved:?}");
+    assert!(resolved[0].summary.ends_with("The same cause is now reported as placement-drift."), "{resolved:?}");
 }
 
 async fn the_trend_counts_causes_as_they_stood_at_one_moment(place: &Place) {

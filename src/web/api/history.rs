@@ -96,7 +96,7 @@ pub async fn compare(app: App, params: Params, Asked(paging): Asked<Paging>) -> 
     let before = Moment::of(&app.service, Some(from)).await?;
     let after = Moment::of(&app.service, to).await?.known()?;
     blocking(move || {
-        let all = history::compare(&before.view, &after.view).into_iter().enumerate();
+        let all = history::compare(Some(&before.view), &after.view).into_iter().enumerate();
         let wanted = all.filter(|(_, entry)| paging.subject.is_none() || entry.subject == paging.subject);
         let mut page = paging.page(&after, wanted, |(position, _)| *position, |(_, entry)| entry.into())?;
         if let Some(warning) = before.coverage.warning() {

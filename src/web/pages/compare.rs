@@ -34,7 +34,7 @@ pub async fn show(page: Page) -> Answer {
     let (before, after) = (page.record().at(from).await?, page.record().at(to).await?);
     page.render(move |page| {
         let kind = page.params.parse::<EntryType>("type")?;
-        let mut differences = compare(&before.view, &after.view);
+        let mut differences = compare(Some(&before.view), &after.view);
         differences.retain(|entry| {
             kind.is_none_or(|kind| entry.kind == kind)
                 && page.allows("namespace", entry.subject.as_ref().map_or("", |subject| &subject.namespace))

@@ -75,7 +75,7 @@ fn a_finding_is_linked_to_the_change_behind_it_and_heartbeats_write_nothing() {
         json!([{"field": "label disk", "before": "ssd", "after": "hdd", "manager": "kubectl-label"}])
     );
     assert_eq!((&entries[0]["manager"], &opened["trigger"]["subject"]), (&json!("kubectl-label"), &json!("Node/w1")));
-    assert_eq!(server.items("/api/v1/history?pool=fast&namespace=shop"), [opened]);
+    assert_eq!(types(&server.items("/api/v1/history?pool=fast&namespace=shop")), ["finding-opened", "first-seen"]);
 }
 
 #[test]

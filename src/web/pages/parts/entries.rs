@@ -96,7 +96,8 @@ fn row(page: &Page, entry: &Entry) -> Row {
         is_late.then(|| "Noticed after a gap; it happened at some time during it".to_owned()),
     ];
     let value = |text: &Option<String>| Value(text.as_ref().map(|text| Text::from(clip(text, 140))));
-    let change = |change: &FieldChange| (clip(&change.field, 140), value(&change.before), value(&change.after));
+    let change =
+        |change: &FieldChange| (clip(&change.field.to_string(), 140), value(&change.before), value(&change.after));
     Row {
         id: super::id((entry.id, entry.kind, &entry.subject, &entry.summary)),
         is_gap: entry.kind == EntryType::WatchGap,

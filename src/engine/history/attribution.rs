@@ -3,38 +3,39 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::actor::{Actor, AuditEvent, Match, Verb};
-use super::clues::Clue;
+use super::expected_write::ExpectedWrite;
 
 /// How far the API server's clock may be ahead, for a match by time.
-const SKEW: SignedDuration = SignedDuration::from_secs(5);
+const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 
-/// Where an entry stands after the events so far.
+/// Who caused an entry, by the audit events so far.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Credit {
-    /// With the time of the event.
+pub enum Attribution {
+    /// The actor, and the time of their event.
     To(Actor, Timestamp),
     /// Several users could have done it.
     Disputed,
 }
 
-impl Credit {
+impl Attribution {
     /// A write that is this much later than an entry did not cause it, whatever its version.
     pub const LATEST: SignedDuration = SignedDuration::from_mins(1);
 
-    /// The standing after one more event.
-    pub fn weigh(known: Option<Self>, clue: &Clue, event: &AuditEvent) -> Option<Self> {
-        let Some(matched) = matches(clue, event) else { return known };
+    /// The attribution after one more event.
+    pub fn weigh(known: Option<Self>, expected: &ExpectedWrite, event: &AuditEvent) -> Option<Self> {
+        let Some(matched) = matches(expected, event) else { return known };
         let (user, acting_as, audit_id) = (event.user.clone(), event.acting_as.clone(), event.id.clone());
         let new = Actor { user, acting_as, audit_id, matched };
         // The version that a list or a crowded batch ends on does not rule out another writer before it.
-        let is_proof = |actor: &Actor| actor.matched == Match::Exact && (clue.edit.is_alone || happens_once(clue.verb));
+        let is_proof =
+            |actor: &Actor| actor.matched == Match::Exact && (expected.edit.is_alone || happens_once(expected.verb));
         Some(match known {
             None => Self::To(new, event.time),
             Some(Self::Disputed) if is_proof(&new) => Self::To(new, event.time),
             Some(Self::Disputed) => Self::Disputed,
             Some(Self::To(old, time)) => {
-                let is_rival = (&old.user, &old.acting_as) != (&new.user, &new.acting_as);
-                if is_rival && !is_proof(&old) && !is_proof(&new) {
+                let is_other_user = (&old.user, &old.acting_as) != (&new.user, &new.acting_as);
+                if is_other_user && !is_proof(&old) && !is_proof(&new) {
                     Self::Disputed
                 // A write that changes nothing repeats the version, so the first with it is its author.
                 } else if (new.matched, event.time, &new.audit_id) < (old.matched, time, &old.audit_id) {
@@ -51,20 +52,20 @@ fn happens_once(verb: Verb) -> bool {
     matches!(verb, Verb::Create | Verb::Delete)
 }
 
-fn matches(clue: &Clue, event: &AuditEvent) -> Option<Match> {
-    let same_uid = clue.uid.as_ref().zip(event.uid.as_ref()).map(|(ours, theirs)| ours == theirs);
-    let same_version = clue.edit.version.as_ref().zip(event.version.as_ref()).map(|(ours, theirs)| ours == theirs);
-    let lateness = event.time.duration_since(clue.seen);
-    if event.object != clue.object || same_uid == Some(false) || lateness > Credit::LATEST {
+fn matches(expected: &ExpectedWrite, event: &AuditEvent) -> Option<Match> {
+    let same_uid = expected.uid.as_ref().zip(event.uid.as_ref()).map(|(ours, theirs)| ours == theirs);
+    let same_version = expected.edit.version.as_ref().zip(event.version.as_ref()).map(|(ours, theirs)| ours == theirs);
+    let lateness = event.time.duration_since(expected.seen);
+    if event.object != expected.object || same_uid == Some(false) || lateness > Attribution::LATEST {
         return None;
     }
-    let is_same_deed = event.verb == clue.verb;
-    let is_version_proof = event.verb != Verb::Delete && (clue.edit.is_alone || is_same_deed);
+    let is_same_verb = event.verb == expected.verb;
+    let is_version_proof = event.verb != Verb::Delete && (expected.edit.is_alone || is_same_verb);
     match (same_uid, same_version) {
-        (Some(true), _) if is_same_deed && happens_once(clue.verb) => Some(Match::Exact),
+        (Some(true), _) if is_same_verb && happens_once(expected.verb) => Some(Match::Exact),
         (_, Some(true)) if is_version_proof => Some(Match::Exact),
-        (_, Some(false)) if clue.edit.is_alone => None,
-        _ => (is_same_deed && clue.since <= event.time && lateness <= SKEW).then_some(Match::Likely),
+        (_, Some(false)) if expected.edit.is_alone => None,
+        _ => (is_same_verb && expected.since <= event.time && lateness <= MAX_CLOCK_SKEW).then_some(Match::Likely),
     }
 }
 
@@ -77,9 +78,9 @@ mod tests {
         Timestamp::from_second(1_700_000_000 + number).unwrap()
     }
 
-    fn clue(verb: Verb, version: Option<&str>, is_alone: bool) -> Clue {
+    fn expected(verb: Verb, version: Option<&str>, is_alone: bool) -> ExpectedWrite {
         let (object, edit) = ("Node/w1".parse().unwrap(), Edit { version: version.map(Into::into), is_alone });
-        Clue { entry: 1, object, verb, since: second(-10), seen: second(0), uid: Some("u1".into()), edit }
+        ExpectedWrite { entry: 1, object, verb, since: second(-10), seen: second(0), uid: Some("u1".into()), edit }
     }
 
     fn by(user: &str, verb: Verb, time: i64, version: Option<&str>) -> AuditEvent {
@@ -97,22 +98,23 @@ mod tests {
 
     /// Who is named, the same in every order and with repeats.
     #[track_caller]
-    fn named(clue: &Clue, events: &[AuditEvent]) -> Option<String> {
-        let weigh = |events: &[AuditEvent]| events.iter().fold(None, |known, event| Credit::weigh(known, clue, event));
+    fn named(expected: &ExpectedWrite, events: &[AuditEvent]) -> Option<String> {
+        let weigh =
+            |events: &[AuditEvent]| events.iter().fold(None, |known, event| Attribution::weigh(known, expected, event));
         let (mut random, mut twice) = (fastrand::Rng::with_seed(1), [events, events].concat());
         for _ in 0..50 {
             random.shuffle(&mut twice);
             assert_eq!(weigh(&twice), weigh(events));
         }
         match weigh(events)? {
-            Credit::To(actor, _) => Some(actor.to_string()),
-            Credit::Disputed => None,
+            Attribution::To(actor, _) => Some(actor.to_string()),
+            Attribution::Disputed => None,
         }
     }
 
     #[test]
     fn the_first_write_with_the_version_is_its_author() {
-        let watched = clue(Verb::Edit, Some("7"), true);
+        let watched = expected(Verb::Edit, Some("7"), true);
         let events = [
             by("earlier", Verb::Edit, -3, Some("6")),
             by("alice", Verb::Edit, -2, Some("7")),
@@ -129,7 +131,7 @@ mod tests {
 
     #[test]
     fn by_name_and_time_one_user_is_likely_and_two_are_nobody() {
-        let watched = clue(Verb::Edit, Some("7"), true);
+        let watched = expected(Verb::Edit, Some("7"), true);
         let mut events = vec![
             by("alice", Verb::Edit, -1, None),
             by("kubelet", Verb::Status, 0, None),
@@ -143,7 +145,7 @@ mod tests {
 
     #[test]
     fn after_a_gap_the_last_writer_is_named_only_if_there_was_no_other() {
-        let listed = clue(Verb::Edit, Some("7"), false);
+        let listed = expected(Verb::Edit, Some("7"), false);
         let events = [by("alice", Verb::Edit, -2, Some("7")), by("bob", Verb::Edit, -5, Some("6"))];
         assert_eq!(named(&listed, &events[..1]).unwrap(), "alice");
         assert_eq!(named(&listed, &events[1..]).unwrap(), "bob (a likely match)");
@@ -158,6 +160,6 @@ mod tests {
             with_uid(by("finalizer", Verb::Edit, -1, Some("9"))),
             with_uid(by("kubelet", Verb::Delete, 0, None)),
         ];
-        assert_eq!(named(&clue(Verb::Delete, None, false), &events).unwrap(), "alice");
+        assert_eq!(named(&expected(Verb::Delete, None, false), &events).unwrap(), "alice");
     }
 }
