@@ -11,7 +11,8 @@ kubernetes_form! {
     pub struct Node { metadata: Metadata, spec: Spec, status: Status }
     pub struct Spec { taints: Vec<NodeTaint>, unschedulable: bool }
     pub struct NodeTaint { key: Text, value: Text, effect: Text, time_added: Option<Timestamp> }
-    pub struct Status { allocatable: Quantities, capacity: Quantities, conditions: Vec<NodeCondition>, runtime_handlers: Vec<Name> }
+    pub struct Status { allocatable: Quantities, capacity: Quantities, conditions: Vec<NodeCondition>, runtime_handlers: Vec<Name>, node_info: NodeInfo }
+    pub struct NodeInfo { kubelet_version: Text }
     pub struct NodeCondition { r#type: Text, status: Text, message: NetworkMessage }
 }
 
@@ -41,6 +42,7 @@ fn node(node: Node, key: &Key, json: &[u8]) -> Converted {
         lacks_network_plugin: not_ready.is_some_and(|it| it.message.0.is_some()),
         runtime_handlers: status.runtime_handlers.into_iter().map(|handler| handler.name).collect(),
         allocatable: resources(if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable })?,
+        kubelet_minor: status.node_info.kubelet_version.split('.').nth(1).and_then(|minor| minor.parse().ok()),
         annotated_pool: annotated_pool(&metadata).map(|name| as_name(&name)),
         annotations: metadata.eviction_annotations(),
         deleted_at: metadata.deletion_timestamp,

@@ -226,6 +226,12 @@ impl DeviceConstraint {
     }
 }
 
+impl fmt::Display for DeviceConstraint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", if self.distinct { "distinctAttribute" } else { "matchAttribute" }, self.attribute)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ResourceClaimTemplate {
     pub spec: Shared<DeviceClaimSpec>,

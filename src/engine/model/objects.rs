@@ -131,6 +131,8 @@ pub struct Node {
     pub cordon_lacks_taint: bool,
     pub ready: bool,
     pub allocatable: Resources,
+    /// The 34 of `v1.34.2`. The control plane is at least as new.
+    pub kubelet_minor: Option<u32>,
     /// The pool, where the provider gives it in an annotation.
     pub annotated_pool: Option<Text>,
     /// Only those that keep an autoscaler from removing it.

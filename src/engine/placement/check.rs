@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::filters::dynamic_resources::DeviceDemand;
 use super::{NodeIndex, NodeSet, Origin, Refusal, VolumeReach};
 use crate::engine::model::{
     HostPort, Key, Node, PodTerm, Requirement, Spread, Taint, Term, Text, named_enum, quantity, words,
@@ -49,6 +50,7 @@ pub enum Rule {
     Repelled(Key),
     /// With the least used domain, which sets the bar.
     Spread(Spread, Option<(Text, usize)>),
+    Devices(Arc<DeviceDemand>),
     /// A filter's own type, for one that no page or fix needs to take apart.
     Other(Arc<dyn Obstacle>),
 }
@@ -104,7 +106,7 @@ impl Rule {
             Self::NodeName(_) | Self::Label(..) | Self::Field(_) | Self::AnyTerm(_) => Category::Labels,
             Self::Taint(_) => Category::Taints,
             Self::Volume(_) | Self::Claim(..) | Self::Provisioning(..) => Category::Storage,
-            Self::Resource { .. } | Self::HostPort(..) => Category::Room,
+            Self::Resource { .. } | Self::HostPort(..) | Self::Devices(_) => Category::Room,
             Self::PodAffinity(_) | Self::PodAntiAffinity(_) | Self::Repelled(_) | Self::Spread(..) => {
                 Category::Neighbours
             }
@@ -143,6 +145,7 @@ impl Rule {
             }
             Self::Resource { .. } => "has no free pod slot".to_owned(),
             Self::HostPort(port, _) => format!("host port {port} is taken"),
+            Self::Devices(demand) => demand.refusal(slot),
             Self::Other(obstacle) => obstacle.refusal(),
             Self::Spread(spread, _) if !node.labels.contains_key(&spread.topology_key) => {
                 format!("has no {}, wants {self}", spread.topology_key)
@@ -163,6 +166,7 @@ impl fmt::Display for Rule {
         let either = |terms: &[Term]| terms.iter().map(Term::to_string).collect::<Vec<_>>().join(", or ");
         match self {
             Self::Admitted(refusal) => write!(f, "admission ({refusal})"),
+            Self::Devices(demand) => write!(f, "{demand}"),
             Self::Other(obstacle) => write!(f, "{obstacle}"),
             Self::NodeName(name) => write!(f, "the node named {name}"),
             Self::Label(wanted, Origin::Workload) | Self::Field(wanted) => write!(f, "{wanted}"),

@@ -3,6 +3,7 @@
 pub mod admission;
 mod anchor;
 mod check;
+pub mod devices;
 pub mod filters;
 mod growth;
 mod index;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::devices::{DeviceInventory, DeviceUsage, UnallocatedClaim};
+use super::filters::dynamic_resources::DeviceOutcomes;
 use super::{NodeIndex, Profile};
 use crate::engine::model::{Cluster, Labels, Memo, Needs, Node, Pod, Text};
 
@@ -30,12 +32,32 @@ pub struct ClusterState<'a> {
     pub(super) free: Memo<Text, Arc<[i64]>>,
     /// By storage driver, then by slot.
     pub(super) attach_room: Memo<Text, Arc<[i64]>>,
+    device_inventory: Memo<(), Arc<DeviceInventory>>,
+    device_usage: Memo<(), Arc<DeviceUsage>>,
+    pub(super) device_outcomes: Memo<Vec<UnallocatedClaim>, Arc<DeviceOutcomes>>,
     newest_pods: Memo<Text, Option<Arc<Pod>>>,
 }
 
 impl<'a> ClusterState<'a> {
     pub fn new(cluster: &'a Cluster, nodes: &'a NodeIndex) -> Self {
-        Self { cluster, nodes, free: Memo::default(), attach_room: Memo::default(), newest_pods: Memo::default() }
+        Self {
+            cluster,
+            nodes,
+            free: Memo::default(),
+            attach_room: Memo::default(),
+            device_inventory: Memo::default(),
+            device_usage: Memo::default(),
+            device_outcomes: Memo::default(),
+            newest_pods: Memo::default(),
+        }
+    }
+
+    pub fn device_inventory(&self) -> Arc<DeviceInventory> {
+        self.device_inventory.get(&self.cluster.log, &(), || DeviceInventory::of(self.cluster).into())
+    }
+
+    pub fn device_usage(&self) -> Arc<DeviceUsage> {
+        self.device_usage.get(&self.cluster.log, &(), || DeviceUsage::of(self.cluster).into())
     }
 
     /// The namespace's latest pod from a controller: it shows which admission plugins are on.

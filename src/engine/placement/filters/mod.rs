@@ -1,5 +1,6 @@
 //! The scheduler's filters, one file each under upstream's name. Every filter runs, so every reason is kept.
 
+pub mod dynamic_resources;
 mod node_affinity;
 mod node_name;
 mod nominated_pods;
@@ -34,7 +35,6 @@ filters! {
     volume_binding: Scheduler,
     pod_topology_spread: Scheduler,
     inter_pod_affinity: Scheduler,
-    dynamic_resources: Scheduler,
 }
 
 /// The checks that need only the nodes.
@@ -79,6 +79,9 @@ impl ClusterState<'_> {
         let mut all = checks(candidate.profile, self.nodes);
         all.extend(for_now(self, candidate));
         all.extend(nominated_pods::check(self, candidate, &all, for_now));
+        if candidate.profile.own.node_name.is_none() {
+            all.extend(dynamic_resources::checks(self, candidate, &all));
+        }
         all
     }
 }

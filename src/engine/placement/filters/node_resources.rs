@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::engine::model::{Cluster, DeviceClass, Node, Resources, Text, quantity};
+use crate::engine::model::{Cluster, Node, Resources, Text};
+use crate::engine::placement::devices::supplying_class;
 use crate::engine::placement::{Candidate, Check, ClusterState, Rule, admit_needs};
 
 const PODS: &str = "pods";
@@ -16,9 +17,11 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
         }
         // The kubelet overlooks an extended resource that its node does not list.
         let is_direct = candidate.profile.own.node_name.is_some() && name.contains('/');
-        let is_left_to_others = is_direct || is_from_devices(state.cluster, &name);
-        let has_room = |(slot, node): &(usize, &Arc<Node>)| {
-            free[*slot] >= requested || is_left_to_others && !node.allocatable.contains_key(&name)
+        let is_left_to_devices = is_from_devices(state.cluster, &name);
+        let has_room = |(slot, node): &(usize, &Arc<Node>)| match node.allocatable.get(&name) {
+            _ if free[*slot] >= requested => true,
+            None => is_direct || is_left_to_devices,
+            Some(listed) => *listed == 0 && is_left_to_devices,
         };
         let passing = state.nodes.set(state.nodes.iter().filter(has_room).map(|(slot, _)| slot));
         Check::for_now(Rule::Resource { name, requested, free }, passing)
@@ -26,12 +29,9 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
     requests.map(|(name, amount)| (name.clone(), *amount)).chain([(PODS.into(), 1)]).map(check).collect()
 }
 
-/// Whether a device class supplies this extended resource to the nodes that do not list it.
+/// Whether a DeviceClass supplies this extended resource to the nodes that list none of it.
 pub fn is_from_devices(cluster: &Cluster, resource: &Text) -> bool {
-    let named = resource.strip_prefix("deviceclass.resource.kubernetes.io/");
-    quantity::is_extended(resource)
-        && (cluster.all::<DeviceClass>(None))
-            .any(|(key, class)| class.resource.as_ref() == Some(resource) || named == Some(&key.name))
+    supplying_class(cluster, resource).is_some()
 }
 
 pub fn share(requests: &Resources, resource: &str) -> i64 {
