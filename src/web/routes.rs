@@ -51,6 +51,7 @@ impl Routers {
             .merge(api::router())
             .merge(self.metrics.clone().router())
             .fallback(no_such_route)
+            .layer(from_fn_with_state(self.fleet.clone(), pages::frame_errors))
             .layer(from_fn(limits::take_turns));
         let probes = probes(gate.is_none());
         let routes = access::guard(private, gate)

@@ -44,7 +44,15 @@ impl Params {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
         let uri = format!("/?{query}").parse().map_err(|_| Error::bad_request("The query is too long."))?;
         let Query(typed) = Query::try_from_uri(&uri).map_err(|rejection| {
-            Error::bad_request(rejection.body_text().trim_start_matches("Failed to deserialize query string: "))
+            let cause = rejection.body_text().replace("Failed to deserialize query string: ", "");
+            match cause.split_once("`, expected one of ") {
+                Some((given, known)) => Error::bad_request(format!(
+                    "{}\" is not one of {}",
+                    given.replace("unknown variant `", "\""),
+                    known.replace('`', "")
+                )),
+                None => Error::bad_request(cause),
+            }
         })?;
         Ok(typed)
     }

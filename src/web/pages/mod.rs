@@ -26,52 +26,107 @@ mod what_if;
 mod workload;
 mod workloads;
 
-use axum::routing::get;
-use axum::{Extension, Router};
+use axum::Router;
+use axum::extract::MatchedPath;
+use axum::routing::{MethodRouter, get};
 
 pub use assets::assets;
 pub use notices::{error, sign_in};
+pub use render::frame_errors;
 
 use crate::service::Fleet;
 use page::Page;
 use render::Answer;
 use route::{Route, Routes};
 
+const WHAT_IF_PARAMETERS: &[&str] = &[
+    "node",
+    "pool",
+    "having",
+    "action",
+    "max-unavailable",
+    "surge",
+    "label",
+    "taint",
+    "workload",
+    "select",
+    "tolerate",
+    "constraints",
+    "replicas",
+    "policy",
+    "add",
+    "like",
+    "size",
+];
+
+/// Stands in for an address that has no page, so that its error has a frame.
+static UNKNOWN: Route = Route::new("", "Not found", MethodRouter::new).frozen().without_cluster();
+
 /// In the order of the navigation.
 static ROUTES: &[Route] = &[
     Route::new("/", "Overview", || get(overview::show)).in_nav("overview"),
-    Route::new("/findings", "Findings", || get(findings::list)).in_nav("warning"),
+    Route::new("/findings", "Findings", || get(findings::list))
+        .taking(&["q", "severity", "code", "namespace", "subject", "cause"])
+        .in_nav("warning"),
     Route::new("/acknowledgements/{cause}", "Acknowledge", || get(acknowledge::show).post(acknowledge::submit)),
-    Route::new("/workloads", "Workloads", || get(workloads::list)).in_nav("workloads"),
-    Route::new("/workloads/{*subject}", "Workload", || get(workload::show)).needing_live("where a pod fits"),
-    Route::new("/operands", "Operands", || get(operands::list)).in_nav("operands"),
-    Route::new("/operands/{*subject}", "Operand", || get(operands::show)),
-    Route::new("/pools", "Pools", || get(pools::list)).in_nav("pools"),
+    Route::new("/workloads", "Workloads", || get(workloads::list))
+        .taking(&[
+            "q",
+            "namespace",
+            "kind",
+            "pool",
+            "state",
+            "label",
+            "node",
+            "eligiblePool",
+            "policy",
+            "verdict",
+            "subject",
+            "sort",
+        ])
+        .in_nav("workloads"),
+    Route::new("/workloads/{*subject}", "Workload", || get(workload::show))
+        .taking(&["node", "part", "evidence"])
+        .needing_live("where a pod fits"),
+    Route::new("/operands", "Operands", || get(operands::list)).taking(&["q", "phase", "namespace"]).in_nav("operands"),
+    Route::new("/operands/{*subject}", "Operand", || get(operands::show)).taking(&["range"]),
+    Route::new("/pools", "Pools", || get(pools::list)).taking(&["q", "by"]).in_nav("pools"),
     Route::new("/pools/{*name}", "Pool", || get(pools::show)),
-    Route::new("/nodes", "Nodes", || get(nodes::list)).in_nav("nodes"),
+    Route::new("/nodes", "Nodes", || get(nodes::list)).taking(&["q", "pool", "label", "state", "sort"]).in_nav("nodes"),
     Route::new("/nodes/{name}", "Node", || get(nodes::show)),
-    Route::new("/labels", "Labels", || get(labels::list)).in_nav("labels"),
+    Route::new("/labels", "Labels", || get(labels::list)).taking(&["q", "sort"]).in_nav("labels"),
     Route::new("/labels/{*key}", "Label", || get(labels::show)),
     Route::new("/policies", "Policies", || get(policies::list)).in_nav("policies"),
-    Route::new("/policies/{*name}", "Policy", || get(policies::show)),
+    Route::new("/policies/{*name}", "Policy", || get(policies::show)).taking(&["q", "verdict"]),
     Route::new("/resilience", "Resilience", || get(resilience::show))
+        .taking(&["q", "outcome"])
         .in_nav("resilience")
         .present_only()
         .needing_live("resilience"),
     Route::new("/what-if", "What-if", || get(what_if::show))
+        .taking(WHAT_IF_PARAMETERS)
         .in_nav("what-if")
         .frozen()
         .present_only()
         .needing_live("a what-if"),
-    Route::new("/history", "History", || get(history::list)).in_nav("history").without_cluster(),
-    Route::new("/history/compare", "Compare two moments", || get(compare::show)).frozen().without_cluster(),
-    Route::new("/history/report", "Report", || get(report::show)).frozen().without_cluster(),
-    Route::new("/search", "Search", || get(search::show)),
+    Route::new("/history", "History", || get(history::list))
+        .taking(&["from", "to", "type", "subject", "namespace", "pool", "actor", "cursor"])
+        .in_nav("history")
+        .without_cluster(),
+    Route::new("/history/compare", "Compare two moments", || get(compare::show))
+        .taking(&["from", "to", "type", "subject", "namespace", "pool"])
+        .frozen()
+        .without_cluster(),
+    Route::new("/history/report", "Report", || get(report::show)).taking(&["from", "to"]).frozen().without_cluster(),
+    Route::new("/search", "Search", || get(search::show)).taking(&["q"]),
     Route::new("/help/{code}", "Help", || get(help::show)).without_cluster(),
 ];
 
 pub fn router() -> Router<Fleet> {
-    ROUTES.iter().fold(fleet::router(), |router, route| {
-        router.route(route.path, (route.handler)().layer(Extension(Routes { all: ROUTES, current: route })))
-    })
+    ROUTES.iter().fold(fleet::router(), |router, route| router.route(route.path, (route.handler)()))
+}
+
+fn routes_of(matched: Option<&MatchedPath>) -> Routes {
+    let current = ROUTES.iter().find(|route| matched.is_some_and(|path| path.as_str() == route.path));
+    Routes { all: ROUTES, current: current.unwrap_or(&UNKNOWN) }
 }

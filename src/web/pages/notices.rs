@@ -5,7 +5,7 @@ use axum::response::Html;
 use http::StatusCode;
 
 use super::page::Page;
-use super::parts::{Bar, Link};
+use super::parts::{Bar, Filters, Link};
 use crate::engine::model::words;
 use crate::web::Error;
 
@@ -30,6 +30,8 @@ struct Problem<'a> {
     page: &'a Page,
     title: &'a str,
     message: &'a str,
+    /// What was asked, to be corrected.
+    form: Option<Filters>,
     links: Vec<Link>,
 }
 
@@ -75,9 +77,14 @@ pub fn problem(page: &Page, error: &Error) -> askama::Result<String> {
     let history = subject
         .filter(|_| !name.is_empty())
         .map(|subject| Link::new(page.url("/history", [("subject", &*subject)]), "See its history"));
-    let back = Link::new(page.link(if section == "/help" { "/findings" } else { section }, &[]), "Back to the list");
+    let list = page.routes.all.iter().find(|route| route.path == section && route.icon.is_some() && !name.is_empty());
+    let back = match list {
+        Some(list) => Link::new(page.link(list.path, &[]), "Back to the list"),
+        None => Link::new(page.link("/", &[]), "Go to the overview"),
+    };
     let links = history.into_iter().chain([back]).collect();
-    Problem { page, title: title(error.status), message: &error.message, links }.render()
+    let form = (error.status == StatusCode::BAD_REQUEST).then(|| page.form_to_correct());
+    Problem { page, title: title(error.status), message: &error.message, form, links }.render()
 }
 
 pub fn syncing(page: &Page) -> askama::Result<String> {

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::route::Routes;
-use crate::engine::model::Text;
+use crate::engine::model::{Key, Text};
+use crate::query::explanation::workload_of;
 use crate::query::{Error, Moment, Params, Reader, Viewer};
 use crate::store::Record;
 
@@ -20,6 +21,8 @@ pub struct Page {
     pub base: String,
     pub cluster: Text,
     pub fleet: Viewer,
+    /// On a workload's page in a fleet: the clusters that have a workload of that name now.
+    pub holders: Vec<Text>,
     pub routes: Routes,
     /// The moment that is shown.
     pub now: Timestamp,
@@ -58,6 +61,13 @@ impl Page {
         let end = self.path.match_indices('/').nth(1).map_or(self.path.len(), |(slot, _)| slot);
         let (section, name) = self.path.split_at(end);
         (section, percent_decode_str(name.trim_start_matches('/')).decode_utf8_lossy().into_owned())
+    }
+
+    /// The workload that the page is about, or that its pod belongs to.
+    pub fn workload(&self) -> Option<Key> {
+        let (section, name) = self.section_and_name();
+        let subject = name.parse().ok().filter(|_| ["/workloads", "/operands"].contains(&section))?;
+        Some(workload_of(&self.view, &subject))
     }
 
     /// Whether a filter is unset, or set to this value.

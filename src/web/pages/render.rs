@@ -1,16 +1,16 @@
 //! From a request to a `Page`, and from a drawn page to a response.
 
-use axum::Extension;
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use http::header::{ETAG, IF_NONE_MATCH};
 use http::request::Parts;
-use http::{StatusCode, Uri};
+use http::{Method, StatusCode, Uri};
 use jiff::Timestamp;
 
-use super::route::Routes;
-use super::{Page, notices};
+use super::{Page, notices, routes_of};
 use crate::service::Fleet;
+use crate::web::error::is_for_programs;
 use crate::web::{App, Error, Moment, Params, blocking};
 
 /// How long a page's relative times may stand before an open browser is sent new ones.
@@ -24,28 +24,40 @@ impl FromRequestParts<Fleet> for Page {
 
     async fn from_request_parts(parts: &mut Parts, fleet: &Fleet) -> Result<Self, Response> {
         let found = App::find(parts, fleet).await.map_err(IntoResponse::into_response)?;
-        let App { service, name: cluster, base, fleet: viewer } = found.ok_or_else(|| to_fleet(&parts.uri))?;
-        let now = Timestamp::now();
+        let app = found.ok_or_else(|| to_fleet(&parts.uri))?;
         // Read before the view: a change in between then costs one more refresh, and is never missed.
-        let version = service.version();
-        let listed = service.status().listing.map_or(0, |listing| listing.objects);
-        let tag = format!("W/\"{version}-{listed}-{}\"", now.as_second() / SECONDS_FRESH);
+        let listed = app.service.status().listing.map_or(0, |listing| listing.objects);
+        let tag = format!("W/\"{}-{listed}-{}\"", app.service.version(), Timestamp::now().as_second() / SECONDS_FRESH);
         if parts.headers.get(IF_NONE_MATCH).is_some_and(|known| *known == *tag) {
             return Err((StatusCode::NOT_MODIFIED, [(ETAG, tag)]).into_response());
         }
-        let params = Params::of(&parts.uri);
-        let at = params.time("at").map_err(IntoResponse::into_response)?;
-        let moment = Moment::of(&service, at).await.map_err(IntoResponse::into_response)?;
-        let user = viewer.user.clone();
-        let (path, now) = (parts.uri.path().to_owned(), at.map_or(now, |at| at.min(now)));
-        let Extension(routes) =
-            Extension::<Routes>::from_request_parts(parts, fleet).await.map_err(IntoResponse::into_response)?;
-        let page = Self { moment, params, path, routes, now, user, service, cluster, base, fleet: viewer, tag };
-        if at.is_none() && routes.current.needs_cluster && !page.has_synced() {
+        let opening = async {
+            let params = Params::of(&parts.uri);
+            let paging = params.pairs().map(|(name, _)| name).filter(|name| *name == "page" || name.ends_with("-page"));
+            let own = routes_of(parts.extensions.get()).current.parameters.iter().copied();
+            params.refuse_unknown(&Vec::from_iter(own.chain(["at"]).chain(paging)))?;
+            Self::open(app, parts, params.time("at")?, tag).await
+        };
+        let page = opening.await.map_err(IntoResponse::into_response)?;
+        if page.at.is_none() && page.routes.current.needs_cluster && !page.has_synced() {
             return Err(page.render(|page| Ok(notices::syncing(page)?)).await.into_response());
         }
         Ok(page)
     }
+}
+
+/// Draws a page's error inside the frame, so that the reader keeps the menu and what they typed.
+pub async fn frame_errors(State(fleet): State<Fleet>, request: Request, next: Next) -> Response {
+    if request.method() != Method::GET || is_for_programs(request.uri().path()) {
+        return next.run(request).await;
+    }
+    let (mut parts, body) = request.into_parts();
+    let response = next.run(Request::from_parts(parts.clone(), body)).await;
+    let Some(error) = response.extensions().get::<Error>().cloned() else { return response };
+    let Ok(Some(app)) = App::find(&mut parts, &fleet).await else { return response };
+    let at = Params::of(&parts.uri).time("at").ok().flatten().filter(|_| error.status.is_client_error());
+    let Ok(page) = Page::open(app, &parts, at, "W/\"error\"".to_owned()).await else { return response };
+    page.render(|_| Err(error)).await.unwrap_or(response)
 }
 
 /// Where a plain route leads when it could be any cluster's.
@@ -61,6 +73,28 @@ impl From<askama::Error> for Error {
 }
 
 impl Page {
+    async fn open(app: App, parts: &Parts, at: Option<Timestamp>, tag: String) -> Result<Self, Error> {
+        let (App { service, name: cluster, base, fleet }, now) = (app, Timestamp::now());
+        let mut page = Self {
+            moment: Moment::of(&service, at).await?,
+            params: Params::of(&parts.uri),
+            path: parts.uri.path().to_owned(),
+            routes: routes_of(parts.extensions.get()),
+            now: at.map_or(now, |at| at.min(now)),
+            user: fleet.user.clone(),
+            holders: Vec::new(),
+            service,
+            cluster,
+            base,
+            fleet,
+            tag,
+        };
+        if let Some(workload) = page.workload().filter(|_| page.fleet.is_named()) {
+            page.holders = page.fleet.holders(&workload).await;
+        }
+        Ok(page)
+    }
+
     /// Renders off the async threads.
     pub async fn render(self, draw: impl FnOnce(&Self) -> Result<String, Error> + Send + 'static) -> Answer {
         self.render_with_status(|page| Ok((StatusCode::OK, draw(page)?))).await

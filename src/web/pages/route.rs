@@ -10,6 +10,8 @@ pub struct Route {
     pub handler: fn() -> MethodRouter<Fleet>,
     /// Set for those in the navigation.
     pub icon: Option<&'static str>,
+    /// Its query parameters, beside `at` and those that turn a page.
+    pub parameters: &'static [&'static str],
     pub is_live: bool,
     pub has_past: bool,
     pub needs_cluster: bool,
@@ -19,12 +21,26 @@ pub struct Route {
 
 impl Route {
     pub const fn new(path: &'static str, title: &'static str, handler: fn() -> MethodRouter<Fleet>) -> Self {
-        Self { path, title, handler, icon: None, is_live: true, has_past: true, needs_cluster: true, needs_live: None }
+        Self {
+            path,
+            title,
+            handler,
+            icon: None,
+            parameters: &[],
+            is_live: true,
+            has_past: true,
+            needs_cluster: true,
+            needs_live: None,
+        }
     }
 
     /// `icon` is a symbol of `templates/parts/icons.html`.
     pub const fn in_nav(self, icon: &'static str) -> Self {
         Self { icon: Some(icon), ..self }
+    }
+
+    pub const fn taking(self, parameters: &'static [&'static str]) -> Self {
+        Self { parameters, ..self }
     }
 
     /// It answers a question that was asked once, and costs too much to answer every second.

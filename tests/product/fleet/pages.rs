@@ -62,3 +62,54 @@ fn every_page_names_its_cluster_and_no_link_or_form_leaves_it_unawares() {
         }
     }
 }
+
+#[test]
+fn another_cluster_is_said_to_work_only_with_what_differs_there() {
+    let lines = texts(&demo().html("/fleet"), "#causes .works");
+    assert!(
+        lines.iter().any(|line| line.contains("staging") && line.ends_with("3 eligible nodes there, and 0 here.")),
+        "{lines:?}"
+    );
+    for line in &lines {
+        assert!(line.contains(", where ") || line.contains(" with the same "), "{line}");
+    }
+}
+
+#[test]
+fn switching_cluster_keeps_the_page_the_filters_and_the_moment() {
+    let server = demo();
+    let at = format!("at={:.0}", jiff::Timestamp::now()).replace(':', "%3A");
+    let nfs = "/workloads/Deployment/kube-system/csi-nfs-controller";
+    for (from, to) in [
+        (format!("{nfs}?{at}"), format!("{nfs}?{at}")),
+        ("/findings?severity=error&page=2".into(), "/findings?severity=error".into()),
+        ("/pools/data".into(), "/pools/data".into()),
+        ("/history/compare?pool=data".into(), "/history/compare?pool=data".into()),
+        // Staging has no such operand.
+        (format!("/operands/CcRuntime/ccruntime-enclave?range=all&{at}"), format!("/operands?{at}")),
+    ] {
+        let links = hrefs(&server.html(&format!("/clusters/production{from}")), ".switcher a");
+        let expected = format!("/clusters/staging{to}");
+        assert!(links.contains(&expected), "{from}: {links:?}");
+        assert_eq!(server.get(&expected).status, 200, "{expected}");
+    }
+}
+
+#[test]
+fn an_error_keeps_the_menu_and_what_was_typed() {
+    let server = demo();
+    for (path, status, field) in [
+        ("/history?from=noon&namespace=shop", 400, "namespace"),
+        ("/workloads?at=noon&namespace=shop", 400, "namespace"),
+        ("/workloads?stat=troubled&q=shop", 400, "q"),
+        ("/findings?severity=fatal&namespace=shop", 400, "namespace"),
+        ("/nope", 404, ""),
+    ] {
+        let response = server.get(&format!("/clusters/production{path}"));
+        let page = scraper::Html::parse_document(&response.body);
+        assert_eq!(response.status, status, "{path}");
+        assert!(hrefs(&page, "nav a").contains(&"/clusters/production/findings".to_owned()), "{path}");
+        let typed = scraper::Selector::parse(&format!("main form [name='{field}'][value='shop']")).unwrap();
+        assert_eq!(page.select(&typed).count(), usize::from(status == 400), "{path}");
+    }
+}

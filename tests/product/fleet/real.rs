@@ -23,7 +23,7 @@ fn stopping_one_control_plane_leaves_the_other_live() {
     first.stop_api_server();
     eventually_eq("one", ["second"], || connected(&server));
     second.api.label_node("w1", json!({"disk": "ssd"}));
-    eventually_eq("the headline", ["1 cluster is out of sight"], || texts(&server.html("/fleet"), "h1"));
+    eventually_eq("the headline", ["1 cluster is disconnected"], || texts(&server.html("/fleet"), "h1"));
     first.start_api_server();
     eventually_eq("both again", 2, || connected(&server).len());
 }

@@ -1,20 +1,21 @@
 //! One row for a cause, however many clusters share it, and one for each operand.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::namesakes::constraints;
 use crate::engine::alerts::CauseDigest;
-use crate::engine::analysis::View;
-use crate::engine::model::{Key, Phase, Severity, Text, words};
+use crate::engine::analysis::{View, Workload};
+use crate::engine::model::{Code, Key, Phase, Severity, Text, words};
 use crate::notify::cluster_path;
 use crate::service::Member;
 use crate::web::pages::page::{escape, url};
 use crate::web::pages::parts::{Badge, Few, Link, SubjectLink, Time, clip, id};
 
-const MOST_NAMED: usize = 6;
+const MAX_NAMED: usize = 6;
 
 /// A cause in each cluster that has it, the worst and oldest first.
 pub type Shared<'a> = Vec<(&'a Member, &'a CauseDigest)>;
@@ -32,7 +33,7 @@ pub fn shared<'a>(members: &[&'a Member]) -> Vec<Shared<'a>> {
     all
 }
 
-/// A cluster's name as a link, marked when what is told of it may be out of date.
+/// A cluster's name as a link, marked when what is known of it may be out of date.
 fn named(member: &Member, href: String) -> Link {
     Link::new(href, clip(&member.name, 200) + if member.connected { "" } else { " (as last seen)" })
 }
@@ -46,8 +47,8 @@ pub struct CauseRow {
     pub reach: String,
     pub since: Time,
     pub clusters: Few<Link>,
-    /// Where its subject runs with no error or warning.
-    pub works_in: Few<Link>,
+    /// The clusters where its subject runs with no error or warning: a verb, the cluster, and what differs there.
+    pub elsewhere: Few<(&'static str, Link, String)>,
 }
 
 impl CauseRow {
@@ -55,10 +56,12 @@ impl CauseRow {
     pub fn new(shared: &Shared, live: &[(Text, Arc<View>)]) -> Option<Self> {
         let (first, lead) = shared.first()?;
         let findings = |member: &Member| url(&(cluster_path(&member.name) + "/findings"), [("cause", &*lead.cause)]);
-        let is_sound = |view: &View| {
-            let workload = view.workloads.get(&lead.subject).filter(|it| it.bound_pods() > 0 && it.facts.unbound == 0);
-            workload.is_some_and(|it| it.findings.iter().all(|finding| finding.severity == Severity::Info))
-        };
+        let here =
+            live.iter().find(|(name, _)| *name == first.name).and_then(|(_, view)| view.workloads.get(&lead.subject));
+        let healthy = live.iter().filter_map(|(name, view)| {
+            let there = view.workloads.get(&lead.subject).filter(|it| it.bound_pods() > 0 && it.facts.unbound == 0)?;
+            there.findings.iter().all(|finding| finding.severity == Severity::Info).then_some((name, there))
+        });
         let subjects = shared.iter().map(|(_, cause)| cause.subject_count).sum();
         Some(Self {
             id: id(&lead.cause),
@@ -68,14 +71,54 @@ impl CauseRow {
             subject: SubjectLink::elsewhere(&first.name, &lead.subject),
             reach: format!("{} in {}", words::count(subjects, "finding"), words::count(shared.len(), "cluster")),
             since: Time::new(shared.iter().map(|(_, cause)| cause.since).min()?, Timestamp::now(), None),
-            clusters: Few::of(shared, MOST_NAMED).map(|(member, _)| named(member, findings(member))),
-            works_in: Few::of(live.iter().filter(|(_, view)| is_sound(view)), MOST_NAMED)
-                .map(|(name, _)| Link::new(SubjectLink::elsewhere(name, &lead.subject).href, clip(name, 200))),
+            clusters: Few::of(shared, MAX_NAMED).map(|(member, _)| named(member, findings(member))),
+            elsewhere: Few::of(healthy, MAX_NAMED).map(|(name, there)| {
+                let (verb, difference) = compare(lead.code, here.map(|here| &**here), there);
+                (
+                    verb,
+                    Link::new(SubjectLink::elsewhere(name, &lead.subject).href, clip(name, 200)),
+                    clip(&difference, 400),
+                )
+            }),
         })
     }
 }
 
-/// An operand's clusters by its phase in each. In a cluster that is out of sight, that is `unknown`.
+/// Why a workload has no such finding in another cluster. `here` is `None` for a cluster that is only recorded.
+fn compare(code: Code, here: Option<&Workload>, there: &Workload) -> (&'static str, String) {
+    const UNCHECKED: &str = "It is not checked in";
+    let is_of_policy =
+        matches!(code, Code::OffPolicy | Code::PolicyUnenforced | Code::PoolIntruder | Code::CoverageGap);
+    let Some(here) = here else {
+        return match is_of_policy && there.facts.verdicts.is_empty() {
+            true => (UNCHECKED, ", where no policy applies to it".to_owned()),
+            false => ("It works in", String::new()),
+        };
+    };
+    let missing: Vec<_> = here.facts.verdicts.keys().filter(|name| !there.facts.verdicts.contains_key(*name)).collect();
+    if is_of_policy && !missing.is_empty() {
+        return (UNCHECKED, format!(", where policy {} does not apply to it", words::some(missing)));
+    }
+    let [own, other] = [here, there].map(|it| constraints(it).map(|(text, _)| text).collect::<BTreeSet<_>>());
+    let differences =
+        [("lacks", &own, &other), ("has", &other, &own)].into_iter().filter_map(|(verb, with, without)| {
+            (!with.is_subset(without))
+                .then(|| format!("{verb} the constraint {}", words::some(with.difference(without))))
+        });
+    let difference = match words::all(differences) {
+        none if none.is_empty() => {
+            let eligible = words::count(there.eligible.len(), "eligible node");
+            format!(
+                " with the same node selector and tolerations: it has {eligible} there, and {} here",
+                here.eligible.len()
+            )
+        }
+        some => format!(", where it {some}"),
+    };
+    ("It works in", difference)
+}
+
+/// An operand's clusters by its phase in each. In a cluster that is disconnected, that is `unknown`.
 pub type Phases<'a> = BTreeMap<(u8, Phase), Vec<&'a Member>>;
 
 pub fn operands<'a>(members: &[&'a Member]) -> Vec<(&'a Key, Phases<'a>)> {
@@ -104,7 +147,7 @@ pub struct OperandRow {
 impl OperandRow {
     pub fn new((subject, phases): (&Key, Phases)) -> Self {
         let link = |it: &Member| named(it, cluster_path(&it.name) + &escape(&format!("/operands/{subject}")));
-        let phases = phases.into_iter().map(|((_, phase), all)| (phase.into(), Few::of(all, MOST_NAMED).map(link)));
+        let phases = phases.into_iter().map(|((_, phase), all)| (phase.into(), Few::of(all, MAX_NAMED).map(link)));
         Self { subject: subject.clone(), phases: phases.collect() }
     }
 }

@@ -16,7 +16,7 @@ pub enum Health {
     Short,
     Failing,
     PartlyChecked,
-    Well,
+    Healthy,
 }
 
 impl Health {
@@ -28,7 +28,7 @@ impl Health {
             Some(digest) if digest.short > 0 => Self::Short,
             Some(digest) if digest.failing > 0 => Self::Failing,
             Some(digest) if !digest.not_checked.is_empty() => Self::PartlyChecked,
-            Some(_) => Self::Well,
+            Some(_) => Self::Healthy,
         }
     }
 }
@@ -39,10 +39,10 @@ pub fn badge(member: &Member) -> Badge {
         Health::Errors => Badge::new("error", count(number(|it| it.errors), "error")),
         Health::Unknown => Badge::new("warning", "unknown"),
         Health::Warnings => Badge::new("warning", count(number(|it| it.warnings), "warning")),
-        Health::Short => Badge::new("busy", format!("{} short", count(number(|it| it.short), "pod"))),
+        Health::Short => Badge::new("busy", format!("{} not Running", count(number(|it| it.short), "pod"))),
         Health::Failing => Badge::new("info", format!("{} failing", count(number(|it| it.failing), "pod"))),
         Health::PartlyChecked => Badge::new("idle", "partly checked"),
-        Health::Well => Badge::new("ok", "well"),
+        Health::Healthy => Badge::new("ok", "healthy"),
     }
 }
 

@@ -10,8 +10,8 @@ use crate::web::pages::parts::{Badge, Few, Link, SubjectLink, Values, clip};
 use crate::web::pages::{Page, workloads};
 
 /// Each that is not watched here has to be read from its record.
-const MOST: usize = 6;
-const MOST_CONSTRAINTS: usize = 8;
+const MAX_CLUSTERS: usize = 6;
+const MAX_CONSTRAINTS: usize = 8;
 
 #[derive(Template)]
 #[template(path = "fleet/namesakes.html")]
@@ -42,9 +42,9 @@ impl Namesakes {
     /// `None` in the past, and when no other cluster has one.
     pub async fn of(page: &Page, subject: &Key) -> Option<Self> {
         let own = page.view.workloads.get(subject).filter(|_| page.at.is_none())?;
-        let mut holders = page.fleet.holders(subject).await;
+        let mut holders = page.holders.clone();
         holders.retain(|name| *name != page.cluster);
-        let others = Few::of(holders, MOST);
+        let others = Few::of(holders, MAX_CLUSTERS);
         let usual: BTreeSet<String> = constraints(own).map(|(text, _)| text).collect();
         let mut rows = vec![Row::new(&page.cluster, &page.view, own, !page.is_stale(), &usual)];
         for name in &others.items {
@@ -56,7 +56,7 @@ impl Namesakes {
     }
 }
 
-fn constraints(workload: &Workload) -> impl Iterator<Item = (String, Option<Requirement>)> {
+pub(super) fn constraints(workload: &Workload) -> impl Iterator<Item = (String, Option<Requirement>)> {
     let profile = &workload.profile;
     let labels = profile.requirements().map(|wanted| (clip(&wanted.to_string(), 200), Some(wanted)));
     labels.chain(profile.tolerations().map(|toleration| (clip(&format!("tolerates {toleration}"), 200), None)))
@@ -75,8 +75,8 @@ impl Row {
             cluster: Link::new(SubjectLink::elsewhere(cluster, &workload.subject).href, clip(cluster, 200)),
             status: if is_current { workloads::status(workload) } else { Badge::new("warning", "as last seen") },
             eligible: format!("{} of {}", workload.eligible.len(), nodes.nodes().len()),
-            wanted: Few::of(&own, MOST_CONSTRAINTS).map(constraint),
-            lacks: Few::of(usual.iter().filter(|text| !texts.contains(text)).cloned(), MOST_CONSTRAINTS),
+            wanted: Few::of(&own, MAX_CONSTRAINTS).map(constraint),
+            lacks: Few::of(usual.iter().filter(|text| !texts.contains(text)).cloned(), MAX_CONSTRAINTS),
         }
     }
 }

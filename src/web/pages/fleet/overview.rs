@@ -34,7 +34,7 @@ struct ClusterRow {
     remarks: Vec<String>,
     /// Errors, warnings, nodes and pods, as last seen.
     counts: Option<[usize; 4]>,
-    /// Only when it is out of sight.
+    /// Only when it is disconnected.
     last_contact: Option<Time>,
 }
 
@@ -42,8 +42,8 @@ pub async fn show(shell: Shell) -> Answer {
     shell
         .render(|shell| {
             let originals = originals(&shell.members);
-            let twin_of = |it: &Member| originals.get(it.uid.as_ref()?).copied().filter(|name| **name != it.name);
-            let distinct: Vec<&Member> = shell.members.iter().filter(|member| twin_of(member).is_none()).collect();
+            let duplicate_of = |it: &Member| originals.get(it.uid.as_ref()?).copied().filter(|name| **name != it.name);
+            let distinct: Vec<&Member> = shell.members.iter().filter(|member| duplicate_of(member).is_none()).collect();
             let live = shell.fleet.watched().filter(|(_, service)| service.status().connected);
             let live: Vec<_> = live.map(|(name, service)| (name.clone(), service.view())).collect();
             let (clusters, clusters_pager) = shell.paged("page", shell.members.iter().collect(), 25);
@@ -56,7 +56,10 @@ pub async fn show(shell: Shell) -> Answer {
                 headline,
                 detail,
                 stats: stats(&distinct),
-                clusters: (clusters.into_iter().map(|it| ClusterRow::new(it, twin_of(it))).collect(), clusters_pager),
+                clusters: (
+                    clusters.into_iter().map(|it| ClusterRow::new(it, duplicate_of(it))).collect(),
+                    clusters_pager,
+                ),
                 causes: (causes.iter().filter_map(|shared| CauseRow::new(shared, &live)).collect(), causes_pager),
                 operands: (operands.into_iter().map(OperandRow::new).collect(), operands_pager),
             }
@@ -72,17 +75,22 @@ fn originals(members: &[Member]) -> FxHashMap<&Text, &Text> {
     ranked.into_iter().rev().filter_map(|member| Some((member.uid.as_ref()?, &member.name))).collect()
 }
 
-/// Never green unless every cluster is in sight, and well.
+/// Never green unless every cluster is connected and healthy.
 fn headline(members: &[&Member], is_complete: bool) -> (&'static str, String, String) {
     let number = |health| members.iter().filter(|member| Health::of(member) == health).count();
     let told = [
         (Health::Errors, "error", "needs attention", "need attention"),
-        (Health::Unknown, "warning", "is out of sight", "are out of sight"),
+        (Health::Unknown, "warning", "is disconnected", "are disconnected"),
         (Health::Warnings, "warning", "has warnings", "have warnings"),
-        (Health::Short, "busy", "is short of pods", "are short of pods"),
+        (
+            Health::Short,
+            "busy",
+            "has pods that are Pending or not created",
+            "have pods that are Pending or not created",
+        ),
         (Health::Failing, "info", "has failing pods", "have failing pods"),
         (Health::PartlyChecked, "idle", "was checked only in part", "were checked only in part"),
-        (Health::Well, "ok", "is well", "are well"),
+        (Health::Healthy, "ok", "is healthy", "are healthy"),
     ];
     let told = told.map(|(health, tone, one, many)| (number(health), tone, agree(number(health), one, many)));
     let mut told = told.into_iter().filter(|(number, ..)| *number > 0);
@@ -111,7 +119,7 @@ fn stats(members: &[&Member]) -> Stats {
     let unknown = members.iter().filter(|member| Health::of(member) == Health::Unknown).count();
     Stats(vec![
         Stat::new("Clusters", members.len()),
-        Stat::new("Out of sight", unknown).toned_if(unknown > 0, "warning"),
+        Stat::new("Disconnected", unknown).toned_if(unknown > 0, "warning"),
         Stat::new("Errors", errors).toned_if(errors > 0, "error"),
         Stat::new("Warnings", warnings).toned_if(warnings > 0, "warning"),
         Stat::new("Nodes", nodes),
@@ -120,12 +128,12 @@ fn stats(members: &[&Member]) -> Stats {
 }
 
 impl ClusterRow {
-    fn new(member: &Member, twin_of: Option<&Text>) -> Self {
+    fn new(member: &Member, duplicate_of: Option<&Text>) -> Self {
         let trouble = member.trouble.as_deref().unwrap_or("Bayplan is still reading it");
         let unread = member.digest.iter().flat_map(|digest| &digest.not_checked);
         let remarks = [
             (!member.connected).then(|| clip(trouble, 300)),
-            twin_of.map(|name| format!("The same cluster as {name}, and counted there")),
+            duplicate_of.map(|name| format!("The same cluster as {name}, and counted there")),
             Some(words::some(unread)).filter(|kinds| !kinds.is_empty()).map(|kinds| format!("Not checked: {kinds}")),
         ];
         Self {

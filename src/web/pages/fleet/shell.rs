@@ -43,7 +43,7 @@ impl FromRequestParts<Fleet> for Shell {
 
 impl Shell {
     pub fn switcher(&self) -> Switcher {
-        Switcher::new("All clusters", "/", self.members.clone())
+        Switcher::new("All clusters", self.members.clone(), |_| "/".to_owned())
     }
 
     pub fn paged<T>(&self, parameter: &str, items: Vec<T>, size: usize) -> (Vec<T>, Pager) {

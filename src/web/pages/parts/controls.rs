@@ -8,7 +8,7 @@ use super::{Link, by_name, clip, local_form};
 use crate::web::pages::Page;
 
 /// A longer list of choices becomes a text field.
-const MOST_CHOICES: usize = 100;
+const MAX_CHOICES: usize = 100;
 
 /// The parameters that a form passes on unchanged.
 #[derive(Template)]
@@ -115,7 +115,7 @@ impl Page {
         let mut choices: BTreeSet<&str> = all.into_iter().collect();
         choices.insert(&field.value);
         choices.remove("");
-        if choices.len() > MOST_CHOICES {
+        if choices.len() > MAX_CHOICES {
             return field;
         }
         let choices = by_name(choices, |choice| choice).into_iter();
@@ -139,6 +139,19 @@ impl Page {
             clear: is_filtered.then(|| self.url(&self.path, self.params.pairs().filter(|(name, _)| is_setting(name)))),
             chips: Vec::new(),
             fields,
+        }
+    }
+
+    /// A text field for each of the page's parameters, holding what was sent. Unknown parameters are left out.
+    pub fn form_to_correct(&self) -> Filters {
+        let names = self.routes.current.parameters.iter().copied().filter(|name| !["sort", "cursor"].contains(name));
+        let names = names.chain(self.params.get("at").map(|_| "at"));
+        Filters {
+            hidden: Hidden(Vec::new()),
+            clear: Some(self.url(&self.path, [])),
+            ..self.filters(
+                names.map(|name| self.text_field(name, if name == "q" { "search" } else { name }, "")).collect(),
+            )
         }
     }
 
