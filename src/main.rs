@@ -1,5 +1,6 @@
 //! Bayplan: where every Kubernetes workload runs, where it may run, why not elsewhere, and since when.
 
+mod chart;
 mod cli;
 mod demo;
 mod engine;

@@ -1,6 +1,7 @@
 //! The command line: parsing, logs, and how a command's result becomes an exit status.
 
 mod backup;
+mod chart;
 mod check;
 mod completions;
 mod demo;
@@ -51,6 +52,8 @@ enum Command {
     Serve(serve::Args),
     /// Report a cluster's placement faults, or those of manifests before they are applied
     Check(check::Args),
+    /// Find the Helm values that set each workload's selector and tolerations
+    Chart(chart::Args),
     /// Show which nodes a workload may use, and why not the others
     Explain(explain::Args),
     /// Predict what a change to nodes or to a selector would do, without making it
@@ -77,6 +80,7 @@ impl Command {
             Self::Demo(args) => demo::run(args).await,
             Self::Serve(args) => serve::run(args).await,
             Self::Check(args) => check::run(args).await,
+            Self::Chart(args) => chart::run(&args),
             Self::Explain(args) => explain::run(args).await,
             Self::WhatIf(args) => what_if::run(args).await,
             Self::Resilience(args) => resilience::run(args).await,

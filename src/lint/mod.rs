@@ -17,5 +17,5 @@ mod values;
 mod walk;
 mod written;
 
-pub use location::Location;
+pub use location::{Location, helm_source};
 pub use manifests::{Invalid, Manifests};

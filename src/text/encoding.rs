@@ -51,7 +51,8 @@ pub fn name(path: &Path) -> String {
     if path == Path::new("-") { "<stdin>".into() } else { path.display().to_string() }
 }
 
-fn read_all(input: impl Read) -> Result<String> {
+/// The whole of a decoded input, with `\n` line ends.
+pub fn read_all(input: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     input.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_BYTES {

@@ -3,4 +3,4 @@
 mod encoding;
 pub mod yaml;
 
-pub use encoding::{decode, name, open, read};
+pub use encoding::{decode, name, open, read, read_all};

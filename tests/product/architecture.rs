@@ -19,6 +19,7 @@ const RANKS: &[(&str, u8)] = &[
     ("lint", 11),
     ("source", 12),
     ("demo", 12),
+    ("chart", 12),
     ("store", 13),
     ("notify", 14),
     ("service", 15),
@@ -87,7 +88,7 @@ fn kinds_are_not_compared_as_strings() {
     assert!(quoted.len() >= 30);
     let mut found = Vec::new();
     // In these, the same words name a quota's scope and a LimitRange's type.
-    let is_exempt = |path: &Path| path.ends_with("gates/quota.rs") || path.ends_with("pods_not_created/message.rs");
+    let is_exempt = |path: &Path| path.ends_with("admission/quota.rs") || path.ends_with("pods_not_created/message.rs");
     for (path, text) in RANKS.iter().flat_map(|(name, _)| module(name)).filter(|(path, _)| !is_exempt(path)) {
         for pattern in quoted.iter().flat_map(|kind| {
             ["== K", "!= K", "K =>", "K | ", "is_listed(K", "of_kind(K"].map(|it| it.replace('K', kind))

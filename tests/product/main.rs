@@ -6,6 +6,7 @@ mod architecture;
 mod browser;
 mod cases;
 mod chart;
+mod chart_values;
 mod check;
 mod conventions;
 mod database;

@@ -61,7 +61,7 @@ enum Format {
     Sarif,
 }
 
-fn severities() -> impl TypedValueParser<Value = Severity> {
+pub fn severities() -> impl TypedValueParser<Value = Severity> {
     PossibleValuesParser::new(["error", "warning", "info"]).try_map(|name| name.parse::<Severity>())
 }
 
