@@ -20,6 +20,7 @@ mod incidents;
 mod notify;
 mod pages;
 mod postgres;
+mod release;
 mod scale_to_zero;
 mod snapshots;
 mod support;
