@@ -63,6 +63,13 @@ groups:
         annotations:
           summary: The settings file has an error, and Bayplan keeps the old settings
           dashboard: http://localhost:8080/
+      - alert: BayplanNotificationsDropped
+        expr: increase(bayplan_notifications_dropped_total[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.receiver }} refused a notification, and Bayplan has given it up"
+          dashboard: http://localhost:8080/
       - alert: BayplanReceiverFailing
         expr: bayplan_receiver_up == 0
         for: 10m

@@ -155,7 +155,7 @@ audit:
   tokenSecret: ""
 
 # A Secret with the key `key`, which signs checkpoints (docs/seal.md). By default one is made on the volume.
-# Required with a database, except on a hub.
+# Required with a database, where it also encrypts session cookies. A hub needs a key of its own, and the chart makes one.
 signingKeySecret: ""
 
 # Warnings at `kubectl apply`. It never refuses anything.

@@ -2,7 +2,6 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::task::JoinSet;
@@ -11,9 +10,8 @@ use tokio_util::sync::CancellationToken;
 use crate::engine::model::Text;
 use crate::notify::Links;
 use crate::service::{Fleet, Options};
-use crate::source::live::Connection;
 use crate::store::Postgres;
-use crate::web::access::{Gate, Hosts};
+use crate::web::access::{Gate, Hosts, SignIn};
 use crate::web::{Listener, Routers, audit, webhook};
 
 #[derive(clap::Args)]
@@ -37,8 +35,7 @@ pub enum Clusters {
 pub struct Ports {
     dashboard: Listener,
     hosts: Hosts,
-    /// The cluster that signs people in, and the grace when it is away.
-    pub sign_in: Option<(Connection, Duration)>,
+    pub sign_in: Option<SignIn>,
     pub metrics: Option<Listener>,
     pub webhook: Option<webhook::Listener>,
     pub audit: Option<(webhook::Listener, audit::Token)>,
@@ -105,7 +102,7 @@ async fn work(clusters: Clusters, shared: Option<Postgres>, ports: Ports, shutdo
         fleet = fleet.with_hub(postgres, shutdown.clone());
     }
     let routers = Routers::new(fleet.clone());
-    let gate = ports.sign_in.map(|(connection, grace)| Gate::new(connection, grace, fleet.clone()));
+    let gate = ports.sign_in.map(|sign_in| Gate::new(sign_in, fleet.clone()));
 
     let mut tasks = JoinSet::new();
     tasks.spawn(async { task.await? });

@@ -11,28 +11,29 @@ pub const PATH: &str = "/api/v2/alerts";
 /// How long an alert fires if it is not sent again. With Alertmanager's five minutes, a dead Bayplan would resolve all.
 pub const LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
-/// One that has ended did so at `time`; the others fire from `now` on.
+/// A resolved alert ended at `time`; a firing alert lasts from `now`.
 pub fn alert(notice: &Notice, receiver: &str, time: Timestamp, now: Timestamp, links: &Links) -> Value {
     let ends = if notice.is_firing() { now.saturating_add(LIFETIME).unwrap_or(now) } else { time.min(now) };
     let annotations = [
         ("summary", Some(notice.summary.clone())),
         ("subjects", Some(wording::subjects(notice, 20))),
-        ("change", notice.credited_change()),
+        ("change", notice.change_with_author()),
         ("fix", notice.fix.clone()),
         ("command", notice.command.clone()),
         ("acknowledged", notice.acknowledged.clone()),
         ("remains", notice.remains.clone()),
     ];
-    let labels = [
-        ("alertname", Some(if notice.is_about_sight() { "BayplanBlind" } else { "BayplanFinding" }.to_owned())),
+    // Later labels win.
+    let routed = notice.labels.iter().map(|(name, value)| (name.as_str(), Some(value.to_string())));
+    let labels = [("severity", Some(notice.severity.to_string()))].into_iter().chain(routed).chain([
+        ("alertname", Some(if notice.is_about_findings() { "BayplanFinding" } else { "BayplanBlind" }.to_owned())),
         ("code", Some(notice.code.to_string())),
-        ("severity", Some(notice.severity.to_string())),
         ("cause", Some(notice.cause.to_string())),
         // Else another receiver or cluster with the same cause would resolve this one's alert.
         ("receiver", Some(receiver.to_owned())),
         ("cluster", links.cluster.as_ref().map(ToString::to_string)),
         ("cluster_uid", notice.cluster.as_ref().map(ToString::to_string)),
-    ];
+    ]);
     json!({
         "labels": present(labels),
         "annotations": present(annotations),
@@ -42,6 +43,6 @@ pub fn alert(notice: &Notice, receiver: &str, time: Timestamp, now: Timestamp, l
     })
 }
 
-fn present(fields: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Value {
+fn present<'a>(fields: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Value {
     fields.into_iter().filter_map(|(name, value)| Some((name, value.filter(|value| !value.is_empty())?))).collect()
 }

@@ -23,7 +23,7 @@ use tower::{BoxError, ServiceExt};
 use crate::engine::model::words;
 use crate::engine::settings::Url;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Without the system's authorities, plain HTTP still works.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, and is the only provider that is built in")]
@@ -38,6 +38,19 @@ pub struct Failure {
     pub cause: String,
     pub status: Option<StatusCode>,
     pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    /// The receiver works, and will not take this message.
+    pub fn is_refusal(&self) -> bool {
+        self.status.is_some_and(|status| matches!(status.as_u16(), 400 | 409 | 413 | 422))
+    }
+
+    /// A firewall's 403 or a handler's 500 can also be about one message.
+    pub fn may_be_refusal(&self) -> bool {
+        let is_of_receiver = |status: StatusCode| matches!(status.as_u16(), 408 | 410 | 429 | 502..=504);
+        self.retry_after.is_none() && self.status.is_some_and(|status| !is_of_receiver(status))
+    }
 }
 
 impl From<String> for Failure {
@@ -63,8 +76,8 @@ pub async fn post(url: &Url, path: &str, headers: &[(&'static str, String)], bod
     let tls = HttpsConnectorBuilder::new().with_tls_config(TLS.clone()).https_or_http().enable_http1();
     let connector = tls.wrap_connector(tower::service_fn(|uri| connect(uri).boxed()));
     let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector);
-    let answer = tokio::time::timeout(PATIENCE, client.request(request)).await;
-    let answer = answer.map_err(|_| format!("did not answer within {}s", PATIENCE.as_secs()))?.map_err(|error| {
+    let answer = tokio::time::timeout(TIMEOUT, client.request(request)).await;
+    let answer = answer.map_err(|_| format!("did not answer within {}s", TIMEOUT.as_secs()))?.map_err(|error| {
         let cause = anyhow::Error::from(error).root_cause().to_string().replace(&host, "its host");
         format!("cannot be reached: {}", words::one_line(&cause, 200))
     })?;

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::alertmanager;
 use super::destination::Destination;
 use super::links::Links;
-use crate::engine::alerts::{Message, Notice, NoticeType};
+use crate::engine::alerts::{Message, Notice, NoticeType, alert_labels};
 use crate::engine::settings::{Channel, Receiver};
 
 /// Long enough to outlast a route's `group_wait`.
@@ -15,9 +15,13 @@ const FIRES_FOR: SignedDuration = SignedDuration::from_mins(5);
 pub async fn send_sample(receiver: &Receiver, links: &Links) -> Result<(), String> {
     let destination = Destination::read(receiver).await.map_err(|failure| failure.cause)?;
     let (now, id) = (Timestamp::now(), format!("msg_{:032x}", fastrand::u128(..)));
+    // The sample should take the route that real alerts will.
+    let literal = receiver.namespaces.iter().find(|pattern| !pattern.contains(['*', '?']));
+    let namespace = literal.or(receiver.labels.get("namespace")).map_or("default", |name| name.as_str());
     let notice = Notice {
         severity: receiver.min_severity,
-        subjects: vec!["Deployment/example/sample".to_owned()],
+        labels: alert_labels(receiver, namespace, receiver.min_severity),
+        subjects: vec![format!("Deployment/{namespace}/sample")],
         subject_count: 1,
         ..Notice::new(NoticeType::Opened, "test", "test", "This is a test from Bayplan. Nothing is wrong.", now)
     };

@@ -8,8 +8,8 @@ use crate::engine::alerts::{Message, Notice, NoticeType};
 use crate::engine::model::{Key, Kind, Severity, words};
 
 /// Slack refuses a section of more characters.
-const LONGEST_SECTION: usize = 3000;
-const MOST_LISTED: usize = 10;
+const MAX_SECTION_CHARS: usize = 3000;
+const MAX_LISTED: usize = 10;
 
 pub fn body(message: &Message, links: &Links) -> Value {
     let (title, sections) = match &message.notices[..] {
@@ -33,8 +33,8 @@ pub fn body(message: &Message, links: &Links) -> Value {
 
 fn title(notice: &Notice) -> String {
     let lead = match notice.kind {
-        NoticeType::Blind => return "Bayplan is blind".to_owned(),
-        NoticeType::Seeing => return "Bayplan sees again".to_owned(),
+        NoticeType::Disconnected => return "Bayplan cannot read the cluster".to_owned(),
+        NoticeType::Reconnected => return "Bayplan can read the cluster again".to_owned(),
         NoticeType::Checkpoint => return "A checkpoint of the record".to_owned(),
         NoticeType::Resolved if notice.remains.is_some() => "Closed",
         NoticeType::Resolved => "Resolved",
@@ -59,9 +59,10 @@ fn details(notice: &Notice) -> Vec<String> {
     });
     let sections = [
         notice.remains.clone(),
+        wording::new_namespaces(notice),
         Some(format!("{tense}{}", notice.summary)),
         (!notice.subjects.is_empty()).then(|| wording::subjects(notice, 3)),
-        notice.credited_change().map(|change| format!("{link} {}.", change.trim_end_matches('.'))),
+        notice.change_with_author().map(|change| format!("{link} {}.", change.trim_end_matches('.'))),
         fix,
         // Half a command is worse than none.
         notice.command.clone().filter(|command| !escaped(command).ends_with('…')),
@@ -72,8 +73,8 @@ fn details(notice: &Notice) -> Vec<String> {
 
 fn list(notices: &[Notice]) -> Vec<String> {
     let line = |notice: &Notice| format!("{}: {}", wording::subjects(notice, 1), words::one_line(&notice.summary, 300));
-    let more = notices.len().saturating_sub(MOST_LISTED);
-    notices.iter().take(MOST_LISTED).map(line).chain((more > 0).then(|| format!("And {more} more."))).collect()
+    let more = notices.len().saturating_sub(MAX_LISTED);
+    notices.iter().take(MAX_LISTED).map(line).chain((more > 0).then(|| format!("And {more} more."))).collect()
 }
 
 /// Cut to fit a section, and never within an entity.
@@ -81,7 +82,7 @@ fn escaped(text: &str) -> String {
     let mut shown = String::new();
     for character in text.chars() {
         // Bytes are never fewer than characters, however Slack counts those.
-        if shown.len() > LONGEST_SECTION - "&amp;…".len() {
+        if shown.len() > MAX_SECTION_CHARS - "&amp;…".len() {
             shown.push('…');
             break;
         }
@@ -138,7 +139,7 @@ mod tests {
             assert_eq!(body.to_string().matches('<').count(), 1, "only the link");
             assert_eq!(body.to_string().matches(r#""type":"mrkdwn""#).count(), 1, "only the link");
             assert_eq!(texts.len(), blocks);
-            assert!(texts.iter().all(|text| text.len() <= LONGEST_SECTION));
+            assert!(texts.iter().all(|text| text.len() <= MAX_SECTION_CHARS));
         }
     }
 }

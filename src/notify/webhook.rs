@@ -8,7 +8,7 @@ use super::links::Links;
 use super::wording;
 use crate::engine::alerts::{Message, Notice, NoticeType};
 
-const MOST_SUBJECTS: usize = 100;
+const MAX_SUBJECTS: usize = 100;
 
 pub fn body(message: &Message, links: &Links) -> Value {
     let mut body = match &message.notices[..] {
@@ -27,7 +27,7 @@ pub fn body(message: &Message, links: &Links) -> Value {
             "cause": "several",
             "severity": many.iter().map(|notice| notice.severity).max(),
             "summary": wording::summary(message),
-            "subjects": many.iter().flat_map(|notice| notice.subjects.first()).take(MOST_SUBJECTS).collect::<Vec<_>>(),
+            "subjects": many.iter().flat_map(|notice| notice.subjects.first()).take(MAX_SUBJECTS).collect::<Vec<_>>(),
             "url": links.about(many),
             "causes": many.iter().map(|notice| of_one(notice, links)).collect::<Vec<_>>(),
         }),
@@ -53,6 +53,7 @@ fn of_one(notice: &Notice, links: &Links) -> Value {
         }),
         "fix": notice.fix.as_ref().map(|fix| json!({"summary": fix, "command": notice.command})),
         "worsened": notice.worsened,
+        "newNamespaces": notice.new_namespaces,
         "acknowledged": notice.acknowledged,
         "remains": notice.remains,
         "clusterUid": notice.cluster,

@@ -3,11 +3,17 @@
 use crate::engine::alerts::{Message, Notice};
 use crate::engine::model::words;
 
-/// `a, b, c and 27 more`, naming at most `most`.
-pub fn subjects(notice: &Notice, most: usize) -> String {
-    let named = &notice.subjects[..notice.subjects.len().min(most)];
+/// `a, b, c and 27 more`, naming at most `limit`.
+pub fn subjects(notice: &Notice, limit: usize) -> String {
+    let named = &notice.subjects[..notice.subjects.len().min(limit)];
     let more = notice.subject_count.saturating_sub(named.len());
     words::all(named.iter().cloned().chain((more > 0).then(|| format!("{more} more"))))
+}
+
+pub fn new_namespaces(notice: &Notice) -> Option<String> {
+    let names = &notice.new_namespaces;
+    let noun = words::agree(names.len(), "namespace", "namespaces");
+    (!names.is_empty()).then(|| format!("It has now reached the {noun} {}.", words::all(names)))
 }
 
 /// What a message of several causes says.

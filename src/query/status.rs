@@ -73,14 +73,16 @@ struct ReceiverJson {
     delivered: u64,
     /// Failed attempts since the start.
     failures: u64,
+    /// Messages since the start that were given up.
+    dropped: u64,
 }
 
 impl From<ReceiverStatus> for ReceiverJson {
     fn from(
-        ReceiverStatus { name, kind, failure, failing_since, waiting, delivered, failures }: ReceiverStatus,
+        ReceiverStatus { name, kind, failure, failing_since, waiting, delivered, failures, dropped, .. }: ReceiverStatus,
     ) -> Self {
         let failing_since = failing_since.map(|time| time.to_string());
-        Self { name: name.to_string(), kind, failure, failing_since, waiting, delivered, failures }
+        Self { name: name.to_string(), kind, failure, failing_since, waiting, delivered, failures, dropped }
     }
 }
 

@@ -10,8 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::hub::Hub;
 use super::{Member, Options, Service};
-use crate::engine::alerts::Digest;
+use crate::engine::alerts::{Digest, unlisted_essentials};
 use crate::engine::model::{Key, Text};
+use crate::notify::Peer;
 use crate::store::{Postgres, plain_cause};
 
 #[derive(Clone)]
@@ -37,7 +38,7 @@ impl Fleet {
         shutdown: CancellationToken,
     ) -> Result<(Self, JoinHandle<Result<()>>)> {
         let is_named = options.name.is_some();
-        let (service, task) = Service::start(options, shutdown).await?;
+        let (service, task) = Service::start(options, Peer::alone(), shutdown).await?;
         Ok((
             Self { watched: [Watched { name, service: watch::Sender::new(Ok(service)) }].into(), hub: None, is_named },
             task,
@@ -54,8 +55,10 @@ impl Fleet {
             service: watch::Sender::new(Err("its record is being opened".to_owned())),
         };
         let fleet = Self { watched: clusters.iter().map(starting).collect(), hub: None, is_named: true };
-        let run = |(place, (_, options))| tokio::spawn(fleet.clone().run(place, options, shutdown.child_token()));
-        let tasks = join_all(clusters.into_iter().enumerate().map(run));
+        let run = |(place, (peer, (_, options)))| {
+            tokio::spawn(fleet.clone().run(place, options, peer, shutdown.child_token()))
+        };
+        let tasks = join_all(Peer::group(clusters.len()).into_iter().zip(clusters).enumerate().map(run));
         let task = tokio::spawn(async move {
             tokio::join!(tasks, shutdown.cancelled());
             Ok(())
@@ -63,33 +66,27 @@ impl Fleet {
         (fleet, task)
     }
 
-    async fn run(self, place: usize, options: Result<Options>, shutdown: CancellationToken) {
+    async fn run(self, place: usize, options: Result<Options>, peer: Peer, shutdown: CancellationToken) {
         let watched = &self.watched[place];
         let work = async {
-            let Some(started) = shutdown.run_until_cancelled(Service::start(options?, shutdown.clone())).await else {
+            let Some(started) =
+                shutdown.run_until_cancelled(Service::start(options?, peer.clone(), shutdown.clone())).await
+            else {
                 return Ok(());
             };
             let (service, task) = started?;
             watched.service.send_modify(|own| *own = Ok(service.clone()));
             tokio::select! {
                 ended = task => ended?,
-                never = self.find_twins(&service) => never,
+                never = report_to_peers(&service, &peer) => never,
             }
         };
         if let Err::<(), anyhow::Error>(error) = work.await {
             tracing::error!("{} is not watched: {error:#}", watched.name);
             watched.service.send_modify(|own| *own = Err(format!("{error:#}")));
+            peer.set_state(None, true);
             shutdown.cancel();
         }
-    }
-
-    /// Once it is known which cluster `service` watches, only the first name for that cluster notifies.
-    async fn find_twins<T>(&self, service: &Service) -> T {
-        let mut changes = service.changes();
-        while service.status().uid.is_none() && changes.changed().await.is_ok() {}
-        let uid = service.status().uid;
-        self.watched().filter(|(_, other)| other.status().uid == uid).skip(1).for_each(|(_, twin)| twin.mute());
-        std::future::pending().await
     }
 
     /// The clusters that this process watches, as far as their services run.
@@ -138,8 +135,8 @@ impl Fleet {
         hub.trouble().or_else(|| (!hub.is_ready()).then(|| "the database is being read".to_owned()))
     }
 
-    pub fn cookie_secret(&self) -> Option<&str> {
-        self.hub.as_ref()?.cookie_secret()
+    pub fn hub(&self) -> Option<&Hub> {
+        self.hub.as_ref()
     }
 
     pub fn members(&self) -> Vec<Member> {
@@ -178,6 +175,19 @@ impl Fleet {
         match self.watched.iter().find(|watched| watched.name == name) {
             Some(watched) => Some(watched.service.borrow().clone()),
             None => self.hub.as_ref()?.service(name).await.map_err(|error| plain_cause(&error)).transpose(),
+        }
+    }
+}
+
+/// Tells other contexts for the same cluster whether this one can notify.
+async fn report_to_peers<T>(service: &Service, peer: &Peer) -> T {
+    let mut changes = service.changes();
+    loop {
+        let status = service.status();
+        let is_failing = status.disconnect_cause.is_some() || status.write_failure.is_some();
+        peer.set_state(status.uid, is_failing || unlisted_essentials(&service.view()).is_some());
+        if changes.changed().await.is_err() {
+            return std::future::pending().await;
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Every cluster in a PostgreSQL database: a row for each in memory, and a service for those that were lately viewed.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -16,9 +16,9 @@ use crate::engine::model::Text;
 use crate::store::{Postgres, Standing, plain_cause};
 
 /// After this long with no answer, the database counts as away.
-const PATIENCE: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const DIGESTS_AT_A_TIME: usize = 200;
-const MOST_VIEWED: usize = 16;
+const MAX_VIEWED: usize = 16;
 const VIEWED_FOR: Duration = Duration::from_mins(5);
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub struct Hub(Arc<Shared>);
 struct Shared {
     postgres: Postgres,
     roster: Mutex<Roster>,
-    cookie_secret: OnceCell<String>,
+    sign_outs: watch::Sender<SignOuts>,
     /// The latest first.
     viewed: Mutex<VecDeque<Viewed>>,
 }
@@ -43,6 +43,14 @@ struct Roster {
     is_ready: bool,
 }
 
+/// The hashes of session cookies.
+#[derive(Default)]
+struct SignOuts {
+    /// `None` until the database has been read.
+    stored: Option<BTreeSet<String>>,
+    unstored: BTreeSet<String>,
+}
+
 /// By name, each with its hash.
 type Digests = BTreeMap<Text, (String, Arc<Digest>)>;
 
@@ -51,10 +59,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Hub {
-    /// Does not wait for the database, and never writes to it.
+    /// Does not wait for the database, and writes only sign-outs to it.
     pub fn start(postgres: Postgres, shutdown: CancellationToken) -> Self {
-        let (roster, cookie_secret, viewed) = Default::default();
-        let hub = Self(Arc::new(Shared { postgres, roster, cookie_secret, viewed }));
+        let (roster, sign_outs, viewed) = Default::default();
+        let hub = Self(Arc::new(Shared { postgres, roster, sign_outs, viewed }));
         tokio::spawn(shutdown.run_until_cancelled_owned(hub.clone().follow()));
         hub
     }
@@ -74,9 +82,37 @@ impl Hub {
         lock(&self.0.roster).is_ready
     }
 
-    /// The same in every process on this database, once it has been read.
-    pub fn cookie_secret(&self) -> Option<&str> {
-        self.0.cookie_secret.get().map(String::as_str)
+    /// Until the database has been read, every cookie may have been.
+    pub fn is_signed_out(&self, cookie_hash: &str) -> bool {
+        let SignOuts { stored, unstored } = &*self.0.sign_outs.borrow();
+        stored.as_ref().is_none_or(|stored| stored.contains(cookie_hash)) || unstored.contains(cookie_hash)
+    }
+
+    /// Returns whether the other replicas have had time to learn of it. If not, storing it is retried.
+    pub async fn sign_out(&self, cookie_hash: String) -> bool {
+        self.0.sign_outs.send_modify(|sign_outs| _ = sign_outs.unstored.insert(cookie_hash.clone()));
+        let mut sign_outs = self.0.sign_outs.subscribe();
+        let is_stored =
+            timeout(READ_TIMEOUT, sign_outs.wait_for(|all| !all.unstored.contains(&cookie_hash))).await.is_ok();
+        sleep(2 * mirror::POLL_EVERY).await;
+        is_stored
+    }
+
+    async fn sync_sign_outs(&self) -> Result<()> {
+        let unstored = self.0.sign_outs.borrow().unstored.clone();
+        for cookie_hash in &unstored {
+            // A read-only replica of the database refuses this, and can still be read.
+            if let Err(error) = self.0.postgres.sign_out(cookie_hash).await {
+                tracing::debug!(%error, "cannot store a sign-out");
+                break;
+            }
+        }
+        let stored = BTreeSet::from_iter(self.0.postgres.signed_out().await?);
+        self.0.sign_outs.send_modify(|sign_outs| {
+            sign_outs.unstored.retain(|cookie_hash| !stored.contains(cookie_hash));
+            sign_outs.stored = Some(stored);
+        });
+        Ok(())
     }
 
     pub fn database(&self) -> &Postgres {
@@ -98,7 +134,7 @@ impl Hub {
             let earlier = viewed.iter().position(|(known, ..)| *known == name).and_then(|place| viewed.remove(place));
             let cell = earlier.map(|(.., cell)| cell).unwrap_or_default();
             viewed.push_front((name.clone(), Instant::now(), cell.clone()));
-            viewed.truncate(MOST_VIEWED);
+            viewed.truncate(MAX_VIEWED);
             cell
         };
         cell.get_or_try_init(|| mirror::start(&self.0.postgres, &name)).await.cloned().map(Some)
@@ -107,7 +143,7 @@ impl Hub {
     async fn follow(self) {
         let mut digests = Digests::new();
         loop {
-            let read = timeout(PATIENCE, self.read(&mut digests)).await.ok().context("PostgreSQL does not answer");
+            let read = timeout(READ_TIMEOUT, self.read(&mut digests)).await.ok().context("PostgreSQL does not answer");
             self.post(read.flatten().map_err(|error| plain_cause(&error)));
             lock(&self.0.viewed).retain(|(_, since, _)| since.elapsed() < VIEWED_FOR);
             sleep(mirror::POLL_EVERY).await;
@@ -115,12 +151,8 @@ impl Hub {
     }
 
     async fn read(&self, digests: &mut Digests) -> Result<Vec<Member>> {
+        self.sync_sign_outs().await?;
         let standings = self.0.postgres.standings().await?;
-        if self.cookie_secret().is_none()
-            && let Some(secret) = self.0.postgres.cookie_secret().await?
-        {
-            self.0.cookie_secret.set(secret).ok();
-        }
         let is_new = |it: &&Standing| it.digest_hash.as_ref() != digests.get(&it.name).map(|(hash, _)| hash);
         let changed: Vec<Text> = standings.iter().filter(is_new).map(|it| it.name.clone()).collect();
         for names in changed.chunks(DIGESTS_AT_A_TIME) {

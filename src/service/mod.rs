@@ -3,7 +3,6 @@
 mod audit;
 mod checkpoints;
 mod clock;
-mod couriers;
 mod engine;
 mod fleet;
 mod hub;
@@ -17,6 +16,7 @@ mod reload;
 mod resilience;
 mod sample;
 mod saved;
+mod senders;
 mod standby;
 mod status;
 #[cfg(test)]
@@ -33,7 +33,6 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::audit::{AuditIntake, AuditRefusal};
 use self::clock::{Clock, system_time};
-use self::couriers::Couriers;
 use self::engine::{Engine, Start};
 pub use self::fleet::Fleet;
 pub use self::member::Member;
@@ -41,6 +40,7 @@ use self::published::Published;
 use self::queue::{Acknowledging, Errand, Message, Queue};
 use self::recorder::Recorder;
 pub use self::resilience::{Table, Tables};
+use self::senders::Senders;
 use self::standby::in_each_turn;
 pub use self::status::Status;
 use crate::demo;
@@ -48,7 +48,7 @@ use crate::engine::alerts::{Acknowledgement, Acknowledgements, Refusal};
 use crate::engine::analysis::{View, analyze};
 use crate::engine::model::{Cluster, Text, words};
 use crate::engine::settings::Settings;
-use crate::notify::Links;
+use crate::notify::{Links, Peer};
 use crate::source::live::{self, Connection};
 use crate::store::{self, Location, Record, Writer};
 use crate::text;
@@ -96,7 +96,11 @@ pub struct Service {
 impl Service {
     /// Does not wait for an API server. The task ends with `Ok` once `shutdown` is cancelled and the database closed,
     /// or early with why it cannot go on.
-    pub async fn start(options: Options, shutdown: CancellationToken) -> Result<(Self, JoinHandle<Result<()>>)> {
+    pub async fn start(
+        options: Options,
+        peer: Peer,
+        shutdown: CancellationToken,
+    ) -> Result<(Self, JoinHandle<Result<()>>)> {
         let Options { source, name, settings, settings_file, database, signing_key, audit_log, links } = options;
         let (reloaded, in_force) = watch::channel(settings.clone());
         let (sender, events) = mpsc::channel(WAITING_EVENTS);
@@ -162,8 +166,14 @@ impl Service {
         let service = Self::new(record, errands.clone(), audit);
         let (posted, settings) = (published.clone(), in_force.clone());
         let sending = in_each_turn(writer.turns(), move |record| {
-            Couriers { record, links: links.clone(), published: posted.clone(), errands: errands.clone() }
-                .run(settings.clone())
+            Senders {
+                record,
+                links: links.clone(),
+                peer: peer.clone(),
+                published: posted.clone(),
+                errands: errands.clone(),
+            }
+            .run(settings.clone())
         });
         tokio::spawn(shutdown.clone().run_until_cancelled_owned(sending));
         let clock = Arc::new(Clock::of_system(writer.restored().map(|view| view.time)));
@@ -196,11 +206,6 @@ impl Service {
         let status = Status { ready: true, restored: true, is_copy: true, server, last_contact, ..Status::default() };
         let (deliveries, published) = (mpsc::channel(1).0, Arc::new(Published::new(view, status)));
         Ok(Self::new(record, mpsc::unbounded_channel().0, AuditIntake { deliveries, settings, published }))
-    }
-
-    /// Another name for this cluster speaks for it, so this one sends no notification.
-    fn mute(&self) {
-        self.published.count(|status| status.is_muted = true);
     }
 
     pub fn audit(&self) -> &AuditIntake {

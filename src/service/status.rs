@@ -24,8 +24,6 @@ pub struct Status {
     pub server: String,
     /// That of `kube-system`, once this run has read it.
     pub uid: Option<Text>,
-    /// Another name for the same cluster sends its notifications.
-    pub is_muted: bool,
     pub sample: bool,
     pub from_files: bool,
     /// A record is served as it stands, and no cluster is watched.

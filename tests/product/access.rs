@@ -129,6 +129,19 @@ fn in_an_outage_nobody_new_gets_in_and_the_others_stay() {
 }
 
 #[test]
+fn there_is_no_grace_when_the_api_server_refuses_bayplans_own_account() {
+    let refused = [401, 403].map(|status| {
+        let (api, server) = guarded(&Bayplan::new(), &[]);
+        assert_eq!(status_for(&server, TOKEN), 200);
+        api.script(move |request| request.is_for("tokenreviews").then_some(Reply::Refuse(status)));
+        (api, server)
+    });
+    for (_, server) in &refused {
+        eventually_eq("the cached answer to end", 503, || status_for(server, TOKEN));
+    }
+}
+
+#[test]
 fn the_metrics_port_is_open_and_has_nothing_else() {
     let (_api, server) = guarded(&Bayplan::new(), &["--metrics-listen=127.0.0.1:0"]);
     let url = eventually("the metrics address", || {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::fake_api::Reply;
-use crate::support::objects::{cc_runtime, cc_runtime_crd, deployment, list, merged, node, pod};
+use crate::support::objects::{cc_runtime, cc_runtime_crd, deployment, list, merged, namespace, node, pod};
 use crate::support::{
     Bayplan, Certificates, ControlPlane, FakeApi, Http, Server, elements, eventually, free_port, text,
 };
@@ -78,6 +78,24 @@ fn it_warns_of_no_matching_node_and_of_broken_policies() {
     let lost = webhook.warnings(cc_runtime("kata", json!({"node.kubernetes.io/worker": ""}))).concat();
     assert_eq!(lost, r#"no node has node.kubernetes.io/worker=""; 2 nodes have "true" (CcRuntime/kata)"#);
     webhook.server.stop();
+}
+
+#[test]
+fn it_tells_no_figure_of_a_namespaces_quota_or_limit_range() {
+    let (bayplan, metadata) = (Bayplan::new(), json!({"namespace": "shop", "name": "private-name"}));
+    let amounts = json!({"hard": {"requests.cpu": "7771m"}, "used": {"requests.cpu": "7331m"}});
+    let quota =
+        json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": amounts, "status": amounts});
+    let limits = json!({"limits": [{"type": "Container", "min": {"cpu": "77m"}}]});
+    let range = json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": limits});
+    bayplan.write("cluster", list(&[node("w1", json!({})), namespace("shop"), quota, range]));
+    let webhook = Webhook::spawn(bayplan, &["--from", "cluster"]);
+    webhook.server.wait_until_ready();
+    for (cpu, refuser) in [("500m", "ResourceQuota"), ("10m", "LimitRange")] {
+        let container = json!({"name": "web", "image": "web", "resources": {"requests": {"cpu": cpu}}});
+        let said = webhook.warnings(deployment("", "web", json!({"containers": [container]}))).concat();
+        assert!(said.contains(refuser) && !said.contains('7') && !said.contains("private-name"), "{said}");
+    }
 }
 
 #[test]

@@ -51,8 +51,8 @@ labels:
 {{- if not (include "bayplan.database" .) -}}
 {{- if or .Values.hub $hasReplicas }}{{ fail "hub and replicas need PostgreSQL: set database.secret" }}{{ end -}}
 {{- else if .Values.hub -}}
-{{- if or .Values.webhook.enabled $audit.volume .Values.settings .Values.clusterName .Values.signingKeySecret .Values.prometheusRule.enabled -}}
-{{- fail "a hub watches no cluster: webhook, audit, settings, clusterName, signingKeySecret and prometheusRule are for its collectors" -}}
+{{- if or .Values.webhook.enabled $audit.volume .Values.settings .Values.clusterName .Values.prometheusRule.enabled -}}
+{{- fail "a hub watches no cluster: webhook, audit, settings, clusterName and prometheusRule are for its collectors" -}}
 {{- end -}}
 {{- else if not .Values.clusterName -}}
 {{- fail "one database holds many clusters: set clusterName" -}}

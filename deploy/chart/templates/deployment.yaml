@@ -17,7 +17,8 @@
 {{- with $database }}{{ $_ := set $mounts "database" (dict "secret" (dict "secretName" .)) }}{{ end -}}
 {{- with $audit.volume }}{{ $_ := set $mounts "audit-log" . }}{{ end -}}
 {{- with $audit.tokenSecret }}{{ $_ := set $mounts "audit" (dict "secret" (dict "secretName" .)) }}{{ end -}}
-{{- with .Values.signingKeySecret }}{{ $_ := set $mounts "signing" (dict "secret" (dict "secretName" .)) }}{{ end -}}
+{{- $keySecret := .Values.signingKeySecret | default (.Values.hub | default false | ternary (print $name "-session") "") -}}
+{{- with $keySecret }}{{ $_ := set $mounts "signing" (dict "secret" (dict "secretName" .)) }}{{ end -}}
 {{- /* Behind the sidecar, the kubelet cannot reach Bayplan's own port. */ -}}
 {{- $probePort := $hasProxy | ternary 4180 8080 -}}
 {{- if and $hasProxy $hasMetrics }}{{ $probePort = 9090 }}{{ end -}}
@@ -122,7 +123,7 @@ spec:
             - --audit-listen=:8444
             - --audit-token-file=/etc/bayplan/audit/token
             {{- end }}
-            {{- if .Values.signingKeySecret }}
+            {{- if $keySecret }}
             - --signing-key=/etc/bayplan/signing/key
             {{- end }}
           env:

@@ -32,11 +32,11 @@ pub struct Args {
     #[arg(long, value_name = "FILE|FOLDER|URL")]
     db: Option<PathBuf>,
     /// Serve the database as it stands, such as a backup or a fleet's: contact no cluster, and write nothing
-    #[arg(long, requires = "db", conflicts_with_all = ["from", "config", "signing_key", "audit_log", "tls", "all_contexts"])]
+    #[arg(long, requires = "db", conflicts_with_all = ["from", "config", "audit_log", "tls", "all_contexts"])]
     no_watch: bool,
-    /// The key that signs the record's checkpoints; made if it is not there [default: beside the database]
+    /// The key that signs checkpoints and, with PostgreSQL, encrypts session cookies; made if it is not there [default: beside the database]
     #[arg(long, value_name = "FILE")]
-    signing_key: Option<PathBuf>,
+    pub signing_key: Option<PathBuf>,
     /// Name who made each change, from the API server's audit log, or from a folder of exports of it
     #[arg(long, value_name = "PATH")]
     audit_log: Option<PathBuf>,

@@ -12,8 +12,8 @@ use jiff::SignedDuration;
 
 use super::server::{self, Clusters, Dashboard, address};
 use crate::notify::Links;
-use crate::store::Location;
-use crate::web::access::is_loopback;
+use crate::store::{Location, Postgres};
+use crate::web::access::{SignIn, is_loopback};
 use crate::web::{Listener, audit, webhook};
 
 #[derive(clap::Args)]
@@ -97,11 +97,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         matches!(chosen, Clusters::One(..)) || ports.webhook.is_none() && ports.audit.is_none(),
         "a webhook answers one cluster, so --webhook-listen and --audit-listen cannot go with several contexts"
     );
-    if let Some(Auth::Kubernetes) = args.auth {
-        let home = clusters.home(&chosen).await.context("--auth kubernetes needs an API server to ask")?;
-        ports.sign_in = Some((home, args.auth_grace));
-    }
     let shared = if let Some(Location::Postgres(postgres)) = database { Some(postgres) } else { None };
+    if let Some(Auth::Kubernetes) = args.auth {
+        let connection = clusters.home(&chosen).await.context("--auth kubernetes needs an API server to ask")?;
+        let session_secret =
+            shared.as_ref().map(|_| Postgres::session_secret(clusters.signing_key.as_deref())).transpose()?;
+        ports.sign_in = Some(SignIn { connection, grace: args.auth_grace, session_secret });
+    }
     server::run(chosen, shared, ports).await
 }
 

@@ -8,15 +8,15 @@ use super::causes::by_cause;
 use crate::engine::analysis::View;
 use crate::engine::model::{Code, Key, Phase, Severity, Text, words};
 
-const MOST_CAUSES: usize = 50;
-const MOST_OPERANDS: usize = 100;
+const MAX_CAUSES: usize = 50;
+const MAX_OPERANDS: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Digest {
     pub nodes: usize,
     /// Unfinished, bound or not.
     pub pods: usize,
-    /// Pods that wait for a node, or have not been made.
+    /// Pods that are Pending or not created.
     pub short: usize,
     /// Pods that have a node, and crash or cannot pull their image.
     pub failing: usize,
@@ -36,7 +36,7 @@ pub struct CauseDigest {
     pub code: Code,
     pub severity: Severity,
     pub summary: String,
-    /// The one that the summary is about.
+    /// The subject that the summary is about.
     pub subject: Key,
     pub subject_count: usize,
     pub since: Timestamp,
@@ -49,7 +49,7 @@ impl Digest {
         let causes = by_cause(view, |finding| finding.ignored.is_none() && finding.severity > Severity::Info);
         let mut causes: Vec<_> = causes.into_values().collect();
         causes.sort_by_key(|cause| Reverse((cause.lead.severity, cause.lead.since)));
-        let causes = causes.into_iter().take(MOST_CAUSES).map(|cause| CauseDigest {
+        let causes = causes.into_iter().take(MAX_CAUSES).map(|cause| CauseDigest {
             cause: cause.lead.cause.clone(),
             code: cause.lead.code,
             severity: cause.lead.severity,
@@ -61,7 +61,7 @@ impl Digest {
         let phase_of = |key: &Key| Some((key.clone(), view.workloads.get(key)?.operand.as_ref()?.phase));
         let mut operands: Vec<_> = totals.operands.iter().filter_map(phase_of).collect();
         operands.sort_by_key(|(_, phase)| *phase == Phase::Ready);
-        operands.truncate(MOST_OPERANDS);
+        operands.truncate(MAX_OPERANDS);
         Self {
             nodes: view.nodes.nodes().len(),
             pods: totals.pod_count,

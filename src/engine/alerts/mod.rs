@@ -1,19 +1,19 @@
-//! What to tell whom. It compares what each receiver was told with what holds now, so a step that was missed, by a
-//! crash or an outage, is made up for at the next.
+//! Decides which notifications to send to which receiver. It compares what each receiver was last sent with the
+//! current findings, so whatever a crash or an outage skipped is sent at the next step.
 
 mod acknowledgement;
 mod causes;
 mod digest;
-mod ledger;
+mod log;
 mod notice;
-mod pace;
 mod plan;
+mod rate_limit;
 #[cfg(test)]
 pub mod tests;
 
 pub use self::acknowledgement::{Acknowledgement, Acknowledgements, LONGEST_NOTE, Refusal, outlived};
-pub use self::causes::unlisted_essentials;
+pub use self::causes::{cause_key, unlisted_essentials};
 pub use self::digest::{CauseDigest, Digest};
-pub use self::ledger::{Ledger, Track};
+pub use self::log::{AlertState, NotificationLog};
 pub use self::notice::{Message, Notice, NoticeType};
-pub use self::plan::{Occasion, Plan, Step};
+pub use self::plan::{Plan, PlanInput, Step, alert_labels};

@@ -2,19 +2,20 @@
 
 use jiff::Timestamp;
 
+use super::causes::cause_key;
 use crate::engine::history::{Actor, Trigger};
-use crate::engine::model::{Severity, Text, words};
+use crate::engine::model::{Labels, Severity, Text, words};
 
-/// The `cause` and `code` of the notices about Bayplan's own sight.
-pub(super) const BLIND: &str = "blind";
-pub(super) const LONGEST_TEXT: usize = 1200;
+/// The `cause` and `code` of the notices about Bayplan's own connection to the cluster.
+pub(super) const DISCONNECTED: &str = "blind";
+pub(super) const MAX_TEXT_CHARS: usize = 1200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NoticeType {
     Opened,
     Resolved,
-    Blind,
-    Seeing,
+    Disconnected,
+    Reconnected,
     /// For webhooks only. Its `summary` is the signed checkpoint.
     Checkpoint,
 }
@@ -26,13 +27,17 @@ pub struct Notice {
     pub cluster: Option<Text>,
     pub cause: Text,
     pub code: Text,
+    /// For Alertmanager, which has an alert for each namespace of a cause. Empty for cluster-scoped subjects.
+    pub namespace: Option<Text>,
+    /// For Alertmanager: see `alert_labels`.
+    pub labels: Labels,
     pub severity: Severity,
     pub summary: String,
     /// The first is the one that `summary` and `fix` are about. There may be fewer than `subject_count`.
     pub subjects: Vec<String>,
     pub subject_count: usize,
     pub since: Timestamp,
-    /// A clause: the change that set it off, or for `Resolved` the one that ended it.
+    /// A clause: the change that opened the cause, or for `Resolved` the change that resolved it.
     pub change: Option<String>,
     /// The field manager that wrote `change`.
     pub manager: Option<Text>,
@@ -40,9 +45,11 @@ pub struct Notice {
     pub actor: Option<Actor>,
     pub fix: Option<String>,
     pub command: Option<String>,
-    /// It was sent or acknowledged before, and has grown worse.
+    /// The cause was sent or acknowledged before, and has grown worse.
     pub worsened: bool,
-    /// A sentence: who has it.
+    /// The first few namespaces that the cause has reached since the last notice.
+    pub new_namespaces: Vec<Text>,
+    /// A sentence: who has acknowledged the cause.
     pub acknowledged: Option<String>,
     /// For `Resolved`, a sentence: the cause is still there, and why it is no longer for this receiver.
     pub remains: Option<String>,
@@ -52,7 +59,7 @@ pub struct Notice {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub time: Timestamp,
-    /// Its causes were there before the receiver was.
+    /// The causes were open before the receiver was added.
     pub standing: bool,
     pub notices: Vec<Notice>,
 }
@@ -70,8 +77,8 @@ impl NoticeType {
         match self {
             Self::Opened => "opened",
             Self::Resolved => "resolved",
-            Self::Blind => "blind",
-            Self::Seeing => "seeing",
+            Self::Disconnected => "blind",
+            Self::Reconnected => "seeing",
             Self::Checkpoint => "checkpoint",
         }
     }
@@ -85,8 +92,10 @@ impl Notice {
             cluster: None,
             cause: cause.into(),
             code: code.into(),
+            namespace: None,
+            labels: Labels::new(),
             severity: Severity::Error,
-            summary: words::one_line(summary, LONGEST_TEXT),
+            summary: words::one_line(summary, MAX_TEXT_CHARS),
             subjects: Vec::new(),
             subject_count: 0,
             since,
@@ -96,27 +105,34 @@ impl Notice {
             fix: None,
             command: None,
             worsened: false,
+            new_namespaces: Vec::new(),
             acknowledged: None,
             remains: None,
         }
     }
 
+    /// Notices with one key are about one alert, and the latest replaces the others.
+    pub fn key(&self) -> Text {
+        cause_key(&self.cause, self.namespace.as_deref())
+    }
+
+    pub fn is_about_findings(&self) -> bool {
+        matches!(self.kind, NoticeType::Opened | NoticeType::Resolved)
+    }
+
     pub fn is_firing(&self) -> bool {
-        matches!(self.kind, NoticeType::Opened | NoticeType::Blind)
+        matches!(self.kind, NoticeType::Opened | NoticeType::Disconnected)
     }
 
-    pub fn is_about_sight(&self) -> bool {
-        matches!(self.kind, NoticeType::Blind | NoticeType::Seeing)
-    }
-
-    /// The notice that takes this one back.
-    pub fn ended(&self) -> Self {
+    pub fn resolution(&self) -> Self {
         let (kind, summary) = match self.kind {
-            NoticeType::Blind => (NoticeType::Seeing, "Bayplan can see the cluster again."),
+            NoticeType::Disconnected => (NoticeType::Reconnected, "Bayplan can read the cluster again."),
             _ => (NoticeType::Resolved, self.summary.as_str()),
         };
         Self {
             cluster: self.cluster.clone(),
+            namespace: self.namespace.clone(),
+            labels: self.labels.clone(),
             severity: self.severity,
             subjects: self.subjects.clone(),
             subject_count: self.subject_count,
@@ -124,13 +140,12 @@ impl Notice {
         }
     }
 
-    pub(super) fn credit(&mut self, trigger: &Trigger) {
-        self.change = Some(words::one_line(&trigger.summary, LONGEST_TEXT));
+    pub(super) fn set_change(&mut self, trigger: &Trigger) {
+        self.change = Some(words::one_line(&trigger.summary, MAX_TEXT_CHARS));
         self.manager = trigger.manager.as_ref().map(|manager| words::one_line(manager, 128).into());
     }
 
-    /// `change`, with its writer.
-    pub fn credited_change(&self) -> Option<String> {
+    pub fn change_with_author(&self) -> Option<String> {
         let writer = self.manager.as_ref().map(|manager| format!(", written by {manager}")).unwrap_or_default();
         let actor = self.actor.as_ref().map(|actor| format!(", made by {actor}")).unwrap_or_default();
         Some(format!("{}{writer}{actor}", self.change.as_ref()?))

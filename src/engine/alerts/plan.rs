@@ -1,34 +1,36 @@
 //! Decides what to queue for each receiver.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::acknowledgement::Acknowledgements;
-use super::causes::{Cause, Causes, Events, by_cause};
-use super::ledger::{Account, Ledger, Track};
-use super::notice::{BLIND, Message, Notice, NoticeType};
-use super::pace::{MOST_SINGLY, Pace, Turn};
+use super::acknowledgement::{Acknowledgement, Acknowledgements};
+use super::causes::{Cause, Causes, Events, by_cause, cause_key};
+use super::log::{AlertState, NotificationLog, ReceiverLog};
+use super::notice::{DISCONNECTED, Message, Notice, NoticeType};
+use super::rate_limit::{Batching, MAX_SINGLE_MESSAGES, RateLimit};
 use crate::engine::analysis::View;
 use crate::engine::findings::Finding;
 use crate::engine::history::{Actor, Entry, EntryType, Trigger};
-use crate::engine::model::{Text, words};
+use crate::engine::model::{Labels, Severity, Text, words};
 use crate::engine::settings::{Channel, Receiver};
 
-/// Of the causes that were there before the receiver, more than this many go as a summary.
-const MOST_STANDING_SINGLY: usize = 3;
-const MOST_IN_A_MESSAGE: usize = 500;
+/// A new receiver gets a summary if more causes than this are open already.
+const MAX_INITIAL_MESSAGES: usize = 3;
+const MAX_NOTICES_PER_MESSAGE: usize = 500;
+const MAX_NEW_NAMESPACES: usize = 20;
 
 #[derive(Clone, Copy)]
-pub struct Occasion<'a> {
+pub struct PlanInput<'a> {
     pub time: Timestamp,
     pub receivers: &'a [Receiver],
     pub acknowledgements: &'a Acknowledgements,
     pub cluster: Option<&'a str>,
-    /// A clause: why Bayplan cannot see the cluster.
-    pub blind: Option<&'a str>,
-    /// `None` while out of contact: nothing opens or resolves then.
+    /// A clause: why Bayplan cannot read the cluster.
+    pub disconnected: Option<&'a str>,
+    /// `None` while disconnected: nothing opens or resolves then.
     pub step: Option<Step<'a>>,
 }
 
@@ -42,175 +44,235 @@ pub struct Step<'a> {
 
 #[derive(Default)]
 pub struct Plan {
-    pub ledger: Ledger,
+    pub log: NotificationLog,
     /// Each with its receiver's name, in the order of sending.
     pub messages: Vec<(Text, Message)>,
-    /// When the passing of time alone calls for another plan.
+    /// When to plan again even if nothing changes.
     pub next: Option<Timestamp>,
-    /// By cause, the finding that leads each one that these messages open.
+    /// By cause, the finding that these messages describe.
     pub leads: BTreeMap<Text, Finding>,
 }
 
 impl Plan {
-    pub fn new(ledger: &Ledger, occasion: Occasion) -> Self {
-        let mut plan = Self { ledger: ledger.clone(), ..Self::default() };
-        let step = occasion.step.filter(|_| !occasion.receivers.is_empty());
-        let seen = step.map(|step| Seen {
+    pub fn new(log: &NotificationLog, input: PlanInput) -> Self {
+        let mut plan = Self { log: log.clone(), ..Self::default() };
+        let current = input.step.filter(|_| !input.receivers.is_empty()).map(|step| Current {
             step,
             events: Events::new(step.view, step.entries),
             causes: by_cause(step.view, |_| true),
         });
-        for receiver in occasion.receivers {
-            let mut account = plan.ledger.0.remove(&receiver.name).unwrap_or_default();
-            let mut planner = Planner { plan: &mut plan, occasion, receiver };
-            planner.sight(&mut account.tracks);
-            if let Some(seen) = &seen {
-                let is_wanted = |finding: &Finding| {
-                    finding.ignored.is_none()
-                        && finding.severity >= receiver.min_severity
-                        && receiver.covers(&finding.subject.namespace)
-                };
-                let open = by_cause(seen.step.view, is_wanted);
-                planner.open(&mut account, seen, &open);
-                planner.end(&mut account, seen, &open);
+        for receiver in input.receivers {
+            let mut log = plan.log.0.remove(&receiver.name).unwrap_or_default();
+            let mut planner = Planner { plan: &mut plan, input, receiver };
+            planner.plan_connection(&mut log.alerts);
+            if let Some(current) = &current {
+                let firing = planner.firing(current.step.view);
+                planner.plan_opened(&mut log, current, &firing);
+                planner.plan_resolved(&mut log, current, &firing);
             }
-            plan.ledger.0.insert(receiver.name.clone(), account);
+            plan.log.0.insert(receiver.name.clone(), log);
         }
         plan
     }
 
-    /// Names the changes, by cause, that history finds behind `leads`.
+    /// Adds to the notices the changes, by cause, that history finds behind `leads`.
     pub fn credit(&mut self, triggers: &BTreeMap<Text, (Trigger, Option<Actor>)>) {
         for (receiver, message) in &mut self.messages {
             for notice in message.notices.iter_mut().filter(|notice| notice.kind == NoticeType::Opened) {
                 let Some((trigger, actor)) = triggers.get(&notice.cause) else { continue };
-                notice.credit(trigger);
+                notice.set_change(trigger);
                 notice.actor.clone_from(actor);
-                let account = self.ledger.0.get_mut(receiver);
-                if let Some(track) = account.and_then(|account| account.tracks.get_mut(&notice.cause)) {
-                    track.told = Some(Arc::new(notice.clone()));
+                if let Some(alert) = self.log.0.get_mut(receiver).and_then(|log| log.alerts.get_mut(&notice.key())) {
+                    alert.sent = Some(Arc::new(notice.clone()));
                 }
             }
         }
     }
 }
 
+/// The labels that Alertmanager routes on: the receiver's own, the namespace, and the severity in Prometheus' words.
+/// They are stored with the notice, so that an alert is resolved under the labels that it fired with.
+pub fn alert_labels(receiver: &Receiver, namespace: &str, severity: Severity) -> Labels {
+    if receiver.channel() != Channel::Alertmanager {
+        return Labels::new();
+    }
+    let severity = if severity == Severity::Error { "critical" } else { severity.as_str() };
+    let own = [("severity", severity), ("namespace", namespace)].into_iter().filter(|(_, value)| !value.is_empty());
+    receiver.labels.clone().into_iter().chain(own.map(|(name, value)| (name.into(), value.into()))).collect()
+}
+
 /// What is worked out from a step once, for all receivers.
-struct Seen<'a> {
+struct Current<'a> {
     step: Step<'a>,
     events: Events<'a>,
-    /// Whatever their namespace and severity, and ignored or not.
+    /// In every namespace and of every severity, ignored or not.
     causes: Causes<'a>,
 }
 
+/// By the key of the alert.
+type Firing<'a> = BTreeMap<Text, Cause<'a>>;
+
 struct Planner<'a> {
     plan: &'a mut Plan,
-    occasion: Occasion<'a>,
+    input: PlanInput<'a>,
     receiver: &'a Receiver,
 }
 
 impl Planner<'_> {
-    fn sight(&mut self, tracks: &mut BTreeMap<Text, Track>) {
-        let Some(why) = self.occasion.blind else {
-            // Just after a start, it is not known yet.
-            let track = self.occasion.step.and_then(|_| tracks.remove(&Text::from(BLIND)));
-            return self.queue(track.and_then(|track| track.told).iter().map(|told| told.ended()).collect(), false);
+    fn plan_connection(&mut self, alerts: &mut BTreeMap<Text, AlertState>) {
+        let Some(why) = self.input.disconnected else {
+            // Just after a start there is no step, and the connection's state is not known yet.
+            let alert = self.input.step.and_then(|_| alerts.remove(&Text::from(DISCONNECTED)));
+            return self
+                .queue(alert.and_then(|alert| alert.sent).iter().map(|sent| sent.resolution()).collect(), false);
         };
-        let track = tracks.entry(BLIND.into()).or_default();
-        if self.is_due(track, track.told.is_none()) {
-            let summary = format!("Bayplan cannot see the cluster, so its silence means nothing: {why}.");
-            let since = track.news_since.unwrap_or(self.occasion.time);
-            let notice = self.tell(track, Notice::new(NoticeType::Blind, BLIND, BLIND, &summary, since));
-            self.queue(vec![notice], false);
+        let (alert, labels) = (alerts.entry(DISCONNECTED.into()).or_default(), self.labels("", Severity::Error));
+        if self.is_due(alert, alert.sent.as_ref().is_none_or(|sent| sent.labels != labels)) {
+            let summary = format!("Bayplan cannot read the cluster, so it cannot report new problems: {why}.");
+            let since = alert.pending_since.unwrap_or(self.input.time);
+            let notice = Notice::new(NoticeType::Disconnected, DISCONNECTED, DISCONNECTED, &summary, since);
+            let notices = self.mark_sent(alert, Notice { labels, ..notice });
+            self.queue(notices, false);
         }
     }
 
-    fn open(&mut self, account: &mut Account, seen: &Seen, open: &Causes) {
-        let is_new_receiver = seen.step.before.settings.notify.iter().all(|known| known.name != self.receiver.name);
-        let mut due: Vec<(&Cause, bool)> = Vec::new();
-        for (key, cause) in open {
-            let new = || Track { standing: is_new_receiver, ..Track::default() };
-            let track = account.tracks.entry(Text::clone(key)).or_insert_with(new);
-            track.ending = None;
-            track.unread.clone_from(&seen.events.unread);
-            if self.is_due(track, self.is_news(track, cause, seen)) {
-                due.push((cause, track.standing));
+    /// The causes that the receiver covers. Alertmanager has an alert for each namespace of a cause.
+    fn firing<'v>(&self, view: &'v View) -> Firing<'v> {
+        let causes = by_cause(view, |finding| {
+            finding.ignored.is_none()
+                && finding.severity >= self.receiver.min_severity
+                && self.receiver.covers(&finding.subject.namespace)
+        });
+        if !self.is_alertmanager() {
+            return causes.into_iter().map(|(key, cause)| (key.clone(), cause)).collect();
+        }
+        let parts = causes.values().flat_map(Cause::by_namespace);
+        parts.map(|(namespace, part)| (cause_key(&part.lead.cause, Some(namespace)), part)).collect()
+    }
+
+    fn plan_opened(&mut self, log: &mut ReceiverLog, current: &Current, firing: &Firing) {
+        let is_new_receiver = current.step.before.settings.notify.iter().all(|known| known.name != self.receiver.name);
+        let mut due = Vec::new();
+        for (key, cause) in firing {
+            let new = || AlertState { standing: is_new_receiver, ..AlertState::default() };
+            let (alert, namespaces) = (log.alerts.entry(key.clone()).or_insert_with(new), cause.by_namespace());
+            alert.resolution = None;
+            alert.unread.clone_from(&current.events.unread);
+            alert.namespaces.retain(|namespace, _| namespaces.contains_key(namespace));
+            let lead = self.finding_to_send(alert, cause, &namespaces, current);
+            if self.is_due(alert, lead.is_some()) {
+                due.extend(lead.map(|lead| (key, cause, lead, alert.standing)));
             } else if self.is_alertmanager() {
-                self.refresh(track, cause);
+                self.refresh(alert, cause);
             }
         }
-        due.sort_by_key(|(cause, _)| std::cmp::Reverse((cause.severity(), cause.subjects.len())));
-        let standing = due.iter().all(|(_, standing)| *standing);
-        let most = if standing { MOST_STANDING_SINGLY } else { MOST_SINGLY };
-        let Some(size) = self.message_size(&mut account.openings, due.len(), most) else { return };
+        due.sort_by_key(|(_, cause, ..)| Reverse((cause.severity(), cause.subjects.len())));
+        let standing = due.iter().all(|(.., standing)| *standing);
+        let max_single = if standing { MAX_INITIAL_MESSAGES } else { MAX_SINGLE_MESSAGES };
+        let Some(size) = self.message_size(&mut log.opened_limit, due.len(), max_single) else { return };
 
         for batch in due.chunks(size) {
             let mut notices = Vec::new();
-            for (cause, _) in batch {
-                let key = &cause.lead.cause;
-                let track = account.tracks.entry(key.clone()).or_default();
-                let earlier = track.told.clone();
-                let mut notice = self.describe(cause);
-                notice.worsened = earlier.is_some() || notice.acknowledged.is_some() && !self.is_alertmanager();
-                seen.events.trigger(EntryType::FindingOpened, key).inspect(|trigger| notice.credit(trigger));
-                notices.push(self.tell(track, notice));
-                // An alert is its labels, and the severity is one of them.
-                notices.extend(earlier.filter(|_| self.is_alertmanager()).map(|earlier| earlier.ended()));
-                self.plan.leads.insert(key.clone(), cause.lead.clone());
+            for &(key, cause, lead, _) in batch {
+                let alert = log.alerts.entry(key.clone()).or_default();
+                let mut notice = self.describe(cause, lead);
+                notice.worsened = alert.sent.is_some() || notice.acknowledged.is_some() && !self.is_alertmanager();
+                let severities = cause.by_namespace().into_iter().map(|(name, part)| (name.clone(), part.severity()));
+                let earlier = std::mem::replace(&mut alert.namespaces, severities.collect());
+                if alert.sent.is_some() {
+                    let new = alert.namespaces.keys().filter(|name| !name.is_empty() && !earlier.contains_key(*name));
+                    notice.new_namespaces = new.take(MAX_NEW_NAMESPACES).cloned().collect();
+                }
+                if let Some(trigger) = current.events.trigger(EntryType::FindingOpened, &lead.cause) {
+                    notice.set_change(trigger);
+                }
+                notices.extend(self.mark_sent(alert, notice));
+                self.plan.leads.insert(lead.cause.clone(), lead.clone());
             }
             self.queue(notices, standing);
         }
     }
 
-    fn is_news(&self, track: &Track, cause: &Cause, seen: &Seen) -> bool {
-        let key = &cause.lead.cause;
-        let is_graver = track.told.as_ref().is_none_or(|told| cause.severity() > told.severity);
-        // Alertmanager has silences of its own.
-        let Some(given) = self.occasion.acknowledgements.get(key).filter(|_| !self.is_alertmanager()) else {
-            return is_graver;
+    /// The finding to lead a notice with, if the cause has reached a namespace or a severity that was not sent.
+    fn finding_to_send<'v>(
+        &self,
+        alert: &AlertState,
+        cause: &Cause<'v>,
+        namespaces: &Causes<'v>,
+        current: &Current,
+    ) -> Option<&'v Finding> {
+        let sent_severity = |part: &Cause| alert.namespaces.get(&part.lead.subject.namespace).copied();
+        let is_quieted = |part: &Cause| {
+            let own = self.acknowledgement(&cause_key(&part.lead.cause, Some(&part.lead.subject.namespace)));
+            own.is_some_and(|acknowledgement| !acknowledgement.is_outgrown_by(part))
         };
-        // Said once, since whoever has it thinks that it is smaller than it is.
-        let has_spread = track.told_at <= Some(given.time)
-            && track.told.as_ref().is_some_and(|told| cause.subjects.len() > told.subject_count);
-        (is_graver || has_spread) && seen.causes.get(key).is_some_and(|whole| given.is_outgrown_by(whole))
+        let unsent =
+            || namespaces.values().filter(|part| Some(part.severity()) > sent_severity(part) && !is_quieted(part));
+        let rank = |lead: &&Finding| (Reverse(lead.severity), lead.since);
+        let worst = unsent().map(|part| part.lead).min_by_key(rank);
+        let Some(acknowledgement) = self.acknowledgement(&cause.lead.cause) else {
+            let labels = |sent: &Notice| self.labels(&cause.lead.subject.namespace, sent.severity);
+            let is_relabelled = alert.sent.as_ref().is_some_and(|sent| sent.labels != labels(sent));
+            return worst.or(is_relabelled.then_some(cause.lead));
+        };
+        let uncovered = unsent().filter(|part| !acknowledgement.covers(part)).map(|part| part.lead).min_by_key(rank);
+        // Sent once, since whoever acknowledged the cause thinks that it is smaller than it is.
+        let has_spread = alert.sent_at <= Some(acknowledgement.time)
+            && alert.sent.as_ref().is_some_and(|sent| cause.subjects.len() > sent.subject_count);
+        let is_outgrown = current.causes.get(&cause.lead.cause).is_some_and(|all| acknowledgement.is_outgrown_by(all));
+        uncovered.or(worst.or(has_spread.then_some(cause.lead)).filter(|_| is_outgrown))
     }
 
-    fn describe(&self, cause: &Cause) -> Notice {
-        let acknowledged = self.occasion.acknowledgements.get(&cause.lead.cause).map(|given| given.told());
-        Notice { acknowledged, ..cause.notice() }
+    /// An acknowledgement quiets only chat and webhooks: Alertmanager has silences of its own.
+    fn acknowledgement(&self, key: &Text) -> Option<&Acknowledgement> {
+        self.input.acknowledgements.get(key).filter(|_| !self.is_alertmanager())
+    }
+
+    fn describe(&self, cause: &Cause, lead: &Finding) -> Notice {
+        Notice {
+            acknowledged: Acknowledgement::of(self.input.acknowledgements, lead).map(Acknowledgement::told),
+            namespace: self.is_alertmanager().then(|| lead.subject.namespace.clone()),
+            labels: self.labels(&lead.subject.namespace, cause.severity()),
+            ..cause.notice(lead)
+        }
     }
 
     /// Keeps an alert's text current, and its labels and start as they were.
-    fn refresh(&self, track: &mut Track, cause: &Cause) {
-        let Some(told) = &track.told else { return };
-        let Notice { summary, subjects, subject_count, fix, command, acknowledged, .. } = self.describe(cause);
-        let current = Notice { summary, subjects, subject_count, fix, command, acknowledged, ..Notice::clone(told) };
-        track.told = Some(Arc::new(current));
+    fn refresh(&self, alert: &mut AlertState, cause: &Cause) {
+        let Some(sent) = &alert.sent else { return };
+        let Notice { summary, subjects, subject_count, fix, command, acknowledged, .. } =
+            self.describe(cause, cause.lead);
+        let current = Notice { summary, subjects, subject_count, fix, command, acknowledged, ..Notice::clone(sent) };
+        alert.sent = Some(Arc::new(current));
     }
 
-    fn end(&mut self, account: &mut Account, seen: &Seen, open: &Causes) {
-        account.tracks.retain(|key, track| {
-            if key == BLIND || open.contains_key(key) {
+    fn plan_resolved(&mut self, log: &mut ReceiverLog, current: &Current, firing: &Firing) {
+        log.alerts.retain(|key, alert| {
+            if key == DISCONNECTED || firing.contains_key(key) {
                 return true;
             }
-            track.news_since = None;
-            let Some(told) = &track.told else { return false };
-            if track.ending.is_none() && !seen.events.may_hide(key, &track.unread) {
-                let mut ending = told.ended();
-                ending.remains = seen.causes.get(key).map(|cause| self.why_not_wanted(cause.lead));
-                seen.events.trigger(EntryType::FindingResolved, key).inspect(|trigger| ending.credit(trigger));
-                track.ending = Some(Arc::new(ending));
+            alert.pending_since = None;
+            let Some(sent) = &alert.sent else { return false };
+            if alert.resolution.is_none() && !current.events.may_hide(&sent.cause, &alert.unread) {
+                let mut resolution = sent.resolution();
+                resolution.remains = current.causes.get(&sent.cause).map(|cause| self.why_not_covered(cause.lead));
+                if let Some(trigger) = current.events.trigger(EntryType::FindingResolved, &sent.cause) {
+                    resolution.set_change(trigger);
+                }
+                alert.resolution = Some(Arc::new(resolution));
             }
             true
         });
-        let endings: Vec<Notice> =
-            account.tracks.values().filter_map(|track| track.ending.as_deref()).cloned().collect();
-        let Some(size) = self.message_size(&mut account.endings, endings.len(), MOST_SINGLY) else { return };
-        account.tracks.retain(|_, track| track.ending.is_none());
-        endings.chunks(size).for_each(|batch| self.queue(batch.to_vec(), false));
+        let resolved: Vec<Notice> =
+            log.alerts.values().filter_map(|alert| alert.resolution.as_deref()).cloned().collect();
+        let Some(size) = self.message_size(&mut log.resolved_limit, resolved.len(), MAX_SINGLE_MESSAGES) else {
+            return;
+        };
+        log.alerts.retain(|_, alert| alert.resolution.is_none());
+        resolved.chunks(size).for_each(|batch| self.queue(batch.to_vec(), false));
     }
 
-    fn why_not_wanted(&self, lead: &Finding) -> String {
+    fn why_not_covered(&self, lead: &Finding) -> String {
         match &lead.ignored {
             Some(rule) => {
                 format!("It is still there, and an ignore rule hides it: {}", words::one_line(&rule.reason, 300))
@@ -220,11 +282,11 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether news has lasted for `after`.
-    fn is_due(&mut self, track: &mut Track, is_news: bool) -> bool {
-        let now = self.occasion.time;
-        track.news_since = is_news.then(|| track.news_since.unwrap_or(now).min(now));
-        let Some(due) = track.news_since.and_then(|since| since.checked_add(self.receiver.after).ok()) else {
+    /// Whether there has been something to send for the receiver's `after`.
+    fn is_due(&mut self, alert: &mut AlertState, has_news: bool) -> bool {
+        let now = self.input.time;
+        alert.pending_since = has_news.then(|| alert.pending_since.unwrap_or(now).min(now));
+        let Some(due) = alert.pending_since.and_then(|since| since.checked_add(self.receiver.after).ok()) else {
             return false;
         };
         if due > now {
@@ -233,38 +295,44 @@ impl Planner<'_> {
         due <= now
     }
 
-    /// How many of `count` notices go into one message. `None` if none go now.
-    fn message_size(&mut self, pace: &mut Pace, count: usize, most_singly: usize) -> Option<usize> {
-        // Alertmanager groups by itself.
+    /// How many of `count` notices go into one message. `None` if none may go now.
+    fn message_size(&mut self, limit: &mut RateLimit, count: usize, max_single: usize) -> Option<usize> {
+        // Alertmanager does its own grouping.
         if count == 0 || self.is_alertmanager() {
-            return Some(MOST_IN_A_MESSAGE);
+            return Some(MAX_NOTICES_PER_MESSAGE);
         }
-        match pace.take(count, most_singly, self.occasion.time) {
-            Turn::Singly => Some(1),
-            Turn::Together => Some(MOST_IN_A_MESSAGE),
-            Turn::NotBefore(time) => {
+        match limit.take(count, max_single, self.input.time) {
+            Batching::Single => Some(1),
+            Batching::Summary => Some(MAX_NOTICES_PER_MESSAGE),
+            Batching::NotBefore(time) => {
                 self.wake_at(time);
                 None
             }
         }
     }
 
-    fn tell(&self, track: &mut Track, notice: Notice) -> Notice {
-        let notice = Notice { cluster: self.occasion.cluster.map(Text::from), ..notice };
-        (track.told, track.told_at) = (Some(Arc::new(notice.clone())), Some(self.occasion.time));
-        (track.news_since, track.standing) = (None, false);
-        notice
+    /// Returns the notices to queue. An alert is its labels, so new labels also resolve the alert that they replace.
+    fn mark_sent(&self, alert: &mut AlertState, notice: Notice) -> Vec<Notice> {
+        let notice = Notice { cluster: self.input.cluster.map(Text::from), ..notice };
+        let replaced = alert.sent.replace(Arc::new(notice.clone())).filter(|sent| sent.labels != notice.labels);
+        (alert.sent_at, alert.pending_since, alert.standing) = (Some(self.input.time), None, false);
+        let resolution = replaced.filter(|_| self.is_alertmanager()).map(|sent| sent.resolution());
+        [notice].into_iter().chain(resolution).collect()
     }
 
     fn queue(&mut self, notices: Vec<Notice>, standing: bool) {
         if !notices.is_empty() {
-            let message = Message { time: self.occasion.time, standing, notices };
+            let message = Message { time: self.input.time, standing, notices };
             self.plan.messages.push((self.receiver.name.clone(), message));
         }
     }
 
     fn wake_at(&mut self, time: Timestamp) {
         self.plan.next = Some(self.plan.next.map_or(time, |next| next.min(time)));
+    }
+
+    fn labels(&self, namespace: &str, severity: Severity) -> Labels {
+        alert_labels(self.receiver, namespace, severity)
     }
 
     fn is_alertmanager(&self) -> bool {

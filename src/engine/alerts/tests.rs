@@ -9,7 +9,7 @@ use crate::engine::analysis::{View, Workload};
 use crate::engine::findings::Ignored;
 use crate::engine::history::tests::{node, stranded, view, workload};
 use crate::engine::history::{self, Dating, Entry};
-use crate::engine::model::{Key, Severity, Unread};
+use crate::engine::model::{Key, Severity, Unread, words};
 use crate::engine::settings::Settings;
 
 const CHAT: &str = "slack: {urlFile: url}, after: 30s";
@@ -89,17 +89,17 @@ impl Scene {
     }
 
     /// Each message as one line.
-    fn plan(&mut self, second: i64, before: Option<&View>, entries: &[Entry], blind: Option<&str>) -> Vec<String> {
+    fn plan(&mut self, second: i64, before: Option<&View>, entries: &[Entry], lost: Option<&str>) -> Vec<String> {
         let step = Step { before: before.unwrap_or(&self.view), view: &self.view, entries };
-        let occasion = Occasion {
+        let input = PlanInput {
             time: at(second),
             receivers: &self.settings.notify,
             acknowledgements: &self.acknowledgements,
             cluster: Some("uid"),
-            blind,
-            step: blind.is_none().then_some(step),
+            disconnected: lost,
+            step: lost.is_none().then_some(step),
         };
-        self.plan = Plan::new(&self.plan.ledger, occasion);
+        self.plan = Plan::new(&self.plan.log, input);
         let line = |(_, message): &(_, Message)| match &message.notices[..] {
             [one] => format!("{:?} {} {} x{}", one.kind, one.cause, one.severity, one.subject_count),
             many => format!("{:?} {} causes", many[0].kind, many.len()),
@@ -130,7 +130,7 @@ fn a_cause_is_sent_once_it_has_lasted_and_once_more_when_it_ends() {
     assert_eq!([scene.see(50, &hit(40, Severity::Error)), scene.wait(500)].concat(), NOTHING);
     assert_eq!(scene.see(600, &hit(1, Severity::Error)), NOTHING);
     assert_eq!(scene.see(601, &[]), ["Resolved disk error x30"]);
-    assert_eq!(scene.plan.ledger.changes_since(&Ledger::default()).count(), 0);
+    assert_eq!(scene.plan.log.changes_since(&NotificationLog::default()).count(), 0);
 }
 
 #[test]
@@ -164,6 +164,77 @@ fn a_receiver_hears_only_of_its_namespaces_and_severities() {
     ];
     assert_eq!(scene.see(1, &workloads), ["Opened disk warning x1"]);
     assert_eq!(scene.sent().subjects, ["Deployment/shop-eu/a"]);
+}
+
+/// One error with the cause `disk` in each namespace.
+fn in_namespaces(namespaces: &[&str]) -> Vec<Workload> {
+    namespaces.iter().map(|namespace| broken(&format!("{namespace}/web"), "disk", Severity::Error)).collect()
+}
+
+#[test]
+fn chat_hears_again_each_time_a_cause_reaches_a_namespace() {
+    let mut scene = Scene::new(CHAT);
+    assert_eq!([scene.see(1, &in_namespaces(&["dev"])), scene.wait(31)].concat(), ["Opened disk error x1"]);
+    assert_eq!([scene.see(40, &in_namespaces(&["dev", "prod"])), scene.wait(69)].concat(), NOTHING);
+    assert_eq!(scene.wait(70), ["Opened disk error x2"]);
+    assert_eq!(scene.sent().subjects, ["Deployment/prod/web", "Deployment/dev/web"]);
+    assert_eq!(scene.sent().new_namespaces, ["prod"]);
+    assert_eq!([scene.see(100, &in_namespaces(&["dev"])), scene.wait(200)].concat(), NOTHING);
+    assert_eq!([scene.see(300, &in_namespaces(&["dev", "prod"])), scene.wait(330)].concat(), ["Opened disk error x2"]);
+    assert_eq!([scene.see(400, &in_namespaces(&["bank"])), scene.wait(430)].concat(), ["Opened disk error x1"]);
+    assert_eq!(scene.see(500, &[]), ["Resolved disk error x1"]);
+}
+
+#[test]
+fn an_error_in_one_namespace_does_not_hide_a_warning_that_becomes_an_error_in_another() {
+    let mut scene = Scene::new("slack: {urlFile: url}, after: 0s, minSeverity: warning");
+    scene.see(1, &[broken("dev/web", "disk", Severity::Error), broken("prod/web", "disk", Severity::Warning)]);
+    assert_eq!(scene.see(2, &in_namespaces(&["dev", "prod"])), ["Opened disk error x2"]);
+    assert_eq!(scene.sent().subjects[0], "Deployment/prod/web");
+}
+
+#[test]
+fn an_acknowledgement_covers_only_the_namespaces_that_had_the_cause() {
+    let mut scene = Scene::new("slack: {urlFile: url}, after: 0s");
+    scene.see(1, &in_namespaces(&["dev", "test"]));
+    scene.acknowledge(2);
+    assert_eq!(scene.see(3, &in_namespaces(&["dev", "prod"])), ["Opened disk error x2"]);
+    let mut returned = in_namespaces(&["dev", "test"]);
+    returned[1].findings[0].since = at(4);
+    assert_eq!(scene.see(4, &returned), ["Opened disk error x2"]);
+}
+
+#[test]
+fn acknowledging_one_namespace_quiets_only_that_namespace_until_it_recovers() {
+    let mut scene = Scene::new(CHAT);
+    scene.see(1, &in_namespaces(&["dev", "prod"]));
+    let key = cause_key("disk", Some("dev"));
+    scene.acknowledgements.insert(key.clone(), Acknowledgement::new(&scene.view, &key, None, "", at(2)).unwrap());
+    assert_eq!(scene.wait(31), ["Opened disk error x2"]);
+    assert_eq!((scene.sent().subjects[0].as_str(), &scene.sent().acknowledged), ("Deployment/prod/web", &None));
+    scene.see(40, &in_namespaces(&["prod"]));
+    assert!(scene.acknowledgements.is_empty());
+
+    let mut scene = Scene::new(CHAT);
+    scene.see(1, &in_namespaces(&["dev"]));
+    scene.acknowledgements.insert(key.clone(), Acknowledgement::new(&scene.view, &key, None, "", at(2)).unwrap());
+    assert_eq!(scene.wait(100), NOTHING);
+}
+
+#[test]
+fn alertmanager_has_an_alert_for_each_namespace_and_new_labels_replace_it() {
+    let mut scene = Scene::new("alertmanager: {urls: ['http://pager']}, after: 0s");
+    let alerts = |scene: &Scene| -> Vec<String> {
+        let notices = scene.plan.messages.iter().flat_map(|(_, message)| &message.notices);
+        notices.map(|notice| format!("{:?} {}", notice.kind, words::all(notice.labels.values()))).collect()
+    };
+    scene.see(1, &in_namespaces(&["dev", "prod"]));
+    assert_eq!(alerts(&scene), ["Opened dev and critical", "Opened prod and critical"]);
+    scene.see(2, &in_namespaces(&["dev"]));
+    assert_eq!(alerts(&scene), ["Resolved prod and critical"]);
+    Arc::make_mut(&mut scene.settings).notify[0].labels.insert("team".into(), "ops".into());
+    scene.see(3, &in_namespaces(&["dev"]));
+    assert_eq!(alerts(&scene), ["Opened dev, critical and ops", "Resolved dev and critical"]);
 }
 
 #[test]
@@ -267,15 +338,15 @@ fn only_an_open_cause_takes_an_acknowledgement_with_a_short_note() {
 }
 
 #[test]
-fn going_blind_is_sent_and_resolves_nothing() {
+fn a_lost_connection_is_sent_and_resolves_nothing() {
     let mut scene = Scene::new(CHAT);
     assert_eq!([scene.see(1, &hit(1, Severity::Error)), scene.wait(31)].concat().len(), 1);
     assert_eq!([scene.lose_contact(40), scene.wait(69)].concat(), NOTHING);
     assert_eq!(
         [scene.lose_contact(70), scene.lose_contact(100), scene.lose_contact(900)].concat(),
-        ["Blind blind error x0"]
+        ["Disconnected blind error x0"]
     );
-    assert_eq!(scene.see(901, &[]), ["Seeing blind error x0", "Resolved disk error x1"]);
+    assert_eq!(scene.see(901, &[]), ["Reconnected blind error x0", "Resolved disk error x1"]);
 }
 
 #[test]

@@ -5,9 +5,11 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::policy::{glob, validated};
 use super::url::Url;
-use crate::engine::model::{Severity, Text, or_default};
+use crate::engine::model::{Labels, Severity, Text, is_default, or_default};
 
-const LONGEST_NAME: usize = 63;
+const MAX_NAME_CHARS: usize = 63;
+/// The labels that tell Bayplan's alerts apart, which a receiver's own must not replace.
+const RESERVED_LABELS: [&str; 6] = ["alertname", "cause", "cluster_uid", "code", "receiver", "severity"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self", deny_unknown_fields, rename_all = "camelCase")]
@@ -26,6 +28,9 @@ pub struct Receiver {
     /// How long a cause must last before it is sent.
     #[serde(default = "a_minute", with = "super::units::duration")]
     pub after: SignedDuration,
+    /// Added to each of Alertmanager's alerts.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub labels: Labels,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +53,8 @@ struct Webhook {
     url: Option<Url>,
     url_file: Option<FileName>,
     secret_file: Option<FileName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    checkpoints: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,6 +112,10 @@ impl Receiver {
         Some(&self.webhook.as_ref()?.secret_file.as_ref()?.0)
     }
 
+    pub fn wants_checkpoints(&self) -> bool {
+        self.webhook.as_ref().is_some_and(|webhook| webhook.checkpoints)
+    }
+
     pub fn covers(&self, namespace: &str) -> bool {
         self.namespaces.is_empty() || self.namespaces.iter().any(|pattern| glob(pattern, namespace))
     }
@@ -112,8 +123,8 @@ impl Receiver {
     fn validate(&self) -> Result<(), String> {
         let channels = [self.alertmanager.is_some(), self.slack.is_some(), self.webhook.is_some()];
         let length = self.name.trim().chars().count();
-        let fault = if !(1..=LONGEST_NAME).contains(&length) || self.name.contains(char::is_control) {
-            &format!("needs a name of 1 to {LONGEST_NAME} characters, on one line")
+        let fault = if !(1..=MAX_NAME_CHARS).contains(&length) || self.name.contains(char::is_control) {
+            &format!("needs a name of 1 to {MAX_NAME_CHARS} characters, on one line")
         } else if channels.into_iter().filter(|is_given| *is_given).count() != 1 {
             "needs exactly one of alertmanager, slack and webhook"
         } else if self.urls().is_empty() == self.url_file().is_none() {
@@ -121,11 +132,23 @@ impl Receiver {
                 Channel::Alertmanager => "needs either urls or urlFile",
                 _ => "needs either url or urlFile",
             }
+        } else if !self.labels.is_empty() && self.channel() != Channel::Alertmanager {
+            "has labels, which only an alertmanager receiver takes"
+        } else if let Some(name) = self.labels.keys().find(|name| !is_prometheus_label(name)) {
+            &format!("has the label {name:?}: a name is letters, digits and _, and starts with neither a digit nor __")
+        } else if let Some(name) = self.labels.keys().find(|name| RESERVED_LABELS.contains(&name.as_str())) {
+            &format!("has the label {name:?}, which Bayplan sets itself")
         } else {
             return Ok(());
         };
         Err(format!("receiver {:?} {fault}", self.name))
     }
+}
+
+fn is_prometheus_label(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && !name.starts_with("__")
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
 }
 
 impl FileName {

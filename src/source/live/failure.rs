@@ -36,7 +36,15 @@ impl Failure {
         struct Details {
             retry_after_seconds: Option<u64>,
         }
-        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        // `/readyz` answers in plain text, with a line such as `[-]etcd failed: reason withheld` for each failed check.
+        let failed_checks = || {
+            let lines = str::from_utf8(body).unwrap_or_default().lines();
+            Status {
+                message: words::all(lines.filter_map(|line| line.strip_prefix("[-]")?.split(':').next())),
+                ..Status::default()
+            }
+        };
+        let status: Status = serde_json::from_slice(body).unwrap_or_else(|_| failed_checks());
         let retry_after = retry_after.or(status.details.and_then(|details| details.retry_after_seconds));
         Self::Refused {
             code: code.unwrap_or(status.code),
@@ -45,7 +53,7 @@ impl Failure {
         }
     }
 
-    pub(super) fn of_transport(error: &kube::Error) -> Self {
+    pub fn of_transport(error: &kube::Error) -> Self {
         match error {
             kube::Error::Service(inner) if let Some(ours) = inner.downcast_ref::<Self>() => ours.clone(),
             kube::Error::Service(inner) if let Some(error) = inner.downcast_ref() => Self::of_provider(error),
@@ -76,8 +84,12 @@ impl Failure {
         matches!(self, Self::Refused { code, .. } if *code == status.as_u16())
     }
 
-    pub(super) fn is_about_credentials(&self) -> bool {
+    pub fn is_about_credentials(&self) -> bool {
         self.is(StatusCode::UNAUTHORIZED) || matches!(self, Self::Credentials(_))
+    }
+
+    pub(super) fn is_of_etcd(&self) -> bool {
+        matches!(self, Self::Refused { code: 500, message, .. } if message.contains("etcd"))
     }
 
     /// The version or token that was sent is too old for the server, or too new.

@@ -1,5 +1,7 @@
 //! What the feeds of one session share: the way to the service, and a connection that is known to be sound.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -72,17 +74,27 @@ impl Outlet {
         Ok(())
     }
 
-    /// Waits for `question`, and meanwhile reports an outage if nothing at all is heard. The question goes on: a
-    /// server that was only stalled is then not made to start every list over.
+    /// Waits for `question`, and meanwhile reports an outage if nothing at all is heard or etcd is down. The question
+    /// goes on: a server that was only stalled is then not made to start every list over.
     pub async fn expect<T>(&self, api: &Api, question: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let is_etcd_down = AtomicBool::new(false);
+        let etcd_outage = || {
+            let cause = "does not answer, and its /readyz says that etcd is failing; check etcd";
+            is_etcd_down.load(Relaxed).then(|| format!("the API server at {} {cause}", self.server))
+        };
+        // Without etcd, a server still answers discovery and sends bookmarks from memory, so it is never silent.
         let ask_for_health = async {
             loop {
                 tokio::time::sleep(LATE).await;
-                api.bytes("/readyz", PROMPTLY).await.ok();
+                if api.bytes("/readyz", PROMPTLY).await.is_err_and(|failure| failure.is_of_etcd()) {
+                    is_etcd_down.store(true, Relaxed);
+                    self.report(|status| status.set_outage(etcd_outage())).await;
+                }
             }
         };
         let tell = |is_silent: bool| {
-            let reason = is_silent.then(|| Failure::Silence(LONGEST_SILENCE).explain(&self.server, None));
+            let silence = is_silent.then(|| Failure::Silence(LONGEST_SILENCE).explain(&self.server, None));
+            let reason = etcd_outage().or(silence);
             self.report(|status| status.set_outage(reason))
         };
         let answer = tokio::select! {

@@ -18,5 +18,6 @@ mod stream;
 
 pub use connection::{Connection, Connections};
 pub use event::{Event, Progress};
+pub use failure::Failure;
 pub use once::{Listing, list_all, load};
 pub use session::watch;

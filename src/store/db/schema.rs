@@ -7,7 +7,10 @@ use sqlx::{AssertSqlSafe, Executor, PgConnection, Row};
 
 use super::cause::Refused;
 
-const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/postgres/0001_clusters.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("../../../migrations/postgres/0001_clusters.sql"),
+    include_str!("../../../migrations/postgres/0002_format_2.sql"),
+];
 
 /// Each statement is written for an index and for nested loops, as SQLite runs it. Statistics that are averaged over
 /// all clusters would only mislead the planner.

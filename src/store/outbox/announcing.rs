@@ -4,12 +4,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::engine::alerts::{Message, Plan, Step};
-use crate::engine::settings::{Channel, Receiver};
+use crate::engine::settings::Receiver;
 use crate::store::outbox;
 use crate::store::write::writer::Writer;
 
 impl Writer {
-    /// The views come from a cluster, not from files, so it is blindness when nodes or pods are missing.
+    /// The views come from a cluster, not from files, so unlisted nodes or pods count as a lost connection.
     pub fn expect_whole_views(&mut self) {
         self.notifying.is_live = true;
     }
@@ -30,17 +30,17 @@ impl Writer {
 
     /// Queues what is due while there is no view.
     pub async fn notify_blind(&mut self, why: &str, receivers: &[Receiver], now: Timestamp) -> Result<()> {
-        let plan = self.notifying.plan_blind(why, receivers, self.cluster.as_deref(), now);
+        let plan = self.notifying.plan_disconnected(why, receivers, self.cluster.as_deref(), now);
         self.commit(None, Some(plan)).await
     }
 
-    /// For each receiver that is a webhook.
+    /// For each webhook that asks for checkpoints.
     pub async fn queue_checkpoint(&mut self, checkpoint: &str, receivers: &[Receiver], now: Timestamp) -> Result<()> {
         let message = Message::checkpoint(checkpoint, self.cluster.as_deref(), now);
-        let webhooks = receivers.iter().filter(|receiver| receiver.channel() == Channel::Webhook);
+        let webhooks = receivers.iter().filter(|receiver| receiver.wants_checkpoints());
         let messages = webhooks.map(|receiver| (receiver.name.clone(), message.clone())).collect();
-        let (ledger, next) = ((*self.notifying.ledger).clone(), self.notifying.next);
-        self.commit(None, Some(Plan { ledger, messages, next, ..Plan::default() })).await
+        let (log, next) = ((*self.notifying.log).clone(), self.notifying.next);
+        self.commit(None, Some(Plan { log, messages, next, ..Plan::default() })).await
     }
 
     pub async fn mark_delivered(&mut self, number: i64) -> Result<()> {

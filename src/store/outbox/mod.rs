@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 
-use crate::engine::alerts::{Ledger, Message, Notice, Plan, Track};
+use crate::engine::alerts::{AlertState, Message, Notice, NotificationLog, Plan};
 use crate::store::db::{Transaction, query};
 use crate::store::read::record::{Outbox, Record};
 use crate::store::schema::{from_json, to_json};
@@ -34,11 +34,11 @@ impl Record {
     }
 
     /// What a receiver has been told is open.
-    pub async fn told(&self, receiver: &str) -> Result<Vec<Notice>> {
+    pub async fn firing(&self, receiver: &str) -> Result<Vec<Notice>> {
         let select = query("SELECT value FROM announced WHERE receiver = ?").bind(receiver);
         let rows: Vec<String> = select.all(&mut self.read().await?).await?;
-        let tracks = rows.iter().map(|json| from_json(json)).collect::<Result<Vec<Track>, _>>()?;
-        Ok(tracks.iter().filter_map(|track| track.told.as_deref()).cloned().collect())
+        let alerts = rows.iter().map(|json| from_json(json)).collect::<Result<Vec<AlertState>, _>>()?;
+        Ok(alerts.iter().filter_map(|alert| alert.sent.as_deref()).cloned().collect())
     }
 
     pub fn outbox(&self) -> watch::Receiver<Outbox> {
@@ -46,14 +46,15 @@ impl Record {
     }
 }
 
-pub async fn read_ledger(connection: &mut Transaction) -> Result<Ledger> {
+pub async fn read_log(connection: &mut Transaction) -> Result<NotificationLog> {
     let select = query("SELECT receiver, cause, value FROM announced");
-    let (rows, mut ledger): (Vec<(String, String, String)>, _) = (select.all(connection).await?, Ledger::default());
+    let (rows, mut log): (Vec<(String, String, String)>, _) =
+        (select.all(connection).await?, NotificationLog::default());
     for (receiver, cause, json) in rows {
-        let track = from_json(&json).with_context(|| format!("what {receiver} was told cannot be read"))?;
-        ledger.insert(receiver.into(), cause.into(), track);
+        let alert = from_json(&json).with_context(|| format!("what {receiver} was told cannot be read"))?;
+        log.insert(receiver.into(), cause.into(), alert);
     }
-    Ok(ledger)
+    Ok(log)
 }
 
 /// By receiver.
@@ -62,14 +63,14 @@ pub async fn count(connection: &mut Transaction) -> Result<BTreeMap<String, u64>
     Ok(select.all::<(String, u64)>(connection).await?.into_iter().collect())
 }
 
-/// `ledger` is the one that is stored.
-pub async fn write(transaction: &mut Transaction, ledger: &Ledger, plan: &Plan) -> Result<()> {
-    for (receiver, cause, track) in plan.ledger.changes_since(ledger) {
+/// `log` is the one that is stored.
+pub async fn write(transaction: &mut Transaction, log: &NotificationLog, plan: &Plan) -> Result<()> {
+    for (receiver, cause, alert) in plan.log.changes_since(log) {
         let named = |sql| query(sql).bind(receiver.as_str()).bind(cause.as_str());
         named("DELETE FROM announced WHERE receiver = ? AND cause = ?").execute(transaction).await?;
-        if let Some(track) = track {
+        if let Some(alert) = alert {
             let insert = named("INSERT INTO announced (receiver, cause, value) VALUES (?, ?, ?)");
-            insert.bind(to_json(track)?).execute(transaction).await?;
+            insert.bind(to_json(alert)?).execute(transaction).await?;
         }
     }
     for (receiver, message) in &plan.messages {

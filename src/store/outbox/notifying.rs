@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::engine::alerts::{Ledger, Occasion, Plan, Step, unlisted_essentials};
+use crate::engine::alerts::{NotificationLog, Plan, PlanInput, Step, unlisted_essentials};
 use crate::engine::analysis::View;
 use crate::engine::settings::Receiver;
 use crate::store::db::Transaction;
@@ -18,29 +18,38 @@ const MOST_TRACED: usize = 500;
 #[derive(Clone, Default)]
 pub struct Notifying {
     /// What the table `announced` holds.
-    pub ledger: Arc<Ledger>,
+    pub log: Arc<NotificationLog>,
     pub next: Option<Timestamp>,
-    /// Saved files may lack nodes or pods, and that is not blindness.
+    /// Saved files may lack nodes or pods, and that is no lost connection.
     pub is_live: bool,
 }
 
 impl Notifying {
     /// `head` is the record after the step.
     pub fn plan(&self, step: Step, head: &Head, cluster: Option<&str>, time: Timestamp) -> Plan {
-        let blind = unlisted_essentials(step.view).filter(|_| self.is_live);
+        let unlisted = unlisted_essentials(step.view).filter(|_| self.is_live);
         let (receivers, acknowledgements) = (&step.view.settings.notify, &head.acknowledgements);
-        let occasion =
-            Occasion { time, receivers, acknowledgements, cluster, blind: blind.as_deref(), step: Some(step) };
-        Plan::new(&self.ledger, occasion)
+        let input = PlanInput {
+            time,
+            receivers,
+            acknowledgements,
+            cluster,
+            disconnected: unlisted.as_deref(),
+            step: Some(step),
+        };
+        Plan::new(&self.log, input)
     }
 
-    pub fn plan_blind(&self, why: &str, receivers: &[Receiver], cluster: Option<&str>, time: Timestamp) -> Plan {
+    pub fn plan_disconnected(&self, why: &str, receivers: &[Receiver], cluster: Option<&str>, time: Timestamp) -> Plan {
         let acknowledgements = &Default::default();
-        Plan::new(&self.ledger, Occasion { time, receivers, acknowledgements, cluster, blind: Some(why), step: None })
+        Plan::new(
+            &self.log,
+            PlanInput { time, receivers, acknowledgements, cluster, disconnected: Some(why), step: None },
+        )
     }
 
     pub fn is_changed_by(&self, plan: &Plan) -> bool {
-        !plan.messages.is_empty() || plan.ledger.changes_since(&self.ledger).next().is_some()
+        !plan.messages.is_empty() || plan.log.changes_since(&self.log).next().is_some()
     }
 }
 

@@ -1,5 +1,6 @@
 //! The tables `outbox`, `announced` and `acknowledgements`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use jiff::Timestamp;
 use super::convert::{Stored, enum_forms, forms};
 use crate::engine::alerts;
 use crate::engine::history::{self, Match};
-use crate::engine::model::{Code, Key, Severity, Text};
+use crate::engine::model::{Code, Key, Labels, Severity, Text, is_default};
 
 forms! {
     struct Message for alerts::Message {
@@ -22,6 +23,10 @@ forms! {
         cluster: Option<Text>,
         cause: Text,
         code: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        namespace: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        labels: Labels,
         severity: Severity,
         summary: String,
         subjects: Vec<String>,
@@ -33,6 +38,8 @@ forms! {
         fix: Option<String>,
         command: Option<String>,
         worsened: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        new_namespaces: Vec<Text>,
         acknowledged: Option<String>,
         remains: Option<String>,
     }
@@ -44,13 +51,19 @@ forms! {
         matched: Match,
     }
 
-    struct Track for alerts::Track {
-        news_since: Option<Timestamp>,
+    struct AlertState for alerts::AlertState {
+        #[serde(rename = "newsSince")]
+        pending_since: Option<Timestamp>,
         standing: bool,
         unread: Vec<Text>,
-        told: Option<Notice>,
-        told_at: Option<Timestamp>,
-        ending: Option<Notice>,
+        #[serde(rename = "told")]
+        sent: Option<Notice>,
+        #[serde(rename = "toldAt")]
+        sent_at: Option<Timestamp>,
+        #[serde(default)]
+        namespaces: BTreeMap<Text, Severity>,
+        #[serde(rename = "ending")]
+        resolution: Option<Notice>,
     }
 
     struct Acknowledgement for alerts::Acknowledgement {
@@ -62,6 +75,8 @@ forms! {
         severity: Severity,
         subject_count: usize,
         unread: Vec<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        namespaces: Vec<Text>,
     }
 }
 
@@ -69,9 +84,21 @@ enum_forms! {
     enum NoticeType for alerts::NoticeType {
         Opened = "opened",
         Resolved = "resolved",
-        Blind = "blind",
-        Seeing = "seeing",
+        Disconnected = "blind",
+        Reconnected = "seeing",
         Checkpoint = "checkpoint",
+    }
+}
+
+impl Stored for BTreeMap<Text, Severity> {
+    type Form = Self;
+
+    fn to_form(&self) -> Self {
+        self.clone()
+    }
+
+    fn from_form(form: Self) -> Self {
+        form
     }
 }
 

@@ -43,7 +43,7 @@ async fn a_message_waits_through_a_restart_until_it_is_delivered_and_is_queued_o
     writer.notify(second(3000)).await.unwrap();
     assert_eq!(waiting(writer.record()).await, ["Opened b", "Resolved a"]);
     assert_eq!(writer.record().outbox().borrow().waiting["chat"], 2);
-    assert_eq!(writer.record().told("chat").await.unwrap().len(), 1);
+    assert_eq!(writer.record().firing("chat").await.unwrap().len(), 1);
 }
 
 async fn an_actor_and_the_position_in_its_log_outlast_a_restart(place: &Place) {

@@ -75,13 +75,13 @@ impl Writer {
         for number in self.seat.iter().flat_map(|seat| &seat.delivered).copied().collect::<Vec<_>>() {
             outbox::remove(&mut transaction, number).await?;
         }
-        let (ledger, waiting) = (outbox::read_ledger(&mut transaction).await?, outbox::count(&mut transaction).await?);
+        let (log, waiting) = (outbox::read_log(&mut transaction).await?, outbox::count(&mut transaction).await?);
         transaction.commit().await?;
 
         self.seat.iter_mut().for_each(|seat| seat.delivered.clear());
         self.cluster = self.cluster.take().or_else(|| head.seal.terms.extent.cluster.clone());
         (self.causes, self.edits) = (head.open_gap.iter().count(), Default::default());
-        (self.notifying.ledger, self.notifying.next) = (ledger.into(), None);
+        (self.notifying.log, self.notifying.next) = (log.into(), None);
         *self.record.head() = head;
         self.record.outbox.send_modify(|outbox| outbox.waiting = waiting);
         Ok(())

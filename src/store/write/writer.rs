@@ -152,7 +152,7 @@ impl Writer {
             if let Some(plan) = news {
                 let view = commit.as_ref().map_or_else(|| self.record.head().view.clone(), |it| it.after.view.clone());
                 notifying::trace(plan, &mut transaction, &view).await;
-                outbox::write(&mut transaction, &self.notifying.ledger, plan).await?;
+                outbox::write(&mut transaction, &self.notifying.log, plan).await?;
                 waiting = Some(outbox::count(&mut transaction).await?);
             }
             if let Some(also) = also {
@@ -164,7 +164,7 @@ impl Writer {
             *self.record.head() = commit.after;
         }
         if let Some(plan) = plan {
-            (self.notifying.ledger, self.notifying.next) = (plan.ledger.into(), plan.next);
+            (self.notifying.log, self.notifying.next) = (plan.log.into(), plan.next);
         }
         if let Some(waiting) = waiting {
             self.record.outbox.send_modify(|outbox| (outbox.version, outbox.waiting) = (outbox.version + 1, waiting));

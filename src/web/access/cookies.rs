@@ -7,7 +7,7 @@ use axum::response::AppendHeaders;
 
 const NAMES: [&str; 4] = ["bayplan_session", "bayplan_session_2", "bayplan_session_3", "bayplan_session_4"];
 const PART: usize = 3800;
-pub const LONGEST: usize = PART * NAMES.len();
+pub const MAX_BYTES: usize = PART * NAMES.len();
 
 fn values<'a>(headers: &'a HeaderMap, name: &'a str) -> impl Iterator<Item = &'a str> {
     // Split as bytes, since another program's cookie on the same host need not be text.

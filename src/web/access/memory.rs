@@ -14,14 +14,18 @@ const REFUSED_FOR: Duration = Duration::from_secs(2);
 /// So that a hanging API server holds up few of the requests of those who are signed in.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 pub const SESSION_LENGTH: Duration = Duration::from_secs(12 * 3600);
-const MOST_KEPT: usize = 4096;
-const MOST_NEW_AT_ONCE: usize = 16;
+const MAX_ENTRIES: usize = 4096;
+const MAX_CONCURRENT_NEW_TOKENS: usize = 16;
 
 /// Secrets are looked up by their hash, so that the time of a comparison tells nothing.
 type Fingerprint = [u8; 32];
 
 fn fingerprint(secret: &str) -> Fingerprint {
     Sha256::digest(secret).into()
+}
+
+pub fn hex_hash(secret: &str) -> String {
+    fingerprint(secret).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -53,7 +57,7 @@ pub struct Answers {
 
 impl Answers {
     pub fn new(grace: Duration) -> Self {
-        Self { by_token: Mutex::default(), newcomers: Semaphore::new(MOST_NEW_AT_ONCE), grace }
+        Self { by_token: Mutex::default(), newcomers: Semaphore::new(MAX_CONCURRENT_NEW_TOKENS), grace }
     }
 
     /// `None` when `review` cannot answer, and the token was not let in within the grace before.
@@ -90,46 +94,34 @@ impl Answers {
     }
 }
 
-/// A browser holds a session's name, and not the token: a cookie for `localhost` goes to every port on it.
+/// A browser holds a session's id, and not the token: a cookie for `localhost` goes to every port on it.
 #[derive(Default)]
-pub struct Sessions {
-    open: Mutex<HashMap<Fingerprint, (Instant, String)>>,
-    /// Sealed cookies that have been signed out here, and when.
-    closed: Mutex<HashMap<Fingerprint, Instant>>,
-}
+pub struct Sessions(Mutex<HashMap<Fingerprint, (Instant, String)>>);
 
 impl Sessions {
     pub fn open(&self, token: &str, now: Instant) -> String {
-        // The token is what makes the name impossible to guess; the number only tells its sessions apart.
-        let name = fingerprint(&format!("{} {token}", fastrand::u128(..)));
-        let name: String = name.iter().map(|byte| format!("{byte:02x}")).collect();
-        let mut sessions = lock(&self.open);
+        // The token is what makes the id impossible to guess; the number only tells its sessions apart.
+        let id = hex_hash(&format!("{} {token}", fastrand::u128(..)));
+        let mut sessions = lock(&self.0);
         sessions.retain(|_, (opened, _)| now.duration_since(*opened) < SESSION_LENGTH);
-        sessions.insert(fingerprint(&name), (now, token.to_owned()));
+        sessions.insert(fingerprint(&id), (now, token.to_owned()));
         trim(&mut sessions, |(opened, _)| *opened);
-        name
+        id
     }
 
-    pub fn token(&self, name: &str, now: Instant) -> Option<String> {
-        let (opened, token) = lock(&self.open).get(&fingerprint(name))?.clone();
+    pub fn token(&self, id: &str, now: Instant) -> Option<String> {
+        let (opened, token) = lock(&self.0).get(&fingerprint(id))?.clone();
         (now.duration_since(opened) < SESSION_LENGTH).then_some(token)
     }
 
-    pub fn is_closed(&self, cookie: &str) -> bool {
-        lock(&self.closed).contains_key(&fingerprint(cookie))
-    }
-
-    pub fn close(&self, cookie: &str, is_sealed: bool) {
-        lock(&self.open).remove(&fingerprint(cookie));
-        let mut closed = lock(&self.closed);
-        closed.extend(is_sealed.then(|| (fingerprint(cookie), Instant::now())));
-        trim(&mut closed, |time| *time);
+    pub fn close(&self, id: &str) {
+        lock(&self.0).remove(&fingerprint(id));
     }
 }
 
 /// Drops the entry of least worth, if there is one too many.
 fn trim<T, W: Ord>(entries: &mut HashMap<Fingerprint, T>, worth: impl Fn(&T) -> W) {
-    if entries.len() > MOST_KEPT
+    if entries.len() > MAX_ENTRIES
         && let Some(least) = entries.iter().min_by_key(|(_, entry)| worth(entry)).map(|(key, _)| *key)
     {
         entries.remove(&least);
@@ -174,14 +166,20 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_refusal_of_bayplans_own_account_ends_the_grace() {
+        let refused = || Some(Access::CannotReview(String::new()));
+        play(&[(0, allowed(), allowed()), (10, refused(), refused()), (20, None, None)]).await;
+    }
+
+    #[tokio::test]
     async fn bad_tokens_crowd_nobody_out() {
         let (answers, start) = (Answers::new(Duration::from_secs(3600)), Instant::now());
         answers.access("good", start, async { allowed() }).await;
         let later = start + Duration::from_secs(60);
-        for number in 0..MOST_KEPT + 10 {
+        for number in 0..MAX_ENTRIES + 10 {
             answers.access(&number.to_string(), later, async { Some(Access::Invalid) }).await;
         }
-        assert_eq!(lock(&answers.by_token).len(), MOST_KEPT);
+        assert_eq!(lock(&answers.by_token).len(), MAX_ENTRIES);
         assert_eq!(answers.access("good", later, async { None }).await, allowed());
     }
 

@@ -1,10 +1,10 @@
 //! Who may read: the `Host` check, and sign-in with a Kubernetes token. No token is ever logged or put in a URL.
 
+mod cipher;
 mod cookies;
 mod hosts;
 mod memory;
 mod review;
-mod sealed;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,13 +16,14 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
+use futures::future::join_all;
 use jiff::Timestamp;
 
+use self::cipher::CookieCipher;
 pub use self::hosts::{Hosts, is_loopback};
-use self::memory::{Answers, SESSION_LENGTH, Sessions};
+use self::memory::{Answers, SESSION_LENGTH, Sessions, hex_hash};
 use self::review::{Access, Reviewer};
 pub use self::review::{Grants, User};
-use self::sealed::Sealer;
 use super::error::is_for_programs;
 use super::params::destination;
 use super::{Error, Params, pages};
@@ -31,20 +32,30 @@ use crate::source::live::Connection;
 
 const CHALLENGE: [(header::HeaderName, &str); 1] = [(header::WWW_AUTHENTICATE, "Bearer realm=\"bayplan\"")];
 
+pub struct SignIn {
+    /// To the home cluster, which reviews tokens.
+    pub connection: Connection,
+    /// While the API server cannot be reached, its last yes holds for this long.
+    pub grace: Duration,
+    /// With PostgreSQL: what replicas encrypt session cookies with.
+    pub session_secret: Option<Vec<u8>>,
+}
+
 /// Lets in those to whom the home cluster grants some cluster.
 pub struct Gate {
     reviewer: Reviewer,
     answers: Answers,
     sessions: Sessions,
     fleet: Fleet,
-    home: Vec<u8>,
+    /// `None` where there can be no other replica.
+    cipher: Option<CookieCipher>,
 }
 
 impl Gate {
-    /// While the API server cannot be asked, its last yes holds for `grace`.
-    pub fn new(connection: Connection, grace: Duration, fleet: Fleet) -> Self {
-        let (home, reviewer) = (connection.fingerprint(), Reviewer::new(connection, fleet.clone()));
-        Self { reviewer, answers: Answers::new(grace), sessions: Sessions::default(), fleet, home }
+    pub fn new(SignIn { connection, grace, session_secret }: SignIn, fleet: Fleet) -> Self {
+        let cipher = session_secret.and_then(|secret| CookieCipher::new(&secret, &connection.fingerprint()));
+        let reviewer = Reviewer::new(connection, fleet.clone());
+        Self { reviewer, answers: Answers::new(grace), sessions: Sessions::default(), fleet, cipher }
     }
 
     async fn identify(&self, token: &str) -> Result<(User, Grants), Error> {
@@ -58,6 +69,7 @@ impl Gate {
                 StatusCode::UNAUTHORIZED,
                 "The cluster does not accept this token. It may have expired.",
             )),
+            Some(Access::CannotReview(cause)) => Err(Error::unavailable(format!("No token can be checked: {cause}."))),
             None => {
                 Err(Error::unavailable("The API server cannot be asked about this token, so nobody new can sign in."))
             }
@@ -66,21 +78,32 @@ impl Gate {
 
     fn token(&self, headers: &HeaderMap) -> Option<String> {
         let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let sealed =
-            |cookie: &str| self.sealer()?.open(cookie, Timestamp::now()).filter(|_| !self.sessions.is_closed(cookie));
-        let open = |cookie: String| self.sessions.token(&cookie, Instant::now()).or_else(|| sealed(&cookie));
+        let decrypt = |cookie: &str| {
+            let token = self.cipher.as_ref()?.decrypt(cookie, Timestamp::now())?;
+            (!self.fleet.hub()?.is_signed_out(&hex_hash(cookie))).then_some(token)
+        };
+        let open = |cookie: String| self.sessions.token(&cookie, Instant::now()).or_else(|| decrypt(&cookie));
         authorization.and_then(bearer).map(str::to_owned).or_else(|| cookies::read(headers).find_map(open))
     }
 
-    /// `None` where there can be no other replica.
-    fn sealer(&self) -> Option<Sealer> {
-        Sealer::new(self.fleet.cookie_secret()?, &self.home)
+    /// Returns whether the session has ended on every replica.
+    async fn close_session(&self, cookie: &str) -> bool {
+        self.sessions.close(cookie);
+        // Anyone may post a sign-out, so only real sessions reach the database.
+        let is_shared = self.cipher.as_ref().is_some_and(|cipher| cipher.decrypt(cookie, Timestamp::now()).is_some());
+        match self.fleet.hub().filter(|_| is_shared) {
+            Some(hub) => hub.sign_out(hex_hash(cookie)).await,
+            None => true,
+        }
     }
 
     /// The cookie's value.
     fn open_session(&self, token: &str) -> String {
-        let sealed = self.sealer().and_then(|sealer| sealer.seal(token, Timestamp::now() + SESSION_LENGTH));
-        sealed.filter(|it| it.len() <= cookies::LONGEST).unwrap_or_else(|| self.sessions.open(token, Instant::now()))
+        let cipher = self.cipher.as_ref().filter(|_| self.fleet.hub().is_some_and(|hub| hub.is_ready()));
+        let encrypted = cipher.and_then(|cipher| cipher.encrypt(token, Timestamp::now() + SESSION_LENGTH));
+        encrypted
+            .filter(|cookie| cookie.len() <= cookies::MAX_BYTES)
+            .unwrap_or_else(|| self.sessions.open(token, Instant::now()))
     }
 }
 
@@ -134,10 +157,12 @@ async fn sign_in(State(gate): State<Arc<Gate>>, headers: HeaderMap, body: Bytes)
 }
 
 async fn sign_out(State(gate): State<Arc<Gate>>, headers: HeaderMap) -> Response {
-    // Anyone may post here, so only real sessions are remembered as closed.
-    let is_sealed = |cookie: &str| gate.sealer().is_some_and(|it| it.open(cookie, Timestamp::now()).is_some());
-    cookies::read(&headers).for_each(|cookie| gate.sessions.close(&cookie, is_sealed(&cookie)));
-    (cookies::write("", Duration::ZERO, &headers), Redirect::to("/sign-in")).into_response()
+    let (sessions, removal) = (Vec::from_iter(cookies::read(&headers)), cookies::write("", Duration::ZERO, &headers));
+    if join_all(sessions.iter().map(|cookie| gate.close_session(cookie))).await.contains(&false) {
+        let problem = "You are signed out here, but the database cannot be written, so other replicas do not know yet.";
+        return (removal, sign_in_page(None, Some(Error::unavailable(problem)))).into_response();
+    }
+    (removal, Redirect::to("/sign-in")).into_response()
 }
 
 fn bearer(authorization: &str) -> Option<&str> {

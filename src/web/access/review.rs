@@ -16,9 +16,9 @@ use tokio::sync::Mutex;
 
 use crate::engine::model::Text;
 use crate::service::Fleet;
-use crate::source::live::Connection;
+use crate::source::live::{Connection, Failure};
 
-const PATIENCE: Duration = Duration::from_secs(4);
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(4);
 const REVIEWS_AT_ONCE: usize = 16;
 
 /// The name of whoever is signed in. It is in the extensions of their requests.
@@ -39,6 +39,13 @@ pub enum Access {
     Allowed(User, Grants),
     Forbidden(User),
     Invalid,
+    /// The API server is up, and Bayplan's own account cannot ask it. No grace applies.
+    CannotReview(String),
+}
+
+enum ReviewError {
+    Unreachable(String),
+    OwnAccount(String),
 }
 
 pub struct Reviewer {
@@ -52,26 +59,27 @@ impl Reviewer {
         Self { connection, fleet, client: Mutex::default() }
     }
 
-    /// `None` when the API server cannot be asked.
+    /// `None` when the API server cannot be reached, or fails.
     pub async fn review(&self, token: &str) -> Option<Access> {
-        let cause = match tokio::time::timeout(PATIENCE, self.ask(token)).await {
-            Ok(Ok(verdict)) => return Some(verdict),
-            Ok(Err(cause)) => cause,
-            Err(_) => "the API server does not answer".to_owned(),
+        let (cause, access) = match tokio::time::timeout(REVIEW_TIMEOUT, self.ask(token)).await {
+            Ok(Ok(access)) => return Some(access),
+            Ok(Err(ReviewError::OwnAccount(cause))) => (cause.clone(), Some(Access::CannotReview(cause))),
+            Ok(Err(ReviewError::Unreachable(cause))) => (cause, None),
+            Err(_) => ("the API server does not answer".to_owned(), None),
         };
         tracing::warn!("cannot check a sign-in: {cause}");
         // The next try gets new connections, and credentials as they are then.
         if let Ok(mut client) = self.client.try_lock() {
             *client = None;
         }
-        None
+        access
     }
 
-    async fn client(&self) -> Result<Client, String> {
+    async fn client(&self) -> Result<Client, ReviewError> {
         let mut kept = self.client.lock().await;
         let client = match kept.take() {
             Some(client) => client,
-            None => self.connection.client().await.map_err(|_| "Bayplan's own credentials cannot be loaded")?,
+            None => self.connection.client().await.map_err(|_| no_credentials())?,
         };
         Ok(kept.insert(client).clone())
     }
@@ -86,7 +94,7 @@ impl Reviewer {
         self.fleet.recorded().into_iter().filter(|it| uid.is_some() && it.uid == uid).map(|it| it.name).collect()
     }
 
-    async fn ask(&self, token: &str) -> Result<Access, String> {
+    async fn ask(&self, token: &str) -> Result<Access, ReviewError> {
         let client = self.client().await?;
         let review: TokenReview = create(&client, json!({"token": token})).await?;
         let status = review.status.unwrap_or_default();
@@ -109,7 +117,7 @@ impl Reviewer {
 }
 
 /// Those of `clusters` whose non-resource URL the user may get. A rule for all of them saves asking about each.
-async fn granted(client: &Client, user: &UserInfo, clusters: Vec<Text>) -> Result<BTreeSet<Text>, String> {
+async fn granted(client: &Client, user: &UserInfo, clusters: Vec<Text>) -> Result<BTreeSet<Text>, ReviewError> {
     let get =
         |name: &str| json!({"nonResourceAttributes": {"verb": "get", "path": format!("/bayplan/clusters/{name}")}});
     if clusters.is_empty() || clusters.len() > REVIEWS_AT_ONCE && may(client, user, get("*")).await? {
@@ -120,7 +128,7 @@ async fn granted(client: &Client, user: &UserInfo, clusters: Vec<Text>) -> Resul
     answers.try_filter_map(|name| async { Ok(name) }).try_collect().await
 }
 
-async fn may(client: &Client, user: &UserInfo, mut spec: Value) -> Result<bool, String> {
+async fn may(client: &Client, user: &UserInfo, mut spec: Value) -> Result<bool, ReviewError> {
     for (field, value) in [("user", json!(user.username)), ("uid", json!(user.uid)), ("groups", json!(user.groups))] {
         spec[field] = value;
     }
@@ -130,18 +138,28 @@ async fn may(client: &Client, user: &UserInfo, mut spec: Value) -> Result<bool, 
 }
 
 /// The error holds nothing that the server said, as that could quote the token.
-async fn create<R>(client: &Client, spec: Value) -> Result<R, String>
+async fn create<R>(client: &Client, spec: Value) -> Result<R, ReviewError>
 where
     R: kube::Resource<DynamicType = ()> + Clone + std::fmt::Debug + serde::Serialize + DeserializeOwned,
 {
     let kind = R::kind(&());
     let review = serde_json::from_value(json!({"metadata": {}, "spec": spec}));
-    let review: R = review.map_err(|_| format!("cannot write a {kind}"))?;
+    let review: R = review.map_err(|_| ReviewError::OwnAccount(format!("cannot write a {kind}")))?;
     Api::all(client.clone()).create(&PostParams::default(), &review).await.map_err(|error| match error {
-        kube::Error::Api(status) if status.code == 403 => {
-            format!("Bayplan's own account may not create a {kind}; bind it to the ClusterRole system:auth-delegator")
+        kube::Error::Api(status) if status.code == 403 => ReviewError::OwnAccount(format!(
+            "Bayplan's own account may not create a {kind}; bind it to the ClusterRole system:auth-delegator"
+        )),
+        kube::Error::Api(status) => {
+            let cause = format!("the API server answers Bayplan's {kind} with status {}", status.code);
+            let is_outage = matches!(status.code, 408 | 429 | 500..);
+            if is_outage { ReviewError::Unreachable(cause) } else { ReviewError::OwnAccount(cause) }
         }
-        kube::Error::Api(status) => format!("the API server answers a {kind} with status {}", status.code),
-        _ => "the API server cannot be reached".to_owned(),
+        kube::Error::Auth(_) => no_credentials(),
+        error if Failure::of_transport(&error).is_about_credentials() => no_credentials(),
+        _ => ReviewError::Unreachable("the API server cannot be reached".to_owned()),
     })
+}
+
+fn no_credentials() -> ReviewError {
+    ReviewError::OwnAccount("Bayplan's own credentials cannot be loaded".to_owned())
 }

@@ -85,6 +85,7 @@ impl Sheet {
         family("notifications_waiting", "Messages in a receiver's queue", |one| one.waiting);
         family("notifications_sent_total", "Messages that a receiver took", |one| one.delivered);
         family("notification_failures_total", "Failed attempts to send", |one| one.failures);
+        family("notifications_dropped_total", "Messages that were refused and given up", |one| one.dropped);
     }
 
     fn view(&mut self, view: &View) {

@@ -8,7 +8,6 @@ use super::page::url;
 use super::parts::{Badge, Hidden, Link, Time, clip, exact, local_form};
 use super::route::Route;
 use crate::engine::model::{Kind, Severity, words};
-use crate::notify::ReceiverStatus;
 use crate::store::Coverage;
 
 pub struct Frame {
@@ -165,11 +164,13 @@ impl Page {
         ]
         .into_iter()
         .flatten()
-        .chain(status.receivers.iter().filter_map(|receiver| Some(alert("warning", failure_of(receiver)?))))
+        .chain(
+            status
+                .receivers
+                .iter()
+                .flat_map(|receiver| receiver.warnings(jiff::Timestamp::now()))
+                .map(|text| alert("warning", text)),
+        )
         .collect()
     }
-}
-
-fn failure_of(ReceiverStatus { name, failure, waiting, .. }: &ReceiverStatus) -> Option<String> {
-    Some(format!("Notifications to {name} are failing: {}. {waiting} waiting.", failure.as_ref()?))
 }

@@ -5,7 +5,7 @@ mod tls;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::State;
 use axum::routing::post;
 use axum::{Json, Router};
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 pub use self::tls::Listener;
@@ -24,9 +24,13 @@ use crate::engine::model::{Change, Code, Severity, kubernetes_form, words};
 
 /// The API server takes objects of 3 MiB, and a review holds the old one and the new.
 const MAX_REVIEW_BYTES: usize = 8 << 20;
-const MAX_REVIEWS_AT_ONCE: usize = 32;
-/// For reading a review, and again for judging it. After that the answer has no warnings.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_CONCURRENT_REVIEWS: usize = 32;
+/// A larger review, or one of unknown size, waits for a permit before it is read, which bounds memory. Smaller reviews
+/// are read at once, so that slow senders cannot keep them out.
+const SMALL_REVIEW_BYTES: u64 = 64 << 10;
+const MAX_CONCURRENT_LARGE_REVIEWS: usize = 4;
+/// For reading a review, and again for checking it. After that the answer has no warnings.
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// The API server cuts warnings to 256 characters, and drops those past 4096 in all.
 const MAX_WARNING_CHARS: usize = 256;
 const MAX_OBJECT_CHARS: usize = 64;
@@ -34,7 +38,8 @@ const MAX_WARNINGS: usize = 8;
 
 struct Webhook {
     current: Box<dyn Fn() -> Option<Arc<View>> + Send + Sync>,
-    turns: Arc<Semaphore>,
+    reviews: Arc<Semaphore>,
+    large_reviews: Arc<Semaphore>,
 }
 
 kubernetes_form! {
@@ -59,15 +64,16 @@ struct Request<'a> {
 
 /// `current` gives `None` until the first full view.
 pub fn router(current: impl Fn() -> Option<Arc<View>> + Send + Sync + 'static) -> Router {
-    let webhook = Webhook { current: Box::new(current), turns: Arc::new(Semaphore::new(MAX_REVIEWS_AT_ONCE)) };
+    let [reviews, large_reviews] =
+        [MAX_CONCURRENT_REVIEWS, MAX_CONCURRENT_LARGE_REVIEWS].map(|count| Semaphore::new(count).into());
+    let webhook = Webhook { current: Box::new(current), reviews, large_reviews };
     Router::new().route("/admit", post(admit)).with_state(Arc::new(webhook))
 }
 
 async fn admit(State(webhook): State<Arc<Webhook>>, body: Body) -> Json<Value> {
-    let body = timeout(PATIENCE, axum::body::to_bytes(body, MAX_REVIEW_BYTES)).await;
-    let body = body.ok().and_then(Result::ok).unwrap_or_default();
+    let (body, permit) = timeout(TIMEOUT, webhook.read(body)).await.ok().flatten().unwrap_or_default();
     let Identified { request } = serde_json::from_slice(&body).unwrap_or_default();
-    let warnings = timeout(PATIENCE, webhook.judge(body)).await.ok().flatten().unwrap_or_default();
+    let warnings = timeout(TIMEOUT, webhook.check(body, permit)).await.ok().flatten().unwrap_or_default();
     let mut response = json!({"uid": request.uid, "allowed": true});
     if !warnings.is_empty() {
         response["warnings"] = warnings.into();
@@ -76,14 +82,22 @@ async fn admit(State(webhook): State<Arc<Webhook>>, body: Body) -> Json<Value> {
 }
 
 impl Webhook {
-    async fn judge(&self, review: Bytes) -> Option<Vec<String>> {
+    async fn read(&self, body: Body) -> Option<(Bytes, Option<OwnedSemaphorePermit>)> {
+        let permit = match body.size_hint().upper() {
+            Some(..=SMALL_REVIEW_BYTES) => None,
+            _ => Some(self.large_reviews.clone().acquire_owned().await.ok()?),
+        };
+        Some((axum::body::to_bytes(body, MAX_REVIEW_BYTES).await.ok()?, permit))
+    }
+
+    async fn check(&self, review: Bytes, size_permit: Option<OwnedSemaphorePermit>) -> Option<Vec<String>> {
         let view = (self.current)()?;
-        let turn = self.turns.clone().acquire_owned().await.ok()?;
-        let judging = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+        let permit = self.reviews.clone().acquire_owned().await.ok()?;
+        let checking = tokio::task::spawn_blocking(move || {
+            let _permits = (permit, size_permit);
             warnings(&view, &review)
         });
-        judging.await.ok()?
+        checking.await.ok()?
     }
 }
 
@@ -116,6 +130,37 @@ fn warning(view: &View, finding: &Finding) -> Option<String> {
         initial.make_ascii_lowercase();
     }
     let object = words::one_line(&format!("{}/{}", finding.subject.kind, finding.subject.name), MAX_OBJECT_CHARS);
-    let room = MAX_WARNING_CHARS - object.chars().count() - " ()".len();
-    Some(format!("{} ({object})", words::one_line(&sentence, room)))
+    let max_chars = MAX_WARNING_CHARS - object.chars().count() - " ()".len();
+    Some(format!("{} ({object})", words::one_line(&sentence, max_chars)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::task::Poll;
+
+    use futures::FutureExt;
+    use tower::ServiceExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn few_large_reviews_are_read_at_once_and_they_keep_no_small_one_out() {
+        let (router, read) = (router(|| None), Arc::new(AtomicUsize::new(0)));
+        let ask = |body| Box::pin(router.clone().oneshot(http::Request::post("/admit").body(body).unwrap()));
+        let stalled = |_| {
+            let read = read.clone();
+            ask(Body::from_stream(futures::stream::poll_fn(move |_| {
+                read.fetch_add(1, Ordering::Relaxed);
+                Poll::<Option<std::io::Result<Bytes>>>::Pending
+            })))
+        };
+        let mut large: Vec<_> = (0..50).map(stalled).collect();
+        assert!(large.iter_mut().all(|request| request.now_or_never().is_none()));
+        assert_eq!(read.load(Ordering::Relaxed), MAX_CONCURRENT_LARGE_REVIEWS);
+        let answer = ask(Body::from(r#"{"request": {"uid": "7"}}"#)).await.unwrap();
+        let answer: Value =
+            serde_json::from_slice(&axum::body::to_bytes(answer.into_body(), 1000).await.unwrap()).unwrap();
+        assert_eq!(answer["response"]["uid"], "7");
+    }
 }

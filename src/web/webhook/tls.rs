@@ -11,8 +11,8 @@ use axum_server::tls_rustls::RustlsConfig;
 use tokio_util::sync::CancellationToken;
 
 /// The files are read and compared, as a mounted Secret is swapped by a link and its times say little.
-const RELOAD_EVERY: Duration = Duration::from_secs(1);
-const DRAIN_FOR: Duration = Duration::from_secs(3);
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Listener {
     socket: TcpListener,
@@ -51,7 +51,7 @@ impl Listener {
         let server = server.map(|tls| tls.acceptor(axum_server::accept::NoDelayAcceptor::new()));
         let upkeep = async {
             shutdown.run_until_cancelled(files.follow(&config, loaded)).await;
-            handle.graceful_shutdown(Some(DRAIN_FOR));
+            handle.graceful_shutdown(Some(DRAIN_TIMEOUT));
             Ok(())
         };
         tokio::try_join!(server.serve(router.into_make_service()), upkeep).context("the webhook stopped")?;
@@ -72,14 +72,14 @@ impl Files {
     }
 
     async fn follow(&self, config: &RustlsConfig, mut loaded: Pair) {
-        let mut last_complaint = None;
+        let mut last_problem = None;
         loop {
-            tokio::time::sleep(RELOAD_EVERY).await;
-            let complaint = self.reload(config, &mut loaded).await.err().map(|error| format!("{error:#}"));
-            if let Some(complaint) = complaint.as_ref().filter(|_| complaint != last_complaint) {
-                tracing::warn!("the webhook keeps its old certificate: {complaint}");
+            tokio::time::sleep(RELOAD_INTERVAL).await;
+            let problem = self.reload(config, &mut loaded).await.err().map(|error| format!("{error:#}"));
+            if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
+                tracing::warn!("the webhook keeps its old certificate: {problem}");
             }
-            last_complaint = complaint;
+            last_problem = problem;
         }
     }
 

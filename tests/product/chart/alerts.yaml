@@ -42,6 +42,7 @@ tests:
       - {series: bayplan_recording, values: 0x40}
       - {series: bayplan_settings_valid, values: 0x40}
       - {series: 'bayplan_receiver_up{receiver="chat"}', values: 0x40}
+      - {series: 'bayplan_notifications_dropped_total{receiver="chat"}', values: 0x10 1x30}
       - {series: 'bayplan_not_checked{kind="Job"}', values: 1x40}
     alert_rule_test:
       - alertname: BayplanBlind
@@ -58,5 +59,6 @@ tests:
           - {labels: '{alertname="BayplanDown"}', value: 1}
           - {labels: '{alertname="BayplanKindNotChecked"}', value: 1}
           - {labels: '{alertname="BayplanNotRecording"}', value: 1}
+          - {labels: '{alertname="BayplanNotificationsDropped"}', value: 1}
           - {labels: '{alertname="BayplanReceiverFailing"}', value: 1}
           - {labels: '{alertname="BayplanSettingsRefused"}', value: 1}

@@ -20,7 +20,9 @@ fn patch(user: &str, time: &str) -> Value {
 #[test]
 fn an_actor_shows_everywhere_until_a_second_candidate_comes() {
     let (user, api, inbox) = (Bayplan::new(), cluster(), Inbox::start());
-    let settings = user.write("settings.yaml", json!({"notify": [inbox.as_webhook(&user)]}).to_string());
+    let mut receiver = inbox.as_webhook(&user);
+    receiver["webhook"]["checkpoints"] = json!(true);
+    let settings = user.write("settings.yaml", json!({"notify": [receiver]}).to_string());
     let port = AuditPort::new(&user);
     let server = serve(&user, &api, &[&port.flags()[..], &["--db", "record.db", "--config", &settings]].concat());
     assert!(server.get("/history").body.contains("No audit events were received"));

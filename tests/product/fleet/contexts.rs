@@ -112,6 +112,30 @@ fn two_names_for_one_cluster_are_counted_and_notified_once() {
 }
 
 #[test]
+fn the_second_context_for_a_cluster_notifies_while_the_first_is_down() {
+    let (user, api, inbox) = (Bayplan::new(), cluster_with_disk("hdd"), Inbox::start());
+    let admin = user.write("admin", kubeconfig(json!({"server": api.url}), json!({"token": "admin"})).to_string());
+    write_contexts(&user, &[("admin", &admin), ("viewer", api.kubeconfig())]);
+    write_settings(&user, &[inbox.as_webhook(&user)]);
+    let server = user.start(&["serve", "--all-contexts", "--config=settings.yaml"]);
+    eventually_eq("both", 2, || connected(&server).len());
+    let heard = || -> Vec<String> {
+        let about_findings = inbox.taken().into_iter().filter(|body| body["cause"] != "blind");
+        about_findings.map(|body| format!("{} {}", text(&body["type"]), text(&body["cluster"]))).collect()
+    };
+
+    api.script(|request| (request.token == "admin").then_some(Reply::Refuse(503)));
+    api.end_watches();
+    api.put(&web());
+    eventually_eq("the second to send it", ["opened viewer"], heard);
+    api.script(|_| None);
+    eventually_eq("the first to catch up", 1, || server.items("/clusters/admin/api/v1/findings").len());
+    eventually_eq("both again", 2, || connected(&server).len());
+    api.remove(&web());
+    eventually_eq("each event once", ["opened viewer", "resolved admin"], heard);
+}
+
+#[test]
 fn one_cluster_keeps_its_plain_routes_and_its_unlabelled_metrics() {
     let (user, api) = (Bayplan::new(), cluster_with_disk("ssd"));
     let server = user.start(&["serve", "--kubeconfig", api.kubeconfig()]);

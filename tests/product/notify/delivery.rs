@@ -1,5 +1,6 @@
 //! Receivers that fail, and what Bayplan does about it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -14,8 +15,6 @@ fn a_kill_with_the_receiver_down_loses_nothing_and_a_repeat_has_the_same_id() {
     let scene = Scene::new();
     scene.inbox.answer(|_| 503);
     let server = scene.serve();
-    // It would otherwise wait behind the refused messages, and be counted with them.
-    eventually("the first checkpoint", || scene.inbox.checkpoints().pop());
     let [a, _] = ["a", "b"].map(|name| scene.strand(&server, name, name));
     scene.api.remove(&a);
     eventually_eq("the queue", 3, || server.json("/api/v1/status")["receivers"][0]["waiting"].clone());
@@ -61,19 +60,57 @@ fn retry_after_is_obeyed() {
     assert!(posts[1].time - posts[0].time >= Duration::from_secs(2));
 }
 
+/// Answers `status` when a cause opens on a workload whose name starts with `bad`.
+fn refuse_bad(scene: &Scene, status: u16) {
+    let is_bad =
+        |body: &Value| text(&body["subjects"][0]).starts_with("Deployment/shop/bad") && body["type"] == "opened";
+    scene.inbox.answer(move |body| if is_bad(body) { status } else { 200 });
+}
+
 #[test]
-fn a_refused_message_holds_up_only_its_own_cause() {
+fn refused_messages_delay_no_other_and_are_retried() {
     let scene = Scene::new();
-    scene
-        .inbox
-        .answer(|body| if body["subjects"][0] == "Deployment/shop/a" && body["type"] == "opened" { 400 } else { 200 });
+    refuse_bad(&scene, 400);
     let server = scene.serve();
-    scene.api.remove(&scene.strand(&server, "a", "a"));
-    eventually_eq("its end", 0, || server.items("/api/v1/findings").len());
-    scene.strand(&server, "b", "b");
-    eventually_eq("the other", ["opened b"], || scene.heard());
+    (0..8).for_each(|number| _ = scene.strand(&server, &format!("bad{number}"), &format!("key{number}")));
+    scene.strand(&server, "good", "good");
+    eventually_eq("the good message", ["opened good"], || scene.heard());
     scene.inbox.answer(|_| 200);
-    eventually_eq("all", ["opened b", "opened a", "resolved a"], || scene.heard());
+    eventually_eq("the refused messages", 9, || scene.heard().len());
+}
+
+#[test]
+fn a_message_that_always_gets_a_500_does_not_block_the_queue() {
+    let scene = Scene::new();
+    refuse_bad(&scene, 500);
+    let server = scene.serve();
+    ["bad1", "bad2", "good"].into_iter().for_each(|name| _ = scene.strand(&server, name, name));
+    eventually_eq("the good message", ["opened good"], || scene.heard());
+}
+
+#[test]
+fn a_refused_message_is_given_up_visibly_when_a_later_one_replaces_it() {
+    let scene = Scene::new();
+    refuse_bad(&scene, 400);
+    let server = scene.serve();
+    scene.api.remove(&scene.strand(&server, "bad", "bad"));
+    eventually_eq("the resolution", ["resolved bad"], || scene.heard());
+    let receiver = || server.json("/api/v1/status")["receivers"][0].clone();
+    eventually_eq("an empty queue", [0, 1], || ["waiting", "dropped"].map(|field| receiver()[field].clone()));
+    assert!(server.get("/").body.contains("gave up 1 notification to tickets"));
+    assert!(server.get("/metrics").body.contains("bayplan_notifications_dropped_total{receiver=\"tickets\"} 1"));
+}
+
+#[test]
+fn only_a_webhook_that_asks_for_checkpoints_gets_them() {
+    let (scene, archive) = (Scene::new(), Inbox::start());
+    let asking = json!({"name": "archive", "webhook": {"url": archive.url, "checkpoints": true}});
+    scene.configure(&[scene.inbox.as_webhook(&scene.bayplan), asking]);
+    let server = scene.serve();
+    eventually("a checkpoint", || archive.checkpoints().pop());
+    scene.strand(&server, "a", "a");
+    eventually_eq("a later message", ["opened a"], || scene.heard());
+    assert_eq!(scene.inbox.checkpoints().len(), 0);
 }
 
 #[test]
@@ -91,17 +128,21 @@ fn a_receiver_that_is_gone_gets_nothing_until_its_url_changes() {
 }
 
 #[test]
-fn five_hundred_causes_at_the_first_start_are_one_message() {
+fn five_hundred_causes_at_the_first_start_are_summaries_of_under_20_kb() {
     let scene = Scene::new();
     (0..500).for_each(|number| scene.api.put(&Scene::stranded(&format!("w{number}"), &format!("key{number}"))));
     let _server = scene.serve();
-    let summary: Value = eventually("the summary", || scene.inbox.taken().into_iter().next());
-    assert_eq!(summary["summary"], "500 causes were already open when notifications began.");
-    assert_eq!(summary["causes"].as_array().unwrap().len(), 500);
+    let causes = |body: &Value| body["causes"].as_array().unwrap().len();
+    eventually_eq("every cause", 500, || scene.inbox.taken().iter().map(causes).sum::<usize>());
+    let posts = scene.inbox.posts();
+    assert_eq!(posts.iter().map(|post| post.text.len()).find(|bytes| *bytes >= 20_000), None);
+    assert!(text(&posts[0].body["summary"]).ends_with("causes were already open when notifications began."));
+    let ids: BTreeSet<_> = posts.iter().map(|post| post.header("webhook-id")).collect();
+    assert_eq!(ids.len(), posts.len());
 }
 
 #[test]
-fn blindness_is_sent_from_the_start_and_after_a_restart_seeing_follows() {
+fn a_lost_connection_is_sent_from_the_start_and_its_return_after_a_restart() {
     let scene = Scene::new();
     scene.api.script(|_| Some(Reply::Refuse(503)));
     let server = scene.bayplan.spawn(scene.bayplan.command(&scene.arguments()));
@@ -114,7 +155,7 @@ fn blindness_is_sent_from_the_start_and_after_a_restart_seeing_follows() {
 }
 
 #[test]
-fn pods_that_cannot_be_listed_are_blindness_too() {
+fn pods_that_cannot_be_listed_count_as_a_lost_connection() {
     let scene = Scene::new();
     scene.api.script(|request| request.is_for("pods").then_some(Reply::Refuse(403)));
     let _server = scene.serve();

@@ -42,7 +42,8 @@ fn a_label_that_breaks_thirty_workloads_is_one_alert_and_one_message_through_a_c
     eventually_eq("the alert", ["no-matching-node"], || codes(&pager));
     let (alert, message) = (pager.firing().remove(0), chat.taken().remove(0).to_string());
     let finding: Value = server.items("/api/v1/findings?severity=error").remove(0);
-    assert_eq!([&alert["labels"]["cause"], &alert["labels"]["severity"]], [&finding["cause"], &finding["severity"]]);
+    assert_eq!(alert["labels"]["cause"], finding["cause"]);
+    assert_eq!([&alert["labels"]["severity"], &alert["labels"]["namespace"]], ["critical", "shop"]);
     let link = format!("https://plan.example/findings?cause={}", text(&finding["cause"]));
     assert_eq!(alert["generatorURL"], link);
     let change = r#"label disk went from "ssd" to "SSD" on w1, written by test-suite"#;
@@ -69,6 +70,6 @@ fn a_label_that_breaks_thirty_workloads_is_one_alert_and_one_message_through_a_c
     eventually_eq("the alert that waited", ["no-matching-node"], || codes(&pager));
 
     plane.stop_api_server();
-    eventually_eq("word of it", [opened, resolved, opened, "Bayplan is blind"], || titles(&chat));
+    eventually_eq("word of it", [opened, resolved, opened, "Bayplan cannot read the cluster"], || titles(&chat));
     eventually_eq("both alerts", ["blind", "no-matching-node"], || codes(&pager));
 }

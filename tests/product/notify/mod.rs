@@ -4,6 +4,7 @@ mod acknowledgements;
 mod delivery;
 mod live;
 pub mod receivers;
+mod routing;
 mod sample;
 mod scene;
 

@@ -122,8 +122,12 @@ impl Alertmanager {
     }
 
     pub fn start_on(port: u16) -> Self {
+        Self::start_with(port, "{route: {receiver: nobody}, receivers: [{name: nobody}]}")
+    }
+
+    pub fn start_with(port: u16, config: &str) -> Self {
         let (folder, url) = (Bayplan::new(), format!("http://127.0.0.1:{port}"));
-        folder.write("alertmanager.yml", "{route: {receiver: nobody}, receivers: [{name: nobody}]}");
+        folder.write("alertmanager.yml", config);
         let process = Process::spawn(Command::new(tool("alertmanager")).current_dir(folder.home()).args([
             "--config.file=alertmanager.yml",
             "--storage.path=data",

@@ -9,19 +9,16 @@ use crate::pages::texts;
 fn a_session_holds_on_every_replica_and_for_no_other_home_and_no_token_is_stored() {
     let (scene, other) = (Scene::new(), FakeApi::start());
     [&scene.api, &other].into_iter().for_each(|api| answer_reviews(api, true, true));
-    let url = scene.postgres.url();
     wait_until_recorded(&scene.collector());
-    let hub = |api: &FakeApi| {
-        scene.bayplan.start(&[
-            "serve",
-            "--no-watch",
-            "--auth=kubernetes",
-            "--db",
-            &url,
-            "--kubeconfig",
-            api.kubeconfig(),
-        ])
+    scene.postgres.ask(
+        "CREATE USER hub PASSWORD 'hunter2'; GRANT USAGE ON SCHEMA bayplan TO hub;
+        GRANT SELECT ON ALL TABLES IN SCHEMA bayplan TO hub",
+    );
+    let url = scene.postgres.url().replace("//bayplan:", "//hub:");
+    let hub_of = |user: &Bayplan, api: &FakeApi| {
+        user.start(&["serve", "--no-watch", "--auth=kubernetes", "--db", &url, "--kubeconfig", api.kubeconfig()])
     };
+    let hub = |api| hub_of(&scene.bayplan, api);
     let (first, second, foreign) = (hub(&scene.api), hub(&scene.api), hub(&other));
     let token = "long-token".repeat(600);
     let entered = first.send("POST", "/sign-in", &[], &format!("token={token}"));
@@ -32,7 +29,12 @@ fn a_session_holds_on_every_replica_and_for_no_other_home_and_no_token_is_stored
     let send = |server: &Server, method, path| server.send(method, path, &[("cookie", &parts.join("; "))], "").status;
     assert_eq!([&first, &second, &foreign].map(|server| send(server, "GET", "/fleet")), [200, 200, 401]);
     assert!(other.requests().iter().all(|request| !request.is_for("tokenreviews")));
+    let without_the_key = hub_of(&Bayplan::new(), &scene.api);
+    assert_eq!(send(&without_the_key, "GET", "/fleet"), 401, "the database alone must not open a cookie");
+
     assert_eq!([send(&second, "POST", "/sign-out"), send(&second, "GET", "/fleet")], [303, 401]);
+    eventually_eq("the other replica to refuse it", 401, || send(&first, "GET", "/fleet"));
+    assert_eq!(send(&hub(&scene.api), "GET", "/fleet"), 401, "a replica that starts later");
     let dump = scene
         .postgres
         .ask("SELECT schema_to_xml('bayplan', true, false, '') FROM set_config('bayplan.record', '0', false)");

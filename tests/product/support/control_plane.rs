@@ -21,7 +21,7 @@ pub struct ControlPlane {
     pub api: Api,
     clients: Vec<Process>,
     api_server: Option<Process>,
-    _etcd: Process,
+    etcd: Process,
     api_port: u16,
     api_flags: Vec<String>,
     pub etcd_url: String,
@@ -73,7 +73,7 @@ impl ControlPlane {
             api: Api::new(&format!("https://127.0.0.1:{api_port}"), &certificates.authority, &token),
             clients: Vec::new(),
             api_server: None,
-            _etcd: etcd,
+            etcd,
             api_port,
             api_flags,
             etcd_url,
@@ -160,6 +160,11 @@ impl ControlPlane {
     /// An outage: connections are refused.
     pub fn stop_api_server(&mut self) {
         self.api_server = None;
+    }
+
+    /// `STOP` or `CONT`.
+    pub fn signal_etcd(&self, signal: &str) {
+        self.etcd.signal(signal);
     }
 
     /// A hang: connections stay open, and nothing is answered.

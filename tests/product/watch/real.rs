@@ -139,3 +139,18 @@ fn a_crd_is_followed_as_it_comes_changes_version_and_goes() {
     eventually_eq("the kind to come back", ["CcRuntime/third"], operands);
     assert_eq!((server.not_checked().len(), server.history("watch-gap").len()), (0, 0));
 }
+
+#[test]
+#[ignore = "needs a control plane; run scripts/test"]
+fn a_hung_etcd_is_told_as_the_reason_for_a_stale_view() {
+    let plane = ControlPlane::start();
+    let server = serve(plane.kubeconfig());
+    plane.signal_etcd("STOP");
+    server.wait_until_connected(false);
+    let cause = server.status()["disconnectCause"].to_string();
+    let page = server.get("/").body;
+    plane.signal_etcd("CONT");
+    assert!(cause.contains("etcd is failing"), "{cause}");
+    assert!(page.contains("etcd is failing") && !page.contains("All is well"));
+    server.wait_until_connected(true);
+}

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use jiff::civil::DateTime;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::CryptoProvider;
@@ -13,12 +12,6 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use yasna::models::ObjectIdentifier;
-use yasna::{ASN1Result, BERReader, Tag};
-
-const EXTENDED_KEY_USAGE: &[u64] = &[2, 5, 29, 37];
-const ANY_PURPOSE: &[u64] = &[2, 5, 29, 37, 0];
-const SERVING: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 1];
 
 /// A client's certificates and key, from PEM. The certificate may be X.509 v1, as `openssl x509 -req` makes them:
 /// judging it is the server's business.
@@ -62,11 +55,14 @@ impl ServerCertVerifier for Verifier {
             return self.usual.verify_server_cert(own, intermediates, name, ocsp_response, now);
         }
         verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
-        let terms = Terms::of(own).ok_or(CertificateError::BadEncoding)?;
+        // rustls checks the dates and the purpose only along with the issuer.
+        let (_, certificate) = x509_parser::parse_x509_certificate(own).map_err(|_| CertificateError::BadEncoding)?;
+        let purposes = certificate.extended_key_usage().map_err(|_| CertificateError::BadEncoding)?;
+        let may_serve = purposes.is_none_or(|purposes| purposes.value.server_auth || purposes.value.any);
         match now.as_secs().cast_signed() {
-            now if now < terms.not_before => Err(CertificateError::NotValidYet.into()),
-            now if now > terms.not_after => Err(CertificateError::Expired.into()),
-            _ if !terms.may_serve => Err(CertificateError::InvalidPurpose.into()),
+            now if now < certificate.validity().not_before.timestamp() => Err(CertificateError::NotValidYet.into()),
+            now if now > certificate.validity().not_after.timestamp() => Err(CertificateError::Expired.into()),
+            _ if !may_serve => Err(CertificateError::InvalidPurpose.into()),
             _ => Ok(ServerCertVerified::assertion()),
         }
     }
@@ -92,53 +88,4 @@ impl ServerCertVerifier for Verifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.usual.supported_verify_schemes()
     }
-}
-
-/// What a certificate says of its own use, which rustls checks only along with its issuer.
-struct Terms {
-    not_before: i64,
-    not_after: i64,
-    may_serve: bool,
-}
-
-impl Terms {
-    /// For X.509 v3, laid out as in RFC 5280, section 4.1.
-    fn of(certificate: &[u8]) -> Option<Self> {
-        let fields = parts(parts(certificate)?.first()?)?;
-        let [_version, _serial, _algorithm, _issuer, validity, .., extensions] = &fields[..] else { return None };
-        let [not_before, not_after] = &parts(validity)?[..] else { return None };
-        let mut may_serve = true;
-        for extension in yasna::parse_der(extensions, |der| der.read_tagged(Tag::context(3), sequence)).ok()? {
-            let [name, .., value] = &parts(&extension)?[..] else { return None };
-            if identifier(name)?.as_ref() == EXTENDED_KEY_USAGE {
-                let purposes = parts(&yasna::parse_der(value, |der| der.read_bytes()).ok()?)?;
-                let mut purposes = purposes.iter().filter_map(|purpose| identifier(purpose));
-                may_serve = purposes.any(|purpose| [SERVING, ANY_PURPOSE].contains(&purpose.as_ref()));
-            }
-        }
-        Some(Self { not_before: seconds(not_before)?, not_after: seconds(not_after)?, may_serve })
-    }
-}
-
-fn sequence(der: BERReader) -> ASN1Result<Vec<Vec<u8>>> {
-    der.collect_sequence_of(|part| part.read_der())
-}
-
-fn parts(der: &[u8]) -> Option<Vec<Vec<u8>>> {
-    yasna::parse_der(der, sequence).ok()
-}
-
-fn identifier(der: &[u8]) -> Option<ObjectIdentifier> {
-    yasna::parse_der(der, |der| der.read_oid()).ok()
-}
-
-fn seconds(der: &[u8]) -> Option<i64> {
-    let time = yasna::parse_der(der, |der| der.read_tagged_der()).ok()?;
-    let century: &[u8] = match time.tag() {
-        yasna::tags::TAG_UTCTIME if time.value() >= &b"50"[..] => b"19",
-        yasna::tags::TAG_UTCTIME => b"20",
-        _ => b"",
-    };
-    let time = DateTime::strptime("%Y%m%d%H%M%SZ", [century, time.value()].concat()).ok()?;
-    Some(time.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_secs())
 }

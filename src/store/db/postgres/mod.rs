@@ -7,6 +7,7 @@ mod migrate;
 mod requests;
 mod roster;
 mod seat;
+mod sessions;
 
 pub use self::follower::Follower;
 pub use self::handle::Postgres;

@@ -79,12 +79,6 @@ impl Postgres {
             .collect())
     }
 
-    /// `None` before any collector has been there.
-    pub async fn cookie_secret(&self) -> Result<Option<String>> {
-        let Some(mut connection) = begin(&self.control).await? else { return Ok(None) };
-        query("SELECT secret FROM cookie_secret").optional(&mut connection).await
-    }
-
     /// The nodes and workloads of these clusters whose subjects contain the text, in order of subject.
     pub async fn search(&self, text: &str, among: &[Text], limit: usize) -> Result<Vec<(Text, Key)>> {
         self.present("strpos(lower(subject), ?) > 0", text.to_ascii_lowercase(), among, limit).await

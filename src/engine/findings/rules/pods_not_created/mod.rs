@@ -119,6 +119,15 @@ fn refused(cx: &RuleContext, denial: Denial, short: Option<(Key, u32)>) -> Fault
 }
 
 fn clause(denial: &Denial, voice: &Voice) -> String {
+    // Anyone who reaches the admission port can name any namespace, so its limits, usage and Events are left out.
+    if !voice.names_nodes() {
+        match (&denial.plugin, &denial.why) {
+            (_, Why::Exceeds { .. }) => return "they need more than the namespace's ResourceQuota has left".to_owned(),
+            (Plugin::Quota(_), _) => return "they do not satisfy the namespace's ResourceQuota".to_owned(),
+            (Plugin::LimitRange, _) | (_, Why::Quoted(_)) => return format!("{} refuses them", denial.plugin.name()),
+            _ => {}
+        }
+    }
     denial.clause(|said| voice.quote(said), |figure| voice.passing(figure))
 }
 
