@@ -6,6 +6,7 @@ pub mod clusters;
 pub mod explanation;
 mod finding;
 pub mod findings;
+pub mod history;
 pub mod nodes;
 pub mod operands;
 pub mod policies;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::entry::{Dating, Entry};
+use super::entry::{Dating, Entry, EntryType};
 use super::figures::with_first_figures;
 use super::findings::FindingEntries;
 use super::last_known::with_last_known;
 use super::pairs::{changed_node_findings, changed_nodes, changed_workloads};
 use super::{cluster_wide, nodes, workloads};
 use crate::engine::analysis::View;
-use crate::engine::model::Text;
+use crate::engine::model::{Key, Text};
 
 /// Two views, and how the entries between them are dated.
 #[derive(Clone, Copy)]
@@ -36,8 +36,12 @@ pub fn entries(before: &View, after: &View, time: Timestamp, dating: Dating) -> 
     let is_catching_up = step.is_catching_up();
     let mut entries = step.entries();
     for entry in &mut entries {
+        // While its object cannot be read, an edit of a workload shows only later, in its pods.
+        let is_late = |subject: &Key| {
+            is_catching_up || entry.kind != EntryType::PlacementChanged && is_unlisted(before, &subject.kind)
+        };
         entry.date_as(match dating {
-            Dating::Observed if is_catching_up && entry.subject.is_some() => Dating::AfterGap,
+            Dating::Observed if entry.subject.as_ref().is_some_and(is_late) => Dating::AfterGap,
             Dating::AfterGap if entry.subject.is_none() => Dating::Observed,
             dating => dating,
         });

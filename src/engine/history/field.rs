@@ -102,7 +102,7 @@ impl FieldChange {
         self.field == Field::Pool && self.before.is_none()
     }
 
-    pub(super) fn removes_node(&self) -> bool {
+    pub fn removes_node(&self) -> bool {
         self.field == Field::Pool && self.after.is_none()
     }
 

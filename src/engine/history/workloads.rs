@@ -80,7 +80,7 @@ pub fn entries(step: Step, old: Option<&Workload>, new: Option<&Workload>) -> Ve
 }
 
 fn object<'a>(view: &'a View, workload: &Workload) -> Option<&'a Object> {
-    view.cluster.as_ref()?.get(&workload.subject)
+    view.cluster.as_ref()?.get(&workload.subject).filter(|object| !matches!(object, Object::FailedPod(_)))
 }
 
 /// Whether the view knows the workload only from the owner references of other objects.

@@ -3,26 +3,15 @@
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::list::{Asked, At, List, Listed, Paging, Standing, cursor_of};
-use crate::engine::history::{self, Actor, Detail, Entry};
+use crate::engine::history::{Actor, Detail, Entry};
+use crate::query::history::{Comparison, Difference, Selection};
 use crate::query::strings;
-use crate::store::Filter;
 use crate::web::export::{self, Format};
-use crate::web::{App, Error, Moment, Params, blocking};
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct HistoryFilter {
-    namespace: Option<String>,
-    pool: Option<String>,
-    /// A user who made the change, or was impersonated for it.
-    actor: Option<String>,
-    /// `json`, or `csv` or `jsonl` for a download of every entry, gaps included, with no paging.
-    format: Option<String>,
-}
+use crate::web::{App, Error, Moment, Params};
 
 /// What changed, newest first
 #[utoipa::path(
@@ -31,7 +20,10 @@ pub struct HistoryFilter {
     params(
         Paging,
         At,
-        HistoryFilter,
+        ("namespace" = Option<String>, Query),
+        ("pool" = Option<String>, Query),
+        ("actor" = Option<String>, Query, description = "A user who made the change, or was impersonated for it."),
+        ("format" = Option<String>, Query, description = "`json`, or `csv` or `jsonl` to download every entry, gaps included."),
         ("type" = Option<String>, Query, description = "Entry types; may repeat, or hold a comma-separated list."),
         ("from" = Option<String>, Query, description = "An RFC 3339 time, inclusive."),
         ("to" = Option<String>, Query, description = "An RFC 3339 time, inclusive."),
@@ -40,43 +32,20 @@ pub struct HistoryFilter {
         (List<EntryJson> = "application/json"), (String = "text/csv"), (String = "application/x-ndjson")
     )))
 )]
-pub async fn history(
-    app: App,
-    params: Params,
-    Asked(paging): Asked<Paging>,
-    Asked(asked): Asked<HistoryFilter>,
-) -> Result<Response, Error> {
-    let (at, (from, to)) = (params.time("at")?, range(&params)?);
-    let types = params.pairs().filter(|(name, _)| *name == "type").flat_map(|(_, list)| list.split(','));
-    let types: Result<_, String> = types.map(str::trim).filter(|name| !name.is_empty()).map(str::parse).collect();
-    let filter = Filter {
-        from,
-        to: to.into_iter().chain(at).min(),
-        subject: paging.subject.clone(),
-        namespace: asked.namespace,
-        pool: asked.pool,
-        actor: asked.actor,
-        types: types.map_err(|why| Error::bad_request(format!("type: {why}")))?,
-        ..Filter::default()
-    };
+pub async fn history(app: App, params: Params, Asked(paging): Asked<Paging>) -> Result<Response, Error> {
+    let Selection { filter, subject_warning } = Selection::read(&app.service, &params).await?;
     let record = app.service.record();
-    match asked.format.as_deref() {
+    match params.get("format") {
         None | Some("json") => {}
         Some("csv") => return Ok(export::download(record, filter, Format::Csv)),
         Some("jsonl") => return Ok(export::download(record, filter, Format::JsonLines)),
         Some(other) => return Err(Error::bad_request(format!("format: {other:?} is not one of json, csv, jsonl"))),
     }
     let page = record.history(&filter, paging.cursor()?, paging.limit()?).await?;
-    let standing = Standing::from(&Moment::of(&app.service, at).await?);
+    let mut standing = Standing::from(&Moment::of(&app.service, params.time("at")?).await?);
+    subject_warning.into_iter().for_each(|warning| standing.warn(warning));
     let items = page.items.into_iter().map(EntryJson::from).collect();
     Ok(Json(List { items, total: None, next: page.next.as_ref().map(cursor_of), standing }).into_response())
-}
-
-fn range(params: &Params) -> Result<(Option<Timestamp>, Option<Timestamp>), Error> {
-    match (params.time("from")?, params.time("to")?) {
-        (Some(from), Some(to)) if from > to => Err(Error::bad_request("from: it is later than `to`")),
-        range => Ok(range),
-    }
 }
 
 /// How the cluster differs between two moments
@@ -87,24 +56,28 @@ fn range(params: &Params) -> Result<(Option<Timestamp>, Option<Timestamp>), Erro
         Paging,
         ("from" = String, Query, description = "An RFC 3339 time."),
         ("to" = Option<String>, Query, description = "An RFC 3339 time; the present by default."),
+        ("type" = Option<String>, Query, description = "Entry types; may repeat, or hold a comma-separated list."),
+        ("namespace" = Option<String>, Query),
+        ("pool" = Option<String>, Query),
     ),
     responses((status = OK, body = List<EntryJson>))
 )]
 pub async fn compare(app: App, params: Params, Asked(paging): Asked<Paging>) -> Listed<EntryJson> {
-    let (from, to) = range(&params)?;
-    let from = from.ok_or_else(|| Error::bad_request("from: give the time to compare with"))?;
-    let before = Moment::of(&app.service, Some(from)).await?;
+    let (selection, now) = (Selection::read(&app.service, &params).await?, Timestamp::now());
+    let from = selection.filter.from.ok_or_else(|| Error::bad_request("from: give the time to compare with"))?;
+    let to = selection.filter.to.map(|to| to.min(now));
     let after = Moment::of(&app.service, to).await?.known()?;
-    blocking(move || {
-        let all = history::compare(Some(&before.view), &after.view).into_iter().enumerate();
-        let wanted = all.filter(|(_, entry)| paging.subject.is_none() || entry.subject == paging.subject);
-        let mut page = paging.page(&after, wanted, |(position, _)| *position, |(_, entry)| entry.into())?;
-        if let Some(warning) = before.coverage.warning() {
-            page.standing.warn(format!("Of `from`: {warning}"));
-        }
-        Ok(page)
-    })
-    .await?
+    let mut comparison = Comparison::new(app.service.record(), selection, from, to.unwrap_or(now)).await?;
+    let all = std::mem::take(&mut comparison.differences).into_iter().enumerate();
+    let List { items, total, next, mut standing } =
+        paging.page(&after, all, |(place, _)| *place, |(_, entry)| entry)?;
+    comparison.warnings.iter().for_each(|warning| standing.warn(warning.clone()));
+    let json = |Difference { entry, is_dated }| {
+        let between = (!is_dated).then(|| [comparison.from, comparison.to].map(|time| time.to_string()));
+        EntryJson { between, ..entry.into() }
+    };
+    let items = comparison.dated(app.service.record(), items).await?.into_iter().map(json).collect();
+    Ok(List { items, total, next, standing })
 }
 
 #[derive(Serialize, ToSchema)]
@@ -127,6 +100,9 @@ pub struct EntryJson {
     actor: Option<Actor>,
     /// What `time` means: `observed`, `first-seen` or `after-gap`.
     dating: &'static str,
+    /// On `/compare`, for a difference that history has no entry for: the two times between which it happened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    between: Option<[String; 2]>,
     pools: Vec<String>,
     /// `changes`, each with `field`, `before` and `after`; and where they apply, `finding`, `trigger` and `gap`.
     #[serde(flatten)]
@@ -145,6 +121,7 @@ impl From<Entry> for EntryJson {
             manager: entry.manager.map(|manager| manager.to_string()),
             actor: entry.actor,
             dating: entry.dating.as_str(),
+            between: None,
             pools: strings(entry.pools),
             detail: entry.detail,
         }

@@ -5,9 +5,9 @@ use jiff::SignedDuration;
 
 use super::parts::{Entries, Filters, Link, Pager, exact};
 use super::{Answer, Page};
-use crate::engine::history::{EntryType, compare};
 use crate::engine::model::words;
-use crate::web::Error;
+use crate::query::Error;
+use crate::query::history::{Comparison, Selection};
 
 #[derive(Template)]
 #[template(path = "compare.html")]
@@ -23,31 +23,25 @@ struct Compare<'a> {
 }
 
 pub async fn show(page: Page) -> Answer {
-    let to = page.params.time("to")?.unwrap_or(page.now);
+    let selection = Selection::read(&page.service, &page.params).await?;
+    let to = selection.filter.to.map_or(page.now, |to| to.min(page.now));
     let day_before = to.checked_sub(SignedDuration::from_hours(24)).unwrap_or(to);
     // The form holds whole seconds, and must not round to before the record.
     let began = page.record().earliest().and_then(|began| began.checked_add(SignedDuration::from_secs(1)).ok());
-    let from = page.params.time("from")?.unwrap_or(began.map_or(day_before, |began| began.max(day_before)).min(to));
+    let from = selection.filter.from.unwrap_or(began.map_or(day_before, |began| began.max(day_before)).min(to));
     if from > to {
-        return Err(Error::bad_request("from: it is later than to; swap the two times"));
+        return Err(Error::bad_request("from: it is in the future"));
     }
-    let (before, after) = (page.record().at(from).await?, page.record().at(to).await?);
+    let mut comparison = Comparison::new(page.record(), selection, from, to).await?;
+    let total = words::count(comparison.differences.len(), "difference");
+    let (shown, pager) = page.paged("page", std::mem::take(&mut comparison.differences), 40);
+    let shown = comparison.dated(page.record(), shown).await?;
     page.render(move |page| {
-        let kind = page.params.parse::<EntryType>("type")?;
-        let mut differences = compare(Some(&before.view), &after.view);
-        differences.retain(|entry| {
-            kind.is_none_or(|kind| entry.kind == kind)
-                && page.allows("namespace", entry.subject.as_ref().map_or("", |subject| &subject.namespace))
-                && page.params.get("pool").is_none_or(|pool| entry.pools.iter().any(|name| name == pool))
-        });
-        let total = words::count(differences.len(), "difference");
-        let (shown, pager) = page.paged("page", differences, 40);
-        let warnings = [(from, &before), (to, &after)]
-            .map(|(time, past)| past.coverage.warning().map(|warning| format!("{}: {warning}", exact(time))));
         let filters = page.filters(vec![
             page.time_field("from", "From (UTC)", Some(from)),
             page.time_field("to", "To (UTC)", Some(to)),
-            page.choice("type", "Type", EntryType::ALL.iter().map(|kind| kind.as_str())),
+            page.entry_type_choice(),
+            page.text_field("subject", "Subject", "deploy/web or node/w2"),
             page.text_field("namespace", "Namespace", "All"),
             page.text_field("pool", "Pool", "All"),
         ]);
@@ -56,9 +50,9 @@ pub async fn show(page: Page) -> Answer {
             filters,
             moments: [from, to].map(|time| Link::new(page.url("/", [("at", &*time.to_string())]), exact(time))),
             steps: page.url("/history", [("from", &*from.to_string()), ("to", &to.to_string())]),
-            warnings: warnings.into_iter().flatten().collect(),
+            warnings: comparison.warnings,
             total,
-            entries: Entries::new(page, &shown),
+            entries: Entries::of_differences(page, &shown, [from, to]),
             pager,
         }
         .render()?)

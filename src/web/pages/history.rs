@@ -5,7 +5,7 @@ use askama::Template;
 use super::parts::{Entries, Filters, Lane, Link, Pager, Stretch, Timeline};
 use super::report::{about_audit, about_migration};
 use super::{Answer, Page};
-use crate::engine::history::EntryType;
+use crate::query::history::Selection;
 use crate::store::Filter;
 
 #[derive(Template)]
@@ -15,6 +15,7 @@ struct History<'a> {
     filters: Filters,
     exports: [Link; 2],
     report: String,
+    subject_warning: Option<String>,
     coverage: Option<Timeline>,
     notes: Vec<String>,
     entries: Entries,
@@ -23,17 +24,8 @@ struct History<'a> {
 
 pub async fn list(page: Page) -> Answer {
     let params = &page.params;
-    let (from, to) = (params.time("from")?, params.time("to")?);
-    let filter = Filter {
-        from,
-        to: to.into_iter().chain(page.at).min(),
-        subject: params.parse("subject")?,
-        namespace: params.get("namespace").map(str::to_owned),
-        pool: params.get("pool").map(str::to_owned),
-        actor: params.get("actor").map(str::to_owned),
-        types: Vec::from_iter(params.parse::<EntryType>("type")?),
-        with_gaps: true,
-    };
+    let Selection { filter, subject_warning } = Selection::read(&page.service, params).await?;
+    let (filter, from, to) = (Filter { with_gaps: true, ..filter }, params.time("from")?, params.time("to")?);
     let found = page.record().history(&filter, params.parse("cursor")?, 40).await?;
     let end = filter.to.map_or(page.now, |to| to.min(page.now));
     let (mut coverage, mut notes, audited) = (None, Vec::new(), page.record().audited());
@@ -49,15 +41,21 @@ pub async fn list(page: Page) -> Answer {
             notes.push(about_audit(&audited, start, end));
         }
         notes.extend(about_migration(page.record()));
-        coverage = Some(Timeline::new(lanes, &page.record().gaps(start, end).await?, start, end));
+        coverage = Some(Timeline::new(
+            lanes,
+            &page.record().interruptions().await?.within(start, end),
+            &Default::default(),
+            start,
+            end,
+        ));
     }
     page.render(move |page| {
         let mut fields = vec![
             page.time_field("from", "From (UTC)", from),
             page.time_field("to", "To (UTC)", to),
-            page.choice("type", "Type", EntryType::ALL.iter().map(|kind| kind.as_str())),
+            page.entry_type_choice(),
             // Free text, as history also holds what is gone.
-            page.text_field("subject", "Subject", "Kind/namespace/name"),
+            page.text_field("subject", "Subject", "deploy/web or node/w2"),
             page.text_field("namespace", "Namespace", "All"),
             page.text_field("pool", "Pool", "All"),
         ];
@@ -77,7 +75,7 @@ pub async fn list(page: Page) -> Answer {
         };
         let (exports, entries) =
             ([export("CSV", "csv"), export("JSON Lines", "jsonl")], Entries::new(page, &found.items));
-        Ok(History { page, filters, exports, report, coverage, notes, entries, pager }.render()?)
+        Ok(History { page, filters, exports, report, subject_warning, coverage, notes, entries, pager }.render()?)
     })
     .await
 }

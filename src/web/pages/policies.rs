@@ -3,8 +3,9 @@
 use askama::Template;
 
 use super::parts::{
-    Badge, Bar, Few, Filters, Gauge, Link, Pager, Stat, Stats, SubjectLink, Time, clip, id, natural_subject,
+    Badge, Bar, Few, Filters, Gauge, Link, Pager, Stat, Stats, SubjectLink, clip, exact, id, natural_subject,
 };
+use super::report::about_unobserved;
 use super::workloads::WorkloadRow;
 use super::{Answer, Page};
 use crate::engine::analysis::{PolicyReport, Workload};
@@ -46,13 +47,15 @@ struct PolicyPage<'a> {
     breaches: Vec<Breach>,
     breaches_pager: Pager,
     is_cut: bool,
+    /// About the times in which a breach could not have been seen.
+    caveat: Option<String>,
 }
 
 struct Breach {
     subject: SubjectLink,
     verdict: Badge,
-    since: Time,
-    until: Option<Time>,
+    since: String,
+    until: Option<String>,
     length: String,
 }
 
@@ -128,6 +131,7 @@ pub async fn list(page: Page) -> Answer {
 pub async fn show(page: Page) -> Answer {
     let (_, name) = page.section_and_name();
     let breaches = unless_away(page.record().breaches(&name, page.now, MOST_BREACHES).await)?;
+    let interruptions = unless_away(page.record().interruptions().await)?;
     page.render(move |page| {
         let report = page.view.policies().into_iter().find(|report| report.policy.name == *name);
         let report = report.ok_or_else(|| page.missing(&format!("policy {name}")))?;
@@ -152,13 +156,14 @@ pub async fn show(page: Page) -> Answer {
         let is_cut = breaches.len() >= MOST_BREACHES;
         let (breaches, breaches_pager) = page.paged("breaches-page", breaches, 25);
         let breach = |span: crate::store::Breach| {
-            let until = span.until.filter(|until| *until <= page.now);
+            let since = interruptions.bounds(span.since);
+            let until = span.until.filter(|until| *until <= page.now).map(|until| interruptions.bounds(until));
             Breach {
                 subject: page.subject(&span.value.0),
                 verdict: span.value.1.into(),
-                since: page.time(span.since),
-                until: until.map(|until| page.time(until)),
-                length: words::duration(until.unwrap_or(page.now).duration_since(span.since)),
+                since: since.describe(exact),
+                until: until.map(|until| until.describe(exact)),
+                length: since.length_until(until.unwrap_or_else(|| interruptions.bounds_of_now(page.now))),
             }
         };
         let verdicts = page.choice("verdict", "Verdict", Verdict::ALL.iter().map(|verdict| verdict.as_str()));
@@ -171,6 +176,7 @@ pub async fn show(page: Page) -> Answer {
             breaches: breaches.into_iter().map(breach).collect(),
             breaches_pager,
             is_cut,
+            caveat: about_unobserved(&interruptions.of_placement(jiff::Timestamp::MIN, page.now)),
         }
         .render()?)
     })

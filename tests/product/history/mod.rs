@@ -1,5 +1,7 @@
 //! The record, as an auditor meets it: what it says of each change, of each moment, and of the time that it missed.
 
+mod owners;
+mod pages;
 mod settings;
 
 use jiff::Timestamp;

@@ -1,10 +1,11 @@
-//! Reads how long installs took out of an operand's phases.
+//! Reads how long installs took out of an operand's phases, and out of its stages on a node.
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::engine::history::Gap;
-use crate::engine::model::{Phase, words};
+use crate::engine::history::Interruptions;
+use crate::engine::model::{Phase, Stage, words};
 use crate::store::Span;
+use crate::web::pages::parts::exact;
 
 #[derive(Debug, PartialEq)]
 pub struct Install {
@@ -47,23 +48,40 @@ impl Install {
         self.ended.unwrap_or(now).duration_since(self.began)
     }
 
-    /// Its length, and what makes that uncertain.
-    pub fn describe(&self, now: Timestamp, record_began: Option<Timestamp>, gaps: &[Gap]) -> String {
-        let at_least = if record_began.is_some_and(|began| began >= self.began) { "at least " } else { "" };
-        let length = words::duration(self.length(now));
+    /// Its length, with bounds if it began or ended in a gap.
+    pub fn describe(&self, now: Timestamp, interruptions: &Interruptions) -> String {
+        let began = interruptions.bounds(self.began);
         let mut text = match self.ended {
-            Some(_) => format!("Took {at_least}{length}"),
-            None => format!("Unfinished after {at_least}{length}"),
+            Some(ended) => format!("Took {}", began.length_until(interruptions.bounds(ended))),
+            None => format!("Unfinished after {}", began.length_until(interruptions.bounds_of_now(now))),
         };
+        let has_gap = !interruptions.of_placement(self.began, self.ended.unwrap_or(now)).is_empty();
         if self.stuck.as_secs() > 0 {
-            text += &format!(", {} of it stalled or failed", words::duration(self.stuck));
-        }
-        if gaps.iter().any(|gap| gap.since < self.ended.unwrap_or(now) && gap.until.is_none_or(|end| end >= self.began))
-        {
-            text += "; a gap in the record makes this inexact";
+            let about = if has_gap { "about " } else { "" };
+            text += &format!(", {about}{} of it stalled or failed", words::duration(self.stuck));
         }
         text
     }
+}
+
+/// When the latest install on a node began and finished, and how long it took. Empty where that does not apply.
+pub fn on_node(stages: &[Span<Stage>], now: Timestamp, interruptions: &Interruptions) -> [String; 3] {
+    let is_under_way = |span: &Span<Stage>| !matches!(span.value, Stage::Waiting | Stage::Done | Stage::Uninstalling);
+    let done = stages.last().filter(|span| span.value == Stage::Done);
+    let (mut began, mut next) = (None, done.map(|done| done.since));
+    for span in stages.iter().rev().skip(done.is_some().into()) {
+        if !is_under_way(span) || next.is_some_and(|next| span.until != Some(next)) {
+            break;
+        }
+        (began, next) = (Some(interruptions.bounds(span.since)), Some(span.since));
+    }
+    let finished = done.map(|done| interruptions.bounds(done.since));
+    let length = began.map(|began| match finished {
+        Some(finished) => began.length_until(finished),
+        None => format!("{} so far", began.length_until(interruptions.bounds_of_now(now))),
+    });
+    [began.map(|time| time.describe(exact)), finished.map(|time| time.describe(exact)), length]
+        .map(Option::unwrap_or_default)
 }
 
 #[cfg(test)]
@@ -81,7 +99,10 @@ mod tests {
             until: until.map(time),
         };
         let phases: Vec<_> = phases.iter().map(span).collect();
-        installs(&phases, time(1000)).iter().map(|install| install.describe(time(1000), Some(time(0)), &[])).collect()
+        installs(&phases, time(1000))
+            .iter()
+            .map(|install| install.describe(time(1000), &Interruptions::new(Some(time(0)), Vec::new(), [])))
+            .collect()
     }
 
     #[test]

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::parts::{
     Badge, Bar, Entries, Few, Filters, FindingItem, Gauge, Lane, Link, Pager, Stat, Stats, Stretch, SubjectLink, Time,
-    Timeline, by_name, clip, id, natural_subject,
+    Timeline, by_name, clip, exact, id, natural_subject,
 };
 use super::{Answer, Page};
-use crate::engine::history::Gap;
+use crate::engine::history::Interruptions;
 use crate::engine::model::{Key, Phase, Stage};
 use crate::engine::operands::{NodeStage, Operand};
 use crate::query::operands::OperandFilter;
@@ -98,15 +98,17 @@ struct OperandPage<'a> {
     key: &'a Key,
     row: OperandRow,
     placement: String,
+    /// Set if the phase did not begin at a known time.
+    phase_bounds: Option<String>,
     stats: Stats,
     notes: Few<String>,
     findings: Vec<FindingItem>,
     all_findings: String,
     timeline: Option<Timeline>,
     other_range: Option<Link>,
-    nodes: Vec<(Link, Badge, String)>,
+    nodes: Vec<(Link, Badge, [String; 3], String)>,
     pager: Pager,
-    installs: Few<(Time, String)>,
+    installs: Few<(String, String)>,
     runtime_classes: Few<(String, Badge)>,
     reported: Few<(String, String)>,
     history: Entries,
@@ -121,8 +123,7 @@ pub async fn show(page: Page) -> Answer {
     let findings = FindingItem::in_full(&page, workload.findings.iter().collect()).await?;
     let history = Entries::latest(&page, Filter { subject: Some(key.clone()), ..Filter::default() }, 6).await?;
     let life = unless_away(page.record().timeline(&key, page.now).await)?;
-    let gaps =
-        unless_away(page.record().gaps(life.phases.first().map_or(page.now, |span| span.since), page.now).await)?;
+    let interruptions = unless_away(page.record().interruptions().await)?;
     page.render(move |page| {
         let operand = workload.operand.as_ref().ok_or_else(|| page.missing(&format!("operand {key}")))?;
         let mut stages = by_name(&operand.nodes, |stage| &stage.node);
@@ -132,19 +133,30 @@ pub async fn show(page: Page) -> Answer {
         }
         let (stages, pager) = page.paged("page", stages, 20);
         let installs = installs(&life.phases, page.now);
-        let (timeline, other_range) = draw(page, &life, &stages, installs.last(), &gaps).unzip();
-        let told =
-            |install: &Install| (page.time(install.began), install.describe(page.now, page.record().earliest(), &gaps));
+        let (timeline, other_range) = draw(page, &life, &stages, installs.last(), &interruptions).unzip();
+        let told = |install: &Install| {
+            (interruptions.bounds(install.began).describe(exact), install.describe(page.now, &interruptions))
+        };
         let class = |exists: Option<bool>| match exists {
             Some(true) => Badge::new("ok", "present"),
             Some(false) => Badge::new("warning", "missing"),
             None => Badge::new("idle", "not checked"),
         };
-        let node = |node: &NodeStage| (page.item("/nodes", &node.node), node.stage.into(), clip(&node.why, 300));
+        let node = |node: &NodeStage| {
+            let times =
+                installs::on_node(life.stages.get(&node.node).map_or(&[], Vec::as_slice), page.now, &interruptions);
+            (page.item("/nodes", &node.node), node.stage.into(), times, clip(&node.why, 300))
+        };
         Ok(OperandPage {
             page,
             key: &key,
             row: OperandRow::new(page, &key, operand),
+            phase_bounds: life
+                .phases
+                .last()
+                .map(|span| interruptions.bounds(span.since))
+                .filter(|began| began.earliest != Some(began.latest))
+                .map(|began| began.describe(exact)),
             placement: page.subject(&key).href,
             stats: stats(operand),
             notes: Few::of(&operand.notes, 10).map(|note| clip(note, 600)),
@@ -183,7 +195,7 @@ fn draw(
     life: &store::Timeline,
     nodes: &[&NodeStage],
     latest: Option<&Install>,
-    gaps: &[Gap],
+    interruptions: &Interruptions,
 ) -> Option<(Timeline, Option<Link>)> {
     fn stretches<T: Copy>(spans: &[Span<T>], name: fn(T) -> &'static str) -> Vec<Stretch> {
         spans.iter().map(|span| Stretch { name: name(span.value), since: span.since, until: span.until }).collect()
@@ -212,5 +224,14 @@ fn draw(
         Some(_) => Link::new(page.with(&[("range", "all")]), "Show the whole record"),
         None => Link::new(page.with(&[("range", "install")]), "Zoom to the latest install"),
     });
-    Some((Timeline::new(lanes, gaps, crowded.map_or(from, |start| start.max(from)), to), other))
+    Some((
+        Timeline::new(
+            lanes,
+            &interruptions.of_placement(first, to),
+            interruptions,
+            crowded.map_or(from, |start| start.max(from)),
+            to,
+        ),
+        other,
+    ))
 }

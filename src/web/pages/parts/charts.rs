@@ -3,10 +3,12 @@
 use askama::Template;
 use jiff::Timestamp;
 
-use super::{Link, exact};
-use crate::engine::history::Gap;
+use super::{Link, clip, exact};
+use crate::engine::history::{Gap, Interruptions};
 use crate::engine::model::words;
 use crate::store::TrendPoint;
+
+const MAX_SEPARATE_GAPS: usize = 40;
 
 /// A part of a line, in percent.
 pub struct Piece {
@@ -76,29 +78,41 @@ struct Window {
 }
 
 impl Window {
-    fn piece(self, Stretch { name, since, until }: &Stretch) -> Option<Piece> {
+    fn piece(self, Stretch { name, since, until }: &Stretch, interruptions: &Interruptions) -> Option<Piece> {
         let end = until.unwrap_or(self.to);
         if end <= self.from || *since > self.to {
             return None;
         }
         let whole = self.to.duration_since(self.from).as_secs_f64();
         let place = |time: Timestamp| percent(time.duration_since(self.from).as_secs_f64(), whole);
-        let title = match until {
-            Some(until) => {
-                format!("{name} for {}, from {}", words::duration(until.duration_since(*since)), exact(*since))
-            }
-            None => format!("{name} since {}", exact(*since)),
+        let began = interruptions.bounds(*since);
+        let title = match until.map(|until| began.length_until(interruptions.bounds(until))) {
+            Some(length) => format!("{name} for {length}, from {}", began.describe(exact)),
+            None => format!("{name} since {}", began.describe(exact)),
         };
         // However short, it stays wide enough to see.
         let length = percent(place(end) - place(*since), 100.0).max(0.6);
         Some(Piece { start: place(*since).min(99.4), length, class: name, title })
     }
 
+    /// Every gap. Of very many, those that touch on the screen are drawn as one, which bounds the page.
     fn gaps(self, gaps: &[Gap]) -> Vec<Piece> {
-        let mut longest: Vec<&Gap> = gaps.iter().collect();
-        longest.sort_by_key(|gap| gap.since.duration_since(gap.until.unwrap_or(self.to)));
-        let stretches = longest.into_iter().map(|gap| Stretch { name: "gap", since: gap.since, until: gap.until });
-        stretches.filter_map(|stretch| self.piece(&stretch)).take(6).collect()
+        let mut pieces: Vec<Piece> = Vec::new();
+        for Gap { since, until, cause } in gaps {
+            let Some(piece) =
+                self.piece(&Stretch { name: "gap", since: *since, until: *until }, &Interruptions::default())
+            else {
+                continue;
+            };
+            match pieces.last_mut() {
+                Some(last) if gaps.len() > MAX_SEPARATE_GAPS && piece.start <= last.start + last.length => {
+                    last.length = percent(piece.start + piece.length - last.start, 100.0).max(last.length);
+                    last.title = "several gaps".to_owned();
+                }
+                _ => pieces.push(Piece { title: format!("{}: {}", piece.title, clip(cause, 200)), ..piece }),
+            }
+        }
+        pieces
     }
 
     fn axis(self) -> Vec<String> {
@@ -123,11 +137,13 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(lanes: Vec<Lane>, gaps: &[Gap], from: Timestamp, to: Timestamp) -> Self {
+    /// `gaps` are drawn over every lane. `interruptions` give bounds to the times of the stretches.
+    pub fn new(lanes: Vec<Lane>, gaps: &[Gap], interruptions: &Interruptions, from: Timestamp, to: Timestamp) -> Self {
         let window = Window { from, to };
         let mut legend = Vec::new();
         let mut draw = |Lane { label, stretches }| {
-            let mut pieces: Vec<Piece> = stretches.iter().filter_map(|stretch| window.piece(stretch)).collect();
+            let mut pieces: Vec<Piece> =
+                stretches.iter().filter_map(|stretch| window.piece(stretch, interruptions)).collect();
             let latest = pieces.last().map_or_else(|| "nothing recorded".to_owned(), |piece| piece.title.clone());
             pieces.extend(window.gaps(gaps));
             for piece in &pieces {
