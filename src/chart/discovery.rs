@@ -8,6 +8,7 @@ use super::candidate::{Basis, Candidate, Form, Place};
 use super::field::Field;
 use super::package::Package;
 use super::template::{Read, Reads};
+use super::workload::{Object, Placement};
 use crate::engine::model::FieldPath;
 
 /// Schemas may refer to themselves, so the walk is bounded in depth and in all.
@@ -30,8 +31,11 @@ const INNER_KEYS: [&str; 6] = [
 ];
 
 /// `values` are the chart's defaults with the user's on top.
-pub fn candidates(package: &Package, values: &Value) -> Vec<Candidate> {
-    let mut discovery = Discovery { values, found: BTreeMap::new(), reads: Vec::new(), schema_nodes: 0 };
+pub fn candidates(package: &Package, values: &Value, objects: &[Object]) -> Vec<Candidate> {
+    let nests = objects.iter().filter(|object| object.placements.iter().any(Placement::has_selector_in_affinity));
+    let selector_in_affinity = nests.map(|object| object.template.as_str()).collect();
+    let mut discovery =
+        Discovery { values, selector_in_affinity, found: BTreeMap::new(), reads: Vec::new(), schema_nodes: 0 };
     discovery.walk_values(values, &FieldPath::default(), None);
     discovery.package(package, &package.name, &FieldPath::default());
     discovery.finish()
@@ -39,6 +43,8 @@ pub fn candidates(package: &Package, values: &Value) -> Vec<Candidate> {
 
 struct Discovery<'a> {
     values: &'a Value,
+    /// The templates of operands that keep their selector and tolerations inside `affinity`, as CloudNativePG does.
+    selector_in_affinity: BTreeSet<&'a str>,
     /// By dotted path.
     found: BTreeMap<String, Candidate>,
     /// Each with its template, and its path from the top of the values.
@@ -78,7 +84,7 @@ impl Discovery<'_> {
                 (None, Some(field)) => !child.is_string() && self.add(&path, field, Basis::Guess),
                 (None, None) => false,
             };
-            // CloudNativePG keeps its selector and tolerations inside `affinity`.
+            // An affinity may hold the other two fields.
             if !is_added || named == Some(Field::Affinity) {
                 self.walk_values(child, &path, named.filter(|_| !is_added && child.is_object()));
             }
@@ -101,7 +107,15 @@ impl Discovery<'_> {
                         }
                         let read = Read { path, under_key: read.under_key.clone(), ..read };
                         self.add_read(&read, prefix.0.len());
-                        self.reads.push((format!("{folder}/{file}"), read));
+                        let template = format!("{folder}/{file}");
+                        if read.is_printed && self.selector_in_affinity.contains(&*template) {
+                            let is_affinity = read.under_key.as_deref() == Some("affinity");
+                            let affinity = if is_affinity { read.path.clone() } else { read.path.child("affinity") };
+                            if is_affinity || self.found.contains_key(&affinity.to_string()) {
+                                self.guess_inside(&affinity, &[Field::NodeSelector, Field::Tolerations]);
+                            }
+                        }
+                        self.reads.push((template, read));
                     }
                 }
             }
@@ -144,7 +158,7 @@ impl Discovery<'_> {
                 }
             }
             (None, Some(field)) if read.path.0.len() > own_steps => {
-                // With no name to go by, only an empty map or list is surely meant for the field.
+                // With no name to go by, only a declared map or list is surely meant for the field.
                 let current = read.path.get(self.values);
                 let is_sure =
                     read.fills_key && current.is_some_and(|it| it.is_array() == (field == Field::Tolerations));
@@ -155,11 +169,16 @@ impl Discovery<'_> {
             _ => {}
         }
         let is_whole_spec = matches!(key, Some("spec" | "grpcPodConfig")) && !read.is_passed_on
-            || last_step(&read.path).to_lowercase().ends_with("spec");
+            || last_step(&read.path).to_lowercase().ends_with("podspec");
         if read.is_printed && is_whole_spec && named.is_none() && read.path.0.len() > own_steps {
-            for field in Field::ALL {
-                self.add(&read.path.child(field.name()), field, Basis::Guess);
-            }
+            self.guess_inside(&read.path, &Field::ALL);
+        }
+    }
+
+    /// For a map that is printed whole, so that any key in it reaches the output.
+    fn guess_inside(&mut self, map: &FieldPath, fields: &[Field]) {
+        for field in fields {
+            self.add(&map.child(field.name()), *field, Basis::Guess);
         }
     }
 
@@ -245,7 +264,8 @@ fn can_hold(field: Field, current: Option<&Value>) -> bool {
         (Some(Value::Object(map)), Field::NodeSelector) => map.values().all(|it| !it.is_object() && !it.is_array()),
         (Some(Value::Object(map)), Field::Tolerations) => map.is_empty(),
         (Some(Value::Object(map)), Field::Affinity) => {
-            map.is_empty() || map.keys().any(|key| key.ends_with("Affinity") || key.ends_with("DuringExecution"))
+            let is_own = |key: &str| key.ends_with("Affinity") || key.ends_with("DuringExecution");
+            map.is_empty() || map.iter().any(|(key, value)| is_own(key) || !value.is_object())
         }
         _ => false,
     }

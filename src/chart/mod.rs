@@ -38,8 +38,10 @@ pub fn inspect(release: &Release, goal: &Goal, settings: Arc<Settings>, on_rende
     let mut values = package.all_defaults();
     package::merge(&mut values, &helm.user_values()?);
     let mut renderer = Renderer::new(helm, settings, &release.namespace)?;
-    let has_objects = !renderer.baseline.objects.is_empty();
-    let candidates = if has_objects { discovery::candidates(&package, &values) } else { Vec::new() };
+    let candidates = match &renderer.baseline.objects[..] {
+        [] => Vec::new(),
+        objects => discovery::candidates(&package, &values, objects),
+    };
     let survey = Survey::run(&mut renderer, candidates, &values)?;
     let file = (!goal.is_empty()).then(|| ValuesFile::build(goal, &survey, &values, &mut renderer)).transpose()?;
     let (now, report) = (Timestamp::now(), Report::default());

@@ -64,12 +64,21 @@ impl Survey {
             }
             probe.try_values(&batch)?;
         }
-        let Probe { mut survey, dropped, .. } = probe;
+        let Probe { mut survey, dropped, renderer, .. } = probe;
         for target in &mut survey.targets {
             target.reached_by.retain(|id, _| !dropped[*id]);
             // It failed in one form, but works in another.
             survey.failures.retain(|id, _| !target.reached_by.contains_key(id));
         }
+        // Any key of a map that is printed whole lands in the object, whether or not its operator reads it.
+        survey.targets.retain(|Target { object, placement, reached_by, .. }| {
+            let is_written = |field| !placement.entries(field, &renderer.baseline.objects[*object].body).is_empty();
+            let is_proof = |id: &ValueId| {
+                let candidate = &survey.candidates[*id];
+                candidate.basis > Basis::Guess || is_written(candidate.field)
+            };
+            !placement.is_tentative || reached_by.keys().any(is_proof)
+        });
         survey.targets.sort_by_key(|target| target.object);
         Ok(survey)
     }

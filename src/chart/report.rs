@@ -94,8 +94,12 @@ impl<'a> Reporter<'a> {
     /// The line of the template on which the object's kind is written, or else its first.
     fn place_in(&self, template: &str, subject: &Key) -> Place {
         let kind = format!("kind: {}", subject.kind.split('.').next().unwrap_or_default());
-        let line = self.package.template(template).and_then(|text| text.lines().position(|line| line.trim() == kind));
-        Place { template: template.to_owned(), line: line.unwrap_or(0) + 1 }
+        let text = self.package.template(template).unwrap_or_default();
+        let lines: Vec<_> = (1..).zip(text.lines()).filter(|(_, line)| line.trim_end() == kind).collect();
+        let alike =
+            self.renderer.baseline.objects.iter().filter(|it| it.template == template && it.key.kind == subject.kind);
+        let line = lines.get(alike.take_while(|it| it.key != *subject).count()).or(lines.first());
+        Place { template: template.to_owned(), line: line.map_or(1, |(number, _)| *number) }
     }
 
     /// Where the object's template reads the value, or where a named template does.
@@ -273,10 +277,12 @@ impl<'a> Reporter<'a> {
             comments +=
                 &words::one_line(&format!("# Not set by this file: the {} of {}", field.name(), object.key), 400);
             comments.push('\n');
+            if file.unmet.contains(&(index, Field::NodeSelector)) {
+                continue;
+            }
             self.report_missing(target, field);
-            let is_moved = !goal.selector.is_empty() && !file.unmet.contains(&(index, Field::NodeSelector));
             let keeps_off = words::all(goal.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule"));
-            if field == Field::Tolerations && is_moved && !keeps_off.is_empty() {
+            if !goal.selector.is_empty() && !keeps_off.is_empty() {
                 let summary = format!(
                     "The values file gives {} the selector, but cannot make it tolerate {keeps_off}. Its pods would \
                      stay Pending if all the selected nodes are tainted.",

@@ -47,6 +47,12 @@ impl Placement {
         self.fields.iter().find(|(own, _)| *own == field).map(|(_, path)| path)
     }
 
+    pub fn has_selector_in_affinity(&self) -> bool {
+        self.path(Field::NodeSelector)
+            .zip(self.path(Field::Affinity))
+            .is_some_and(|(inner, outer)| inner.0.starts_with(&outer.0))
+    }
+
     /// The entries that are in force in `object`.
     pub fn entries(&self, field: Field, object: &Value) -> Vec<Value> {
         let written = self.path(field).and_then(|path| path.get(object)).map(|value| field.entries(value));
@@ -93,7 +99,10 @@ impl Object {
                 return None;
             }
             let is_per_node = key.kind.contains("DaemonSet") || body["spec"]["mode"] == "daemonset";
-            find_placements(&body["spec"], &FieldPath::of(&["spec"]), &mut placements);
+            // An adapter that was inferred from the manifest knows only its pod templates.
+            if settings.adapter_for(&key).is_none_or(|adapter| adapter.manifests_only) {
+                find_placements(&body["spec"], &FieldPath::of(&["spec"]), &mut placements);
+            }
             placements.iter_mut().filter(|_| is_per_node).for_each(|placement| placement.role = Role::PerNode);
         } else {
             return None;

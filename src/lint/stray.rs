@@ -182,6 +182,8 @@ fn would_take(frame: &Frame, entry: &Entry, found_in: Role) -> bool {
     let name = &*entry.name;
     match frame.shape {
         Shape::Labels if entry.value.is_collection() || placement_name(entry).is_some() => false,
+        // A ConfigMap's key such as `scanJob.nodeSelector` stands among other dotted keys.
+        Shape::Labels if frame.step.trim_start_matches('.').contains('.') => false,
         Shape::Labels if name.contains(['/', '.']) => true,
         // A word in camel case may be a field that is newer than this program.
         Shape::Labels if name.contains(char::is_uppercase) => false,

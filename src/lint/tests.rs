@@ -269,3 +269,11 @@ fn random_damage_is_reported_inside_the_file() {
         }
     }
 }
+
+#[test]
+fn a_dotted_config_map_key_after_a_selector_is_no_stray_label() {
+    let text = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: trivy-operator}\ndata:\n  \
+                scanJob.nodeSelector: '{\"pool\": \"scans\"}'\n  scanJob.compressLogs: 'true'\n";
+    let manifests = read(text);
+    assert_eq!((manifests.sound.len(), manifests.invalid.len()), (1, 0));
+}

@@ -278,6 +278,23 @@ fn hooks_random_names_and_custom_resources_are_workloads() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_map_that_is_printed_whole_counts_only_where_its_reader_is_known() {
+    let chart = Chart::new("db: {affinity: {topologyKey: zone}}\nroute: {spec: {port: 80}}\nextraPodSpec: {}");
+    let db = "apiVersion: postgresql.cnpg.io/v1\nkind: Cluster\nmetadata: {name: db}\n\
+              spec:\n  affinity: {{- toYaml .Values.db.affinity | nindent 4 }}";
+    let route = "apiVersion: example.com/v1\nkind: Route\nmetadata: {name: route}\n\
+                 spec: {{- toYaml .Values.route.spec | nindent 2 }}";
+    chart.file("templates/db.yaml", db).file("templates/route.yaml", route);
+    chart.workload("Deployment", "web", "{{- with .Values.extraPodSpec }}{{ toYaml . | nindent 6 }}{{ end }}");
+    let report = chart.report(&GOAL);
+    let expected = json!({"db": ["db.affinity.nodeSelector"], "web": ["extraPodSpec.nodeSelector"]});
+    assert_eq!(paths(&report, "nodeSelector"), expected);
+    assert_eq!(report["findings"], json!([]));
+    assert!(!report["valuesFile"].as_str().unwrap().contains("route"));
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn renders_grow_slowly_with_the_number_of_workloads() {
     let parts: Value = (0..32).map(|number| (format!("part{number}"), json!({"replicas": 1}))).collect();
     let chart = Chart::new(&json!({"parts": parts, "global": {}}).to_string());
