@@ -1,6 +1,7 @@
 //! Measures the release build beside a raw list and kube-scheduler. docs/performance.md says how to run it.
 
 mod cluster;
+mod devices;
 mod disruption;
 mod etcd;
 mod evidence;
@@ -31,7 +32,7 @@ struct Args {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "files,start,disruption,requests,idle,churn,relist,history,evidence,fleet,hub"
+        default_value = "files,start,disruption,requests,idle,churn,relist,history,evidence,fleet,hub,devices"
     )]
     parts: Vec<String>,
     /// Cargo passes this.
@@ -57,10 +58,13 @@ fn main() {
     if args.wants("hub") {
         hub::measure(args.clusters);
     }
+    if args.wants("devices") {
+        devices::measure();
+    }
     if args.wants("files") {
         files::measure(args.nodes);
     }
-    if args.parts.iter().any(|part| !["files", "evidence", "fleet", "hub"].contains(&part.as_str())) {
+    if args.parts.iter().any(|part| !["files", "evidence", "fleet", "hub", "devices"].contains(&part.as_str())) {
         live::measure(&args);
     }
 }

@@ -1,7 +1,8 @@
 //! Bayplan's verdicts against those of the real scheduler and DaemonSet controller, on random clusters.
-//! `DIFFERENTIAL_SEED` and `DIFFERENTIAL_WORKLOADS` choose others, and more.
+//! `DIFFERENTIAL_SEED`, `DIFFERENTIAL_WORKLOADS` and `DIFFERENTIAL_DEVICE_CLUSTERS` choose others, and more.
 
 mod cluster;
+mod devices;
 mod dice;
 mod features;
 mod oracle;
@@ -49,7 +50,7 @@ fn so_do_verdicts_on_one_more_replica() {
     let mut workloads: Vec<_> = (0..40).map(|number| workloads::replicated(&mut dice, number)).collect();
     oracle::roll_out(&plane, &mut workloads);
 
-    let truth = oracle::ask_scheduler(&plane, &workloads);
+    let truth = oracle::ask_scheduler(&plane, &workloads, &[]);
     let live = explain(&Bayplan::new(), &["--kubeconfig", plane.kubeconfig()]);
     let mut tally = Tally::default();
     for workload in &workloads {
@@ -58,6 +59,38 @@ fn so_do_verdicts_on_one_more_replica() {
     }
     tally.assert_agreement();
     assert!(tally.placed_nowhere < tally.workloads * 3 / 4);
+}
+
+/// Every other cluster has the alpha features of dynamic resource allocation turned on.
+#[test]
+#[ignore = "needs a control plane; run scripts/test"]
+fn so_do_verdicts_on_resource_claims() {
+    const PODS_PER_CLUSTER: usize = 200;
+    let (first_seed, mut tally) = (knob("DIFFERENTIAL_SEED", 1), Tally::default());
+    for seed in first_seed..first_seed + knob("DIFFERENTIAL_DEVICE_CLUSTERS", 2) {
+        let mut generator = devices::Generator { dice: &mut Dice::new(seed), alpha: seed % 2 == 0 };
+        let gates: &[&str] = if generator.alpha { &[devices::ALPHA_GATES] } else { &[] };
+        let mut written = generator.cluster();
+        let workloads: Vec<_> = (0..PODS_PER_CLUSTER).map(|number| generator.workload(number, &mut written)).collect();
+        let plane = ControlPlane::start_with(gates, &[]);
+        oracle::load(&plane.api, &written);
+        let truth = oracle::ask_scheduler(&plane, &workloads, gates);
+
+        let user = Bayplan::new();
+        let (file, saved) = (user.write("cluster.json", objects::list(&written)), user.path("snapshot.json"));
+        user.run(&["snapshot", &saved, "--kubeconfig", plane.kubeconfig()]).success();
+        let [from_file, from_snapshot, live] =
+            [["--from", &file], ["--from", &saved], ["--kubeconfig", plane.kubeconfig()]]
+                .map(|source| explain(&user, &source));
+        for workload in &workloads {
+            let (own, probe) = (subject(&workload.object), subject(workload.probe.as_ref().unwrap()));
+            let asked =
+                [("file", &from_file, own.clone()), ("snapshot", &from_snapshot, own.clone()), ("live", &live, probe)];
+            tally.compare(seed, workload, Some(&truth[&own]), &asked);
+        }
+    }
+    tally.assert_agreement();
+    assert!((tally.workloads / 10..tally.workloads * 2 / 3).contains(&tally.placed_nowhere));
 }
 
 fn knob(name: &str, default: u64) -> u64 {
@@ -73,7 +106,7 @@ fn compare_cluster(seed: u64, tally: &mut Tally) {
 
     let plane = ControlPlane::start();
     oracle::load(&plane.api, &written);
-    let mut truth = oracle::ask_scheduler(&plane, &workloads);
+    let mut truth = oracle::ask_scheduler(&plane, &workloads, &[]);
 
     // The file has the objects as a person wrote them; the server adds defaults, and admission changes the probes.
     let user = Bayplan::new();

@@ -49,7 +49,7 @@ pub fn roll_out(plane: &ControlPlane, deployments: &mut [Workload]) {
 ///
 /// The scheduler shows those nodes to an extender. Ours notes them and turns them all down, so that no probe is bound
 /// and changes the answer for the next.
-pub fn ask_scheduler(plane: &ControlPlane, workloads: &[Workload]) -> BTreeMap<String, Nodes> {
+pub fn ask_scheduler(plane: &ControlPlane, workloads: &[Workload], flags: &[&str]) -> BTreeMap<String, Nodes> {
     let offered = Arc::<Mutex<BTreeMap<String, Nodes>>>::default();
     let notes = offered.clone();
     let extender = serve(axum::Router::new().fallback(|Json(call): Json<Value>| async move {
@@ -61,11 +61,14 @@ pub fn ask_scheduler(plane: &ControlPlane, workloads: &[Workload]) -> BTreeMap<S
     for claim in workloads.iter().filter_map(|workload| workload.claim.as_ref()) {
         plane.api.create(claim);
     }
-    let _scheduler = plane.spawn_scheduler(json!({
-        "percentageOfNodesToScore": 100,
-        "profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
-        "extenders": [{"urlPrefix": extender.url, "filterVerb": "filter", "nodeCacheCapable": true}],
-    }));
+    let _scheduler = plane.spawn_scheduler_with(
+        flags,
+        json!({
+            "percentageOfNodesToScore": 100,
+            "profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
+            "extenders": [{"urlPrefix": extender.url, "filterVerb": "filter", "nodeCacheCapable": true}],
+        }),
+    );
     // Once it has judged one pod, its caches are full.
     plane.api.create(&objects::pod("default", "first", json!({})));
     wait_for_verdicts(&plane.api);
@@ -93,8 +96,10 @@ fn admit(api: &Api, pod: &Value) -> bool {
 fn wait_for_verdicts(api: &Api) {
     eventually("the scheduler to judge every pod", || {
         let waiting = api.list("/api/v1/pods?fieldSelector=spec.nodeName%3D");
-        let is_judged = |pod: &Value| {
-            matches!(text(&pod["status"]["conditions"][0]["reason"]), "Unschedulable" | "SchedulingGated")
+        let is_judged = |pod: &Value| match text(&pod["status"]["conditions"][0]["reason"]) {
+            // A device selector that fails on a device is an error for the scheduler.
+            "SchedulerError" => pod["spec"]["resourceClaims"].is_array(),
+            reason => ["Unschedulable", "SchedulingGated"].contains(&reason),
         };
         waiting.iter().all(is_judged).then_some(())
     });

@@ -98,13 +98,19 @@ impl ControlPlane {
     }
 
     /// Runs kube-scheduler, with `settings` added to its configuration, until the handle is dropped.
-    pub fn spawn_scheduler(&self, mut settings: Value) -> Process {
+    pub fn spawn_scheduler(&self, settings: Value) -> Process {
+        self.spawn_scheduler_with(&[], settings)
+    }
+
+    pub fn spawn_scheduler_with(&self, flags: &[&str], mut settings: Value) -> Process {
         settings["apiVersion"] = json!("kubescheduler.config.k8s.io/v1");
         settings["kind"] = json!("KubeSchedulerConfiguration");
         settings["clientConnection"] = json!({"kubeconfig": self.kubeconfig, "qps": 2000, "burst": 2000});
         settings["leaderElection"] = json!({"leaderElect": false});
         let file = self.write(&settings);
-        Process::spawn(Command::new(tool("kube-scheduler")).args(["--secure-port=0", "--config", arg(&file)]))
+        Process::spawn(
+            Command::new(tool("kube-scheduler")).args(["--secure-port=0", "--config", arg(&file)]).args(flags),
+        )
     }
 
     /// Runs the named controllers of kube-controller-manager until the handle is dropped.

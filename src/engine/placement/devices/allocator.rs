@@ -247,7 +247,7 @@ impl<'a> Search<'a> {
 }
 
 /// Whether the pool's shared counters cover a device beside those in use and those `picked`.
-pub(super) fn has_counters(node: &NodeDevices, position: usize, picked: impl Iterator<Item = usize>) -> bool {
+pub fn has_counters(node: &NodeDevices, position: usize, picked: impl Iterator<Item = usize>) -> bool {
     let device = &node.devices[position];
     if device.device.consumes_counters.is_empty() {
         return true;

@@ -15,7 +15,7 @@ use crate::engine::model::{
 /// The first Kubernetes 1.x whose scheduler skips an incomplete pool.
 const SKIPS_INCOMPLETE_POOLS: u32 = 35;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct DeviceInventory {
     /// In order of driver and name, which is the order in which the scheduler tries them.
     pools: Vec<ResourcePool>,
@@ -28,7 +28,7 @@ pub struct DeviceInventory {
 }
 
 /// The slices of one pool's newest generation. Never empty.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ResourcePool {
     slices: Vec<Arc<ResourceSlice>>,
     /// A name that two of its devices have, which makes the pool invalid.
@@ -106,6 +106,11 @@ impl DeviceInventory {
     /// The selectors of a DeviceClass.
     pub fn class_selectors(&self, class: &Text) -> &[Text] {
         self.classes.get(class).map_or(&[], |class| &class.selectors)
+    }
+
+    /// For trying a change to a class.
+    pub fn set_class(&mut self, name: &Text, class: DeviceClass) {
+        self.classes.insert(name.clone(), class.into());
     }
 
     pub fn on_node<'a>(&'a self, node: &'a Node, usage: &'a DeviceUsage) -> NodeDevices<'a> {

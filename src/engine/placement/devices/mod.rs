@@ -8,7 +8,7 @@ mod selector;
 mod shortfall;
 mod usage;
 
-pub use allocator::{Allocation, allocate};
+pub use allocator::{Allocation, allocate, has_counters};
 pub use claims::{ClaimSource, PodClaims, UnallocatedClaim, supplying_class};
 pub use inventory::{DeviceInventory, NodeDevice, NodeDevices};
 pub use selector::DeviceSelector;

@@ -120,6 +120,11 @@ impl DeviceDemand {
         self.fatal.zip(self.shortfall(self.fatal?))
     }
 
+    /// The nodes whose free devices satisfy the claims, whether or not the pod may use those nodes.
+    pub fn satisfied_on(&self) -> &NodeSet {
+        &self.outcomes.passing
+    }
+
     pub fn incomplete_pool(&self) -> Option<&str> {
         self.outcomes.incomplete_pool.as_deref()
     }

@@ -1,5 +1,6 @@
 //! `/nodes` and `/nodes/{name}`: each node's state, and how it differs from the rest of its pool.
 
+pub mod devices;
 pub mod health;
 mod list;
 mod node;

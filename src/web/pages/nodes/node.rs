@@ -2,6 +2,7 @@
 
 use askama::Template;
 
+use super::devices::NodeDevicePanel;
 use super::health::{Health, requested};
 use super::norm::{Norm, Shown};
 use crate::engine::model::{Key, Node, Text, quantity};
@@ -24,6 +25,7 @@ struct NodePage<'a> {
     findings: Vec<FindingItem>,
     all_findings: String,
     differences: Few<Shown>,
+    devices: Option<NodeDevicePanel>,
     taints: Few<String>,
     labels: Vec<(Link, Value, String)>,
     labels_pager: Pager,
@@ -83,6 +85,7 @@ pub async fn show(page: Page) -> Answer {
             findings,
             all_findings: page.link("/findings", &[("subject", &subject.to_string())]),
             differences: Few::of(&differences, 20).map(Shown::from),
+            devices: NodeDevicePanel::of(page, node),
             taints: Few::of(&node.taints, 30).map(ToString::to_string),
             labels: labels.into_iter().map(label).collect(),
             labels_pager,

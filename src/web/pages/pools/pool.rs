@@ -7,6 +7,7 @@ use super::residents::{ResidentRow, may_enter, may_grow, residents};
 use super::tiles::{Tiles, shared_taints};
 use crate::engine::placement::Pool;
 use crate::store::Filter;
+use crate::web::pages::nodes::devices::PoolDevicePanel;
 use crate::web::pages::nodes::health::{Health, requested};
 use crate::web::pages::parts::{Entries, Few, Link, Pager, Stat, Stats, natural_subject};
 use crate::web::pages::workloads::WorkloadRow;
@@ -29,6 +30,7 @@ struct PoolPage<'a> {
     what_ifs: Vec<Link>,
     stats: Stats,
     growth: Vec<Growth>,
+    devices: Option<PoolDevicePanel>,
     tiles: Tiles,
     taints: Few<String>,
     odd_nodes: String,
@@ -69,6 +71,7 @@ pub async fn show(page: Page) -> Answer {
             what_ifs: what_ifs.map(|(text, action)| page.what_if(text, ("pool", &name), action)).collect(),
             stats: Stats(counts.into_iter().chain(shares).collect()),
             growth: scalable.map(|scalable| Growth::new(page, scalable)).collect(),
+            devices: PoolDevicePanel::of(page, view.nodes.members(&pool.nodes).map(|node| &**node)),
             tiles: Tiles::new(page, &Health::of(view), &pool.nodes, 95, list),
             taints: shared_taints(page, &pool.nodes),
             odd_nodes: page.link("/nodes", &[("pool", &name), ("state", "unlike-its-pool")]),
