@@ -7,12 +7,16 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use tokio::sync::Semaphore;
 
 use crate::engine::history::{Entry, FieldChange};
 use crate::store::{Filter, Record};
 
 const PAGE: usize = 500;
 const HEADER: &str = "time,type,subject,summary,manager,dating,pools,before,after,id,actor,actingAs,match,auditID\r\n";
+
+/// All downloads together use one of the database's readers, so that pages never queue behind them.
+static PAGE_READS: Semaphore = Semaphore::const_new(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -30,8 +34,13 @@ pub fn download(record: &Record, filter: Filter, format: Format) -> Response {
     let start = Some((record.clone(), Filter { with_gaps: true, ..filter }, None));
     let pages = stream::try_unfold(start, move |state| async move {
         let Some((record, filter, cursor)) = state else { return anyhow::Ok(None) };
-        let page = record.history(&filter, cursor, PAGE).await?;
-        Ok(Some((encode(&page.items, format)?, page.next.map(|next| (record, filter, Some(next))))))
+        // In a task, since a body that its client has stopped reading is not polled, and would keep the permit.
+        let read = tokio::spawn(async move {
+            let _permit = PAGE_READS.acquire().await?;
+            let page = record.history(&filter, cursor, PAGE).await?;
+            Ok(Some((encode(&page.items, format)?, page.next.map(|next| (record, filter, Some(next))))))
+        });
+        read.await?
     });
     let pages = pages.inspect_err(|error| tracing::error!("cannot export history: {error:#}"));
     let body = Body::from_stream(stream::iter([Ok(header.as_bytes().to_vec())]).chain(pages));

@@ -25,6 +25,10 @@ struct Lane {
 }
 
 static USUAL: Lane = Lane::new(64, 4);
+/// The overview is what people open in an incident, when other requests may be stuck on the database.
+static OVERVIEW: Lane = Lane::new(64, 2);
+/// A write waits for its client's body, and then for the database.
+static WRITES: Lane = Lane::new(128, 1);
 static SCRAPES: Lane = Lane::new(8, 1);
 /// What can take seconds on a large cluster.
 static SLOW: Lane = Lane::new(128, 2);
@@ -62,6 +66,8 @@ pub async fn take_turns(request: Request, next: Next) -> Result<Response, Error>
         // These do not queue, or they could take every place that `admit` has.
         Some("what-if" | "compare") => (&SLOW, SLOW.working.try_acquire().ok()),
         Some("metrics") => (&SCRAPES, SCRAPES.working.acquire().await.ok()),
+        _ if !request.method().is_safe() => (&WRITES, WRITES.working.try_acquire().ok()),
+        _ if matches!(route, "/" | "/fleet" | "/api/v1/status") => (&OVERVIEW, OVERVIEW.working.acquire().await.ok()),
         _ => (&USUAL, USUAL.working.acquire().await.ok()),
     };
     let _turn = turn.ok_or_else(busy)?;
@@ -105,6 +111,22 @@ mod tests {
         assert_eq!(ask("/").await.unwrap().status(), 503);
         drop(slow);
         assert_eq!(ask("/").await.unwrap().status(), 200);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn stalled_writes_and_pages_do_not_hold_up_the_overview() {
+        let stalled = get(std::future::pending::<()>).post(std::future::pending::<()>);
+        let router = Router::new().route("/stalled", stalled).route("/", get("ok")).layer(from_fn(take_turns));
+        let ask = |method, path| {
+            Box::pin(router.clone().oneshot(Request::builder().method(method).uri(path).body(Body::empty()).unwrap()))
+        };
+        let mut stalled: Vec<_> = (0..100).flat_map(|_| [ask("POST", "/stalled"), ask("GET", "/stalled")]).collect();
+        for request in &mut stalled {
+            tokio::task::yield_now().await;
+            assert!(request.now_or_never().is_none());
+        }
+        let answer = tokio::time::timeout(MAX_TIME, ask("GET", "/")).await;
+        assert_eq!(answer.expect("it waited behind the stalled requests").unwrap().status(), 200);
     }
 
     #[tokio::test]

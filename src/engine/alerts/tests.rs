@@ -1,5 +1,6 @@
 //! Plans for small views that are put together by hand, on a clock that counts seconds.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -369,4 +370,40 @@ fn a_kind_that_was_lost_while_the_cause_stayed_does_not_keep_it_open() {
     let sound = [workload("Deployment/shop/w0", &[("disk", "ssd")], &[])];
     assert_eq!(scene.see_view(4, without_events(&sound)), ["Resolved disk error x1"]);
     assert!(scene.acknowledgements.is_empty());
+}
+
+/// `ALERT_SEEDS` sets how many random histories are tried.
+#[test]
+fn every_lasting_error_is_sent_for_its_namespace_and_every_alert_is_resolved_in_the_end() {
+    let seeds = std::env::var("ALERT_SEEDS").map_or(10, |seeds| seeds.parse().unwrap());
+    for (seed, receiver) in (0..seeds).flat_map(|seed| [(seed, CHAT), (seed, PAGER)]) {
+        let (mut random, mut scene) = (fastrand::Rng::with_seed(seed), Scene::new(receiver));
+        // For each cause and namespace that has an error: since when, and whether a notice has named it since.
+        let mut errors: BTreeMap<(String, String), (i64, bool)> = BTreeMap::new();
+        let mut firing = BTreeSet::new();
+        for second in (5..1500).step_by(5) {
+            let key = (format!("c{}", random.u8(..4)), format!("n{}", random.u8(..4)));
+            if second > 1400 {
+                errors.clear();
+            } else if random.bool() && errors.remove(&key).is_none() {
+                errors.insert(key, (second, false));
+            }
+            let workload = |(cause, namespace): &(String, String)| broken(&format!("{namespace}/{cause}"), cause, Severity::Error);
+            scene.see(second, &errors.keys().map(workload).collect::<Vec<_>>());
+            for notice in scene.plan.messages.iter().flat_map(|(_, message)| &message.notices) {
+                if !notice.is_firing() {
+                    assert!(firing.remove(&notice.key()), "seed {seed}: {notice:?} was not firing");
+                    continue;
+                }
+                firing.insert(notice.key());
+                for subject in notice.subjects.iter().map(|subject| subject.parse::<Key>().unwrap()) {
+                    errors.get_mut(&(notice.cause.to_string(), subject.namespace.to_string())).unwrap().1 = true;
+                }
+            }
+            // `after` is 30 s, and a summary may wait 15 s more.
+            let missed = errors.iter().find(|(_, (since, was_sent))| !was_sent && second - since > 45);
+            assert_eq!(missed, None, "seed {seed}, {receiver}, at {second}");
+        }
+        assert_eq!(firing, BTreeSet::new(), "seed {seed}");
+    }
 }

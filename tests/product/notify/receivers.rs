@@ -61,7 +61,8 @@ impl Inbox {
         Self { url: format!("{}/{TOKEN}", listener.url), kept, _listener: Box::new(listener) }
     }
 
-    /// `script` gives the status for each body. A 429 asks for two seconds' rest, and a 307 points elsewhere here.
+    /// `script` gives the status for each body. A 429 asks for two seconds' rest, a 400 for an hour's, and a 307 points
+    /// elsewhere here.
     pub fn answer(&self, script: impl FnMut(&Value) -> u16 + Send + 'static) {
         self.kept.lock().unwrap().script = Box::new(script);
     }
@@ -105,6 +106,7 @@ async fn keep(State(kept): State<Arc<Mutex<Kept>>>, uri: Uri, headers: HeaderMap
     }
     let advice = match answer {
         429 => ("retry-after", "2"),
+        400 => ("retry-after", "3600"),
         _ => ("location", "/elsewhere"),
     };
     (StatusCode::from_u16(answer).unwrap(), [advice], format!("You asked for {uri}"))
