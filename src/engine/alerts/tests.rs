@@ -388,7 +388,8 @@ fn every_lasting_error_is_sent_for_its_namespace_and_every_alert_is_resolved_in_
             } else if random.bool() && errors.remove(&key).is_none() {
                 errors.insert(key, (second, false));
             }
-            let workload = |(cause, namespace): &(String, String)| broken(&format!("{namespace}/{cause}"), cause, Severity::Error);
+            let workload =
+                |(cause, namespace): &(String, String)| broken(&format!("{namespace}/{cause}"), cause, Severity::Error);
             scene.see(second, &errors.keys().map(workload).collect::<Vec<_>>());
             for notice in scene.plan.messages.iter().flat_map(|(_, message)| &message.notices) {
                 if !notice.is_firing() {
