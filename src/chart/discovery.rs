@@ -20,6 +20,8 @@ const COMPONENT_KEYS: [&str; 7] =
 /// A map whose name ends like this is printed whole, and describes no workload.
 const PLAIN_MAPS: [&str; 9] =
     ["labels", "annotations", "resources", "context", "probe", "image", "env", "selector", "affinity"];
+/// A map whose name ends like this may be printed whole into a pod spec.
+const POD_SPEC_PARTS: [&str; 4] = ["podspec", "podoptions", "scheduling", "placement"];
 /// A value that is printed under one of these keys is only a part of a field, whatever its name says.
 const INNER_KEYS: [&str; 6] = [
     "podAffinity",
@@ -101,7 +103,12 @@ impl Discovery<'_> {
                 let reads = Reads::of(text);
                 unresolved.extend(reads.unresolved);
                 for read in reads.values {
-                    for path in self.expand(&with_global_at_top(&prefix.join(&read.path))) {
+                    let pattern = with_global_at_top(&prefix.join(&read.path));
+                    // `index .Values.web $field` may ask for any key.
+                    if last_step(&pattern) == "*" && !read.is_printed {
+                        components.extend(self.expand(&pattern.parent()));
+                    }
+                    for path in self.expand(&pattern) {
                         if read.is_passed_on && path.get(self.values).is_some_and(Value::is_object) {
                             components.push(path.clone());
                         }
@@ -169,8 +176,9 @@ impl Discovery<'_> {
             _ => {}
         }
         let is_whole_spec = matches!(key, Some("spec" | "grpcPodConfig")) && !read.is_passed_on
-            || last_step(&read.path).to_lowercase().ends_with("podspec");
-        if read.is_printed && is_whole_spec && named.is_none() && read.path.0.len() > own_steps {
+            || POD_SPEC_PARTS.iter().any(|ending| last_step(&read.path).to_lowercase().ends_with(ending));
+        let fills_field = key.and_then(Field::of_key).is_some() && read.fills_key;
+        if read.is_printed && is_whole_spec && !fills_field && named.is_none() && read.path.0.len() > own_steps {
             self.guess_inside(&read.path, &Field::ALL);
         }
     }
@@ -229,7 +237,7 @@ impl Discovery<'_> {
             candidate.read_at.push(Place { template, line: read.line });
         }
         let is_part_of_another = |candidate: &Candidate| {
-            let parent = FieldPath(candidate.path.0[..candidate.path.0.len() - 1].to_vec());
+            let parent = candidate.path.parent();
             candidate.field == Field::Affinity
                 && last_step(&candidate.path) == "nodeAffinity"
                 && self.found.get(&parent.to_string()).is_some_and(|it| it.field == Field::Affinity)

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::candidate::Place;
 use super::package::parse_values;
-use crate::engine::model::words;
+use crate::engine::model::{FieldPath, words};
 use crate::text;
 
 const MAX_RENDERS: usize = 300;
@@ -41,6 +41,20 @@ pub struct HelmError(pub String);
 impl HelmError {
     pub fn is_from_schema(&self) -> bool {
         self.0.contains("specifications of the schema")
+    }
+
+    pub fn mentions(&self, path: &FieldPath) -> bool {
+        path.0.iter().all(|step| self.0.contains(step.as_str()))
+    }
+
+    /// The schema has no place for the value itself, whatever is in it.
+    pub fn forbids(&self, path: &FieldPath) -> bool {
+        let complaints = self.0.split("dditional propert").skip(1).filter_map(|rest| rest.split("not allowed").next());
+        let mut names = complaints.flat_map(|names| names.split([' ', '\'', ',']));
+        names.any(|name| {
+            let at = path.0.iter().position(|step| step.as_str() == name);
+            at.is_some_and(|at| self.mentions(&FieldPath(path.0[..at].to_vec())))
+        })
     }
 
     /// The template called `fail` or `required`.

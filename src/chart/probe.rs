@@ -37,6 +37,8 @@ pub struct Survey {
     pub targets: Vec<Target>,
     /// The values that cannot be set.
     pub failures: BTreeMap<ValueId, Failure>,
+    /// The selectors that work with one entry, and fail with two.
+    pub failures_with_two: BTreeMap<ValueId, Failure>,
     /// Where a value lands in a workload, outside its placement fields, by the index of the object.
     pub strays: BTreeMap<(ValueId, usize), FieldPath>,
 }
@@ -44,7 +46,13 @@ pub struct Survey {
 impl Survey {
     pub fn run(renderer: &mut Renderer, candidates: Vec<Candidate>, values: &Value) -> Result<Self> {
         let count = candidates.len();
-        let survey = Self { candidates, targets: Vec::new(), failures: BTreeMap::new(), strays: BTreeMap::new() };
+        let survey = Self {
+            candidates,
+            targets: Vec::new(),
+            failures: BTreeMap::new(),
+            failures_with_two: BTreeMap::new(),
+            strays: BTreeMap::new(),
+        };
         let none = FixedBitSet::with_capacity(count);
         let mut probe =
             Probe { renderer, values, survey, rendered: none.clone(), refused_by_schema: none.clone(), dropped: none };
@@ -64,6 +72,11 @@ impl Survey {
             }
             probe.try_values(&batch)?;
         }
+        let selectors =
+            probe.survey.targets.iter().flat_map(|target| probe.survey.reaching(target, Field::NodeSelector));
+        let selectors: BTreeSet<_> =
+            selectors.filter(|id| !probe.dropped[*id] && !probe.refused_by_schema[*id]).collect();
+        probe.try_two_entries(&Vec::from_iter(selectors))?;
         let Probe { mut survey, dropped, renderer, .. } = probe;
         for target in &mut survey.targets {
             target.reached_by.retain(|id, _| !dropped[*id]);
@@ -127,9 +140,38 @@ impl Probe<'_, '_> {
                 false => self.dropped.insert(id),
             },
             (Err(failure), _) => {
+                let is_forbidden = |id: &ValueId| {
+                    let Candidate { basis, path, .. } = &self.survey.candidates[*id];
+                    *basis == Basis::Guess && matches!(&failure, Failure::Helm(error) if error.forbids(path))
+                };
+                let (forbidden, rest): (Vec<_>, Vec<_>) = batch.iter().copied().partition(is_forbidden);
+                if !forbidden.is_empty() {
+                    self.dropped.extend(forbidden);
+                    return self.try_values(&rest);
+                }
                 let (suspects, others) = self.split(batch, &failure);
                 self.try_values(&others)?;
                 self.try_values(&suspects)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `toYaml` with no `indent` after it puts only the first line in the right place.
+    fn try_two_entries(&mut self, batch: &[ValueId]) -> Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let entries = ["first", "second"].map(|key| Field::NodeSelector.marked_entry(key));
+        let mut overlay = json!({});
+        batch.iter().for_each(|id| self.survey.candidates[*id].write(&entries, self.values, &mut overlay));
+        match (self.renderer.render(&overlay.to_string(), true)?, batch) {
+            (Ok(_), _) => {}
+            (Err(failure), &[id]) => drop(self.survey.failures_with_two.insert(id, failure)),
+            (Err(failure), _) => {
+                let (suspects, others) = self.split(batch, &failure);
+                self.try_two_entries(&others)?;
+                self.try_two_entries(&suspects)?;
             }
         }
         Ok(())
@@ -139,9 +181,7 @@ impl Probe<'_, '_> {
     fn split(&self, batch: &[ValueId], failure: &Failure) -> (Vec<ValueId>, Vec<ValueId>) {
         let template = failure.template();
         let is_named = |candidate: &Candidate| match failure {
-            Failure::Helm(error) if error.is_from_schema() => {
-                candidate.path.0.iter().all(|step| error.0.contains(step.as_str()))
-            }
+            Failure::Helm(error) if error.is_from_schema() => error.mentions(&candidate.path),
             _ => candidate.read_at.iter().any(|place| Some(&place.template) == template.as_ref()),
         };
         let is_guess = |candidate: &Candidate| candidate.basis == Basis::Guess;
@@ -170,7 +210,8 @@ impl Probe<'_, '_> {
             Form::Text if current.is_some_and(|text| text == "") && !is_schema => Some(Form::Plain),
             _ => None,
         };
-        if other_form.is_none() && is_schema && !self.refused_by_schema[id] && !forbids(&said, &candidate.path) {
+        let is_forbidden = matches!(&failure, Failure::Helm(error) if error.forbids(&candidate.path));
+        if other_form.is_none() && is_schema && !is_forbidden && !self.refused_by_schema[id] {
             self.refused_by_schema.insert(id);
             return true;
         }
@@ -244,13 +285,6 @@ impl Probe<'_, '_> {
         let batch: BTreeSet<_> = chosen.iter().flat_map(|target| target.unsettled.difference(&left_out)).collect();
         batch.into_iter().collect()
     }
-}
-
-/// Whether a schema's error, in lower case, says that the value itself may not be there.
-fn forbids(error: &str, path: &FieldPath) -> bool {
-    let mut complaints = error.split("additional propert").skip(1).filter_map(|rest| rest.split("not allowed").next());
-    complaints
-        .any(|names| names.split([' ', '\'', ',']).any(|name| path.0.iter().any(|step| step.to_lowercase() == name)))
 }
 
 /// Whether an entry is still there, perhaps with a marker added to its expressions.

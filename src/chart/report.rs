@@ -14,7 +14,7 @@ use super::render::{Failure, Renderer};
 use super::values_file::{Disproof, Goal, ValuesFile};
 use super::workload::{Object, Role};
 use crate::engine::findings::Finding;
-use crate::engine::model::{Code, FieldPath, Key, Severity, words};
+use crate::engine::model::{Code, Key, Severity, words};
 
 pub struct Workload {
     pub subject: Key,
@@ -60,6 +60,12 @@ impl<'a> Reporter<'a> {
         }
         for (id, failure) in &self.survey.failures {
             self.report_failure(*id, failure);
+        }
+        for (id, failure) in &self.survey.failures_with_two {
+            let subject = self.subject_of(failure);
+            let place = failure.template().map(|template| self.place_of(*id, &template, &subject));
+            let summary = format!("Giving {} more than one entry {}", self.name(*id), describe(failure, ""));
+            self.add(Code::ValueBreaksChart, Severity::Warning, &subject, summary, place);
         }
         self.report_strays();
         for target in &self.survey.targets {
@@ -164,7 +170,7 @@ impl<'a> Reporter<'a> {
             && !error.is_broken_yaml()
         {
             // Setting `a.nodeSelector` where there is no `a` may turn on a part that needs more values.
-            let parent = FieldPath(candidate.path.0[..candidate.path.0.len() - 1].to_vec());
+            let parent = candidate.path.parent();
             let is_new_part = parent.get(self.values).is_none_or(|it| it.as_object().is_some_and(|map| map.is_empty()))
                 && !parent.0.is_empty();
             let is_refused = error.is_deliberate() || error.is_from_schema() || error.0.contains("unknown flag");
@@ -184,7 +190,12 @@ impl<'a> Reporter<'a> {
     fn report_strays(&mut self) {
         for (&(id, index), path) in &self.survey.strays {
             let (candidate, object) = (&self.survey.candidates[id], self.object(index));
-            if candidate.basis > Basis::Guess && self.survey.reached_by(id).all(|target| target.object != index) {
+            // An operator may be given the value, for the pods that it creates.
+            let is_argument = path.0.iter().any(|step| ["args", "command", "env"].contains(&step.as_str()));
+            if candidate.basis > Basis::Guess
+                && !is_argument
+                && self.survey.reached_by(id).all(|target| target.object != index)
+            {
                 let (name, field) = (self.name(id), candidate.field.name());
                 let summary = format!("{name} lands in the wrong place: in `{path}`, and not in the pod's {field}.");
                 let place = self.place_of(id, &object.template, &object.key);

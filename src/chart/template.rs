@@ -163,7 +163,8 @@ impl Scanner {
         }
 
         let is_printed = keyword == "range" || (keyword.is_empty() && assignment.is_none());
-        let is_passed_on = tokens.iter().any(|token| matches!(token, Token::Word("include" | "template" | "dict")));
+        let is_passed_on =
+            tokens.iter().any(|token| matches!(token, Token::Word("include" | "template" | "dict" | "pick" | "pluck")));
         let paths = std::mem::take(&mut self.action_reads);
         let key = self.key.as_mut().filter(|_| is_printed && !tokens.is_empty());
         let fills_key = paths.len() == 1 && !is_passed_on && key.as_ref().is_some_and(|key| key.is_empty);
@@ -210,6 +211,10 @@ impl Scanner {
     }
 
     fn call(&mut self, function: &str, arguments: Vec<Operand>) -> Sources {
+        if matches!(function, "list" | "tuple" | "pick" | "pluck") {
+            let names = arguments.iter().filter_map(|argument| argument.literal);
+            self.reads.unresolved.extend(names.filter(|name| Field::of_key(name).is_some()).map(String::from));
+        }
         let (base, keys) = match (function, &arguments[..]) {
             ("index" | "get", [base, keys @ ..]) | ("dig", [keys @ .., _, base]) => (base, keys),
             ("include" | "template" | "dict" | "printf", _) => return Sources::new(),

@@ -50,6 +50,10 @@ pub fn only_steers(workload: &Workload) -> bool {
             || workload.operand.as_ref().is_some_and(|operand| is_at_work(operand.phase)))
 }
 
+pub fn is_managed_by(workload: &Workload, filter: &str) -> bool {
+    workload.facts.managed_by.as_ref().is_some_and(|manager| manager.is_named_by(filter))
+}
+
 pub fn runs_nowhere(workload: &Workload) -> bool {
     workload.pods_by_node.is_empty() && !only_steers(workload) && workload.facts.activity != Activity::Finished
 }
@@ -78,6 +82,8 @@ pub struct WorkloadFilter {
     state: Option<WorkloadState>,
     /// Only those with a pod on a node that passes this test of a label: `key`, `!key`, `key=value` or `key!=value`.
     label: Option<String>,
+    /// Only those that this manages: `helm`, `argoCd`, `flux` or `owner`, alone or with a name, as in `helm/shop`.
+    managed_by: Option<String>,
     /// Words to find in the kind, namespace or name.
     q: Option<String>,
     #[param(ignore, value_type = Option<String>)]
@@ -99,10 +105,21 @@ pub struct WorkloadJson {
     constraints: Constraints,
     /// The Helm release, Argo CD application or owner in which a lasting change belongs.
     managed_by: Option<String>,
+    /// The same, as data.
+    manager: Option<ManagerJson>,
     /// The severity of its worst finding that is not ignored.
     severity: Option<&'static str>,
     /// By the policy's name.
     verdicts: BTreeMap<String, &'static str>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Manager)]
+pub struct ManagerJson {
+    /// `helm`, `argoCd`, `flux` or `owner`.
+    tool: &'static str,
+    /// Of the release, application or Kustomization; an owner's is its subject.
+    name: String,
 }
 
 pub fn list(moment: &Moment, filter: &WorkloadFilter, paging: &Paging) -> Result<List<WorkloadJson>, Error> {
@@ -140,6 +157,7 @@ impl WorkloadFilter {
             && self.state.is_none_or(|state| state.holds_for(workload))
             && passes(&workload.subject.namespace, self.namespace.as_deref())
             && self.kind.as_ref().is_none_or(|kind| workload.subject.kind.eq_ignore_ascii_case(kind))
+            && self.managed_by.as_ref().is_none_or(|filter| is_managed_by(workload, filter))
             && has_pod_on(&workload.pods_by_pool, &self.pool)
             && has_pod_on(&workload.pods_by_node, &self.node)
             && (self.policy.is_none() && self.verdict.is_none()
@@ -158,6 +176,7 @@ impl From<&Workload> for WorkloadJson {
             eligible_node_count: workload.eligible.len(),
             constraints: workload.profile.own.clone(),
             managed_by: workload.facts.managed_by.as_ref().map(ToString::to_string),
+            manager: workload.facts.managed_by.as_ref().map(|it| ManagerJson { tool: it.tool(), name: it.name() }),
             severity: worst(workload).map(Severity::as_str),
             verdicts: verdicts.map(|(policy, verdict)| (policy.to_string(), verdict.as_str())).collect(),
         }

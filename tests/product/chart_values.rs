@@ -295,6 +295,31 @@ fn a_map_that_is_printed_whole_counts_only_where_its_reader_is_known() {
 
 #[test]
 #[ignore = "needs helm"]
+fn fields_that_are_named_in_a_list_or_spliced_in_are_found() {
+    let chart = Chart::new("web: {}\nscheduling: {}");
+    let listed = r#"{{- range $field := list "nodeSelector" "tolerations" }}
+{{- with index $.Values.web $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}"#;
+    chart.workload("Deployment", "web", listed);
+    chart.workload("Deployment", "spliced", "{{- with .Values.scheduling }}{{ toYaml . | nindent 6 }}{{ end }}");
+    let expected = json!({"web": ["web.tolerations"], "spliced": ["scheduling.tolerations"]});
+    assert_eq!(paths(&chart.report(&[]), "tolerations"), expected);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_selector_that_breaks_only_with_a_second_entry_is_a_warning() {
+    let chart = Chart::new("nodeSelector: {}");
+    chart.workload("Deployment", "web", "nodeSelector:\n  {{ toYaml .Values.nodeSelector }}");
+    let report = chart.report(&[]);
+    assert_eq!(paths(&report, "nodeSelector"), json!({"web": ["nodeSelector"]}));
+    assert_eq!(findings(&report), ["warning value-breaks-chart Deployment/default/web"]);
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn renders_grow_slowly_with_the_number_of_workloads() {
     let parts: Value = (0..32).map(|number| (format!("part{number}"), json!({"replicas": 1}))).collect();
     let chart = Chart::new(&json!({"parts": parts, "global": {}}).to_string());
@@ -307,7 +332,7 @@ fn renders_grow_slowly_with_the_number_of_workloads() {
     for (name, found) in paths(&report, "tolerations").as_object().unwrap() {
         assert_eq!(*found, json!(["global.tolerations", format!("parts.{name}.tolerations")]));
     }
-    assert!(report["renders"].as_u64().unwrap() <= 16, "{}", report["renders"]);
+    assert!(report["renders"].as_u64().unwrap() <= 17, "{}", report["renders"]);
 }
 
 #[test]

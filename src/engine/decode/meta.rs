@@ -1,7 +1,7 @@
 //! Who owns and manages an object.
 
 use super::wire::{Metadata, OwnerReference, annotation};
-use crate::engine::model::{Key, Kind, ManagedBy, Meta, Text, Writers, kind_info, subject_kind};
+use crate::engine::model::{ChartSource, Key, Kind, ManagedBy, Meta, Text, Writers, kind_info, subject_kind};
 
 /// No object has a longer name, but the API server lets a reference or an annotation give one, and PostgreSQL could
 /// not index it.
@@ -28,14 +28,22 @@ pub fn meta(key: &Key, metadata: &Metadata, writers: Writers) -> Meta {
     let tracked = metadata.annotation(annotation::ARGO_TRACKING).and_then(|id| id.split(':').next()).map(Text::from);
     let is_helm = label("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "Helm");
     let release = metadata.annotation(annotation::HELM_RELEASE).cloned();
+    let is_from_chart = owner.is_none() && (is_helm || release.is_some() || label("helm.sh/chart").is_some());
+    let chart = is_from_chart.then(|| ChartSource {
+        namespace: metadata.annotation(annotation::HELM_NAMESPACE).cloned(),
+        flux_release: label("helm.toolkit.fluxcd.io/name"),
+    });
+    // Only Helm writes the annotation. Without it, Flux has applied what a chart rendered, labels and all.
+    let kustomization = label("kustomize.toolkit.fluxcd.io/name").filter(|_| release.is_none());
     let managed_by = (owner.clone().map(ManagedBy::Owner))
         .or_else(|| tracked.or_else(|| label("argocd.argoproj.io/instance")).map(ManagedBy::ArgoCd))
-        .or_else(|| release.or_else(|| label("app.kubernetes.io/instance").filter(|_| is_helm)).map(ManagedBy::Helm))
-        .or_else(|| label("kustomize.toolkit.fluxcd.io/name").map(ManagedBy::Flux));
+        .or_else(|| kustomization.map(ManagedBy::Flux))
+        .or_else(|| release.or_else(|| label("app.kubernetes.io/instance").filter(|_| is_helm)).map(ManagedBy::Helm));
     Meta {
         uid: metadata.uid.as_str().into(),
         owner,
         managed_by,
+        chart: chart.map(Into::into),
         created: metadata.creation_timestamp,
         deleting: metadata.deletion_timestamp.is_some(),
         writers,

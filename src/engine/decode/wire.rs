@@ -213,6 +213,7 @@ pub mod annotation {
         MIRROR = "kubernetes.io/config.mirror";
         CONFIG_SOURCE = "kubernetes.io/config.source";
         HELM_RELEASE = "meta.helm.sh/release-name";
+        HELM_NAMESPACE = "meta.helm.sh/release-namespace";
         ARGO_TRACKING = "argocd.argoproj.io/tracking-id";
         REVISION = "deployment.kubernetes.io/revision";
         TEMPLATE_GENERATION = "deprecated.daemonset.template.generation";

@@ -1,6 +1,7 @@
 //! Who owns, manages and last wrote an object.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -28,6 +29,33 @@ pub enum ManagedBy {
     Owner(Key),
 }
 
+impl ManagedBy {
+    /// `helm`, `argoCd`, `flux` or `owner`.
+    pub fn tool(&self) -> &'static str {
+        match self {
+            Self::Helm(_) => "helm",
+            Self::ArgoCd(_) => "argoCd",
+            Self::Flux(_) => "flux",
+            Self::Owner(_) => "owner",
+        }
+    }
+
+    /// Of the release, application or Kustomization; an owner's is its subject.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Helm(name) | Self::ArgoCd(name) | Self::Flux(name) => name.to_string(),
+            Self::Owner(owner) => owner.to_string(),
+        }
+    }
+
+    /// Whether a filter names it: by `TOOL`, by `TOOL/NAME`, or as it is displayed.
+    pub fn is_named_by(&self, filter: &str) -> bool {
+        let (tool, name) = filter.split_once('/').map_or((filter, None), |(tool, name)| (tool, Some(name)));
+        (tool.eq_ignore_ascii_case(self.tool()) && name.is_none_or(|name| name == self.name()))
+            || filter == self.to_string()
+    }
+}
+
 impl fmt::Display for ManagedBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -39,11 +67,20 @@ impl fmt::Display for ManagedBy {
     }
 }
 
+/// What an object that was rendered from a Helm chart says of its release.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ChartSource {
+    pub namespace: Option<Text>,
+    /// The Flux HelmRelease that holds the release's values.
+    pub flux_release: Option<Text>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Meta {
     pub uid: Text,
     pub owner: Option<Key>,
     pub managed_by: Option<ManagedBy>,
+    pub chart: Option<Arc<ChartSource>>,
     pub created: Option<Timestamp>,
     pub deleting: bool,
     pub writers: Writers,

@@ -47,7 +47,7 @@ pub use key::Key;
 pub(crate) use kind::with_kinds;
 pub use kind::{Kind, kind_info, subject_kind};
 pub use label::Labels;
-pub use meta::{ManagedBy, Meta, Writers};
+pub use meta::{ChartSource, ManagedBy, Meta, Writers};
 pub use needs::{Container, ContainerRole, Demand, DeviceNeed, HostPort, Needs, PodTerm, Spread, Template};
 pub use objects::{Node, Object, OfKind, Pod, Resource, Startup, Trouble, TroubleKind};
 pub use path::FieldPath;

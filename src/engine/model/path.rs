@@ -26,6 +26,11 @@ impl FieldPath {
         Self([&self.0[..], &rest.0[..]].concat())
     }
 
+    /// The root is its own parent.
+    pub fn parent(&self) -> Self {
+        Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
+    }
+
     pub fn child(&self, step: &str) -> Self {
         self.join(&Self::of(&[step]))
     }

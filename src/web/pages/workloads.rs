@@ -1,10 +1,11 @@
 //! `/workloads`, and the row by which other pages list a workload.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use askama::Template;
 
-use super::parts::{Badge, Column, Filters, Link, Pager, SubjectLink, by_name, clip, natural_subject};
+use super::parts::{Badge, Column, Field, Filters, Link, Pager, SubjectLink, by_name, clip, natural_subject};
 use super::{Answer, Page};
 use crate::engine::analysis::{View, Workload};
 use crate::engine::model::{Activity, Object, Pod, Severity, Text};
@@ -95,6 +96,12 @@ pub fn pods_within(page: &Page, workload: &Workload, nodes: &NodeSet) -> usize {
     workload.pods_by_node.iter().filter(|(node, _)| is_within(node)).map(|(_, count)| *count as usize).sum()
 }
 
+pub fn manager_choice(page: &Page) -> Field {
+    let managers = page.view.workloads.values().filter_map(|workload| workload.facts.managed_by.as_ref());
+    let names = Vec::from_iter(BTreeSet::from_iter(managers).into_iter().map(ToString::to_string));
+    page.choice("managedBy", "Managed by", names.iter().map(String::as_str))
+}
+
 pub async fn list(page: Page) -> Answer {
     page.render(|page| {
         let mut wanted = page.params.typed::<WorkloadFilter>()?.select(&page.view);
@@ -112,6 +119,7 @@ pub async fn list(page: Page) -> Answer {
             page.choice("namespace", "Namespace", page.view.workloads.keys().map(|key| key.namespace.as_str())),
             page.choice("kind", "Kind", page.view.workloads.keys().map(|key| key.kind.as_str())),
             page.pool_choice(),
+            manager_choice(page),
             page.choice("state", "State", WorkloadState::ALL.iter().map(|state| state.as_str())),
         ]);
         let filters = filters.showing(page, "label", |label| format!("Only on nodes with {label}"));

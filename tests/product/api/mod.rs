@@ -1,6 +1,7 @@
 //! The JSON API, and what every HTTP response has in common.
 
 mod acknowledgements;
+mod managers;
 mod metrics;
 
 use serde_json::{Value, json};
