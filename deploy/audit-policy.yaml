@@ -29,3 +29,4 @@ rules:
       - {group: monitoring.coreos.com, resources: [prometheuses, alertmanagers]}
       - {group: operator.knative.dev, resources: [knativeservings]}
       - {group: operators.coreos.com, resources: [catalogsources]}
+      - {group: sparkoperator.k8s.io, resources: [sparkapplications]}

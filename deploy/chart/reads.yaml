@@ -23,4 +23,5 @@
 - {group: "postgresql.cnpg.io", resources: [clusters], warn: true}
 - {group: "resource.k8s.io", resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]}
 - {group: "scheduling.k8s.io", resources: [priorityclasses]}
+- {group: "sparkoperator.k8s.io", resources: [sparkapplications], warn: true}
 - {group: "storage.k8s.io", resources: [csinodes, storageclasses, volumeattachments]}

@@ -7,10 +7,10 @@ use imbl::OrdMap;
 use jiff::Timestamp;
 
 use super::View;
-use super::judging::judge_all;
+use super::judging::{guarded, judge_all, judge_node};
 use super::stale::{every_subject, stale_subjects};
 use super::survey::{bears_on_nodes, survey};
-use crate::engine::findings::{Analysis, Finding, judge_node};
+use crate::engine::findings::{Analysis, Finding, Subject};
 use crate::engine::model::{Cluster, Key, Unread};
 use crate::engine::placement::{ClusterState, NodeIndex, Owners};
 use crate::engine::settings::Settings;
@@ -63,29 +63,41 @@ fn work_out(
     let owners = Owners { cluster, settings };
     let subjects = supposition.and_then(|it| it.subjects).or_else(|| stale_subjects(previous?, &analysis, owners));
     let workloads = judge_all(&analysis, subjects.unwrap_or_else(|| every_subject(owners, previous)), previous);
-    let (node_findings, node_review) = judge_nodes(&analysis, previous);
+    let JudgedNodes { findings: node_findings, reviews: node_reviews, failed: failed_nodes } =
+        judge_nodes(&analysis, previous);
 
     let failed = workloads.values().filter(|workload| workload.has_failed).map(|workload| &workload.subject);
     cluster_wide.not_checked = cluster.unread();
-    cluster_wide.not_checked.extend(failed.map(Unread::unjudged));
+    cluster_wide.not_checked.extend(failed.chain(&failed_nodes).map(Unread::unjudged));
     cluster_wide.not_checked.sort_by(|a, b| a.kind.cmp(&b.kind));
     cluster_wide.not_checked.dedup_by(|a, b| a.kind == b.kind);
     let reviews = workloads.values().filter_map(|workload| workload.reads.review);
-    let next_review = reviews.chain(node_review).chain(cluster_wide.forgetting()).min();
+    let next_review = reviews.chain(node_reviews).chain(cluster_wide.forgetting()).min();
     let (settings, cluster, nodes) = (settings.clone(), Some(cluster.clone()), nodes.clone());
     View { time: now, settings, nodes, workloads, node_findings, cluster_wide, cluster, next_review, ..View::default() }
 }
 
-fn judge_nodes(analysis: &Analysis, previous: Option<&View>) -> (OrdMap<Key, Vec<Finding>>, Option<Timestamp>) {
+#[derive(Default)]
+struct JudgedNodes {
+    findings: OrdMap<Key, Vec<Finding>>,
+    reviews: Vec<Timestamp>,
+    /// The nodes on which a rule panicked.
+    failed: Vec<Key>,
+}
+
+fn judge_nodes(analysis: &Analysis, previous: Option<&View>) -> JudgedNodes {
     let nodes = analysis.state.nodes;
     let joining = nodes.taints().iter().filter(|(taint, _)| taint.is_for_startup());
-    let (mut findings, mut reviews) = (OrdMap::new(), Vec::new());
+    let mut judged = JudgedNodes::default();
     for node in nodes.members(&joining.fold(nodes.none(), |set, (_, tainted)| set.or(tainted))) {
-        let key = Key::node(&node.name);
-        let earlier = previous.and_then(|view| view.node_findings.get(&key));
-        let (finding, review) = judge_node(analysis, node, earlier.map_or(&[], Vec::as_slice));
-        findings.extend(finding.map(|finding| (key, vec![finding])));
-        reviews.extend(review);
+        let subject = Subject { key: Key::node(&node.name), ..Subject::default() };
+        let earlier = previous.and_then(|view| view.node_findings.get(&subject.key)).map_or(&[][..], Vec::as_slice);
+        let (findings, review) = guarded(|| judge_node(analysis, &subject, earlier)).unwrap_or_else(|| {
+            judged.failed.push(subject.key.clone());
+            (earlier.to_vec(), None)
+        });
+        judged.findings.extend((!findings.is_empty()).then_some((subject.key, findings)));
+        judged.reviews.extend(review);
     }
-    (findings, reviews.into_iter().min())
+    judged
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{View, subjects};
-use crate::engine::findings::{Analysis, Spec};
+use super::View;
+use crate::engine::findings::{Analysis, Spec, gather, spec_of_pod};
 use crate::engine::model::{Cluster, Key, Kind, Needs, Object, Pod, Template, Text, words};
 use crate::engine::placement::Owners;
 use crate::engine::placement::{Check, ClusterState, Mode, NodeSet, checks, passing_all};
@@ -56,11 +56,11 @@ impl View {
 fn explain<'a>(analysis: &'a Analysis<'a>, key: &Key) -> Option<Explanation> {
     let cluster = analysis.state.cluster;
     let (specs, pods) = match cluster.get(key) {
-        Some(Object::Pod(pod)) => (vec![subjects::of_pod(analysis, pod, false)], vec![pod.clone()]),
+        Some(Object::Pod(pod)) => (vec![spec_of_pod(analysis, pod, false)], vec![pod.clone()]),
         object => {
             let is_run = matches!(object, Some(Object::Controller(_)))
                 && Owners { cluster, settings: analysis.settings }.workload_of(key) != *key;
-            let subject = subjects::gather(analysis, key, object, is_run)?;
+            let subject = gather(analysis, key, object, is_run)?;
             (subject.specs, subject.pods)
         }
     };
@@ -87,7 +87,7 @@ fn explain_part(analysis: &Analysis, key: &Key, spec: Option<&Spec>, pods: &[Arc
     });
     let caveats = match &template {
         Some(template) => unmodelled(cluster, template),
-        None => vec!["Its operator decides what its pods request, so room is not checked.".to_owned()],
+        None => vec!["Its operator decides what its pods request, so free CPU and memory are not checked.".to_owned()],
     };
     // A pod, or a DaemonSet, does not compete with itself.
     let leave_out = if key.is(Kind::Pod) || profile.mode != Mode::Scheduled { pods } else { &[] };

@@ -5,11 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use jiff::Timestamp;
 use rustc_hash::FxHashSet;
 
-use super::subjects::gather;
 use super::{Facts, Part, PodCounts, View, Workload};
-use crate::engine::findings::{self, Analysis, Finding, Peer, Reads, RuleContext, Subject};
+use crate::engine::findings::{self, Analysis, Finding, Peer, Reads, RuleContext, Subject, gather};
 use crate::engine::model::{Key, Template, Text, Topic, TopicId, TroubleKind};
 use crate::engine::placement::Anchor;
 
@@ -26,7 +26,7 @@ pub fn judge_all(analysis: &Analysis, mut keys: BTreeSet<Key>, previous: Option<
             disturbed.insert(Topic::Workload(&key).id());
             let gathering = || gather(analysis, &key, analysis.state.cluster.get(&key), false);
             let peer_before = workloads.get(&key).and_then(|known| known.as_peer());
-            let Ok((subject, topics)) = catch_unwind(AssertUnwindSafe(|| log.apart(gathering))) else {
+            let Some((subject, topics)) = guarded(|| log.apart(gathering)) else {
                 mark_failed(&mut workloads, key);
                 continue;
             };
@@ -68,14 +68,27 @@ pub fn judge_all(analysis: &Analysis, mut keys: BTreeSet<Key>, previous: Option<
         let children = subject.children.iter().filter_map(|child| workloads.get(child));
         let of_children: Vec<&Finding> = children.flat_map(|child| &child.findings).collect();
         let earlier = known.map_or(&[][..], |known| &known.findings);
-        match catch_unwind(AssertUnwindSafe(|| judge(analysis, &subject, &topics, earlier, same_object, &of_children)))
-        {
-            Ok(workload) if known == Some(&workload) => {}
-            Ok(workload) => drop(workloads.insert(subject.key, workload.into())),
-            Err(_) => mark_failed(&mut workloads, subject.key),
+        match guarded(|| judge(analysis, &subject, &topics, earlier, same_object, &of_children)) {
+            Some(workload) if known == Some(&workload) => {}
+            Some(workload) => drop(workloads.insert(subject.key, workload.into())),
+            None => mark_failed(&mut workloads, subject.key),
         }
     }
     workloads
+}
+
+/// `None` if the work panicked. A bug in one rule then costs one subject, and not the whole view.
+pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).ok()
+}
+
+/// A node's findings, and the next moment at which the time alone changes them.
+pub fn judge_node(analysis: &Analysis, node: &Subject, earlier: &[Finding]) -> (Vec<Finding>, Option<Timestamp>) {
+    #[cfg(test)]
+    crate::engine::tests::on_judging(node);
+    let cx = RuleContext::new(analysis, node);
+    let findings = findings::judge(&cx, earlier, None, &[]).findings;
+    (findings, cx.into_reads().review)
 }
 
 /// `None` if it has them already.
@@ -120,12 +133,15 @@ pub fn judge(
 ) -> Workload {
     #[cfg(test)]
     crate::engine::tests::on_judging(subject);
-    let mut nodes: Vec<&Text> = subject.pods.iter().filter_map(|pod| pod.node.as_ref()).collect();
+    let placed = subject.pods.iter().filter(|pod| !analysis.is_about_to_be_rejected(pod));
+    let (mut nodes, of_owners) =
+        analysis.state.cluster.log.apart(|| placed.filter_map(|pod| pod.node.as_ref()).collect::<Vec<&Text>>());
     nodes.sort_unstable();
     let pods_by_node: Arc<[_]> = nodes.chunk_by(|a, b| a == b).map(|on| (on[0].clone(), on.len() as u32)).collect();
     let (cx, log) = (RuleContext::new(analysis, subject), &analysis.state.cluster.log);
     let ((judgement, anchors), topics) = log.apart(|| {
         log.note_all(topics);
+        log.note_all(&of_owners);
         pods_by_node.iter().for_each(|(node, _)| log.note(Topic::Object(&Key::node(node))));
         let own = subject.pods.iter().filter(|pod| pod.owner.as_ref() == Some(&subject.key));
         let anchors = own.filter_map(|pod| Some((pod.node.clone()?, Anchor::of(&analysis.state, pod)?))).collect();
@@ -153,6 +169,7 @@ pub fn judge(
         anchors,
         topology: topology(subject),
         pods: count_pods(subject),
+        account: judgement.account,
         findings: judgement.findings,
         operand: judgement.operand,
         writers: meta.writers,

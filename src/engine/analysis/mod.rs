@@ -8,7 +8,6 @@ mod judging;
 mod policies;
 mod preview;
 mod stale;
-mod subjects;
 mod survey;
 mod view;
 

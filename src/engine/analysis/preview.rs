@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::judging::judge;
 use super::survey::{bears_on_nodes, survey};
-use super::{View, Workload, subjects};
-use crate::engine::findings::Analysis;
+use super::{View, Workload};
+use crate::engine::findings::{Analysis, gather};
 use crate::engine::model::{Change, Key, Object, Quota};
 use crate::engine::placement::{ClusterState, NodeIndex};
 
@@ -58,8 +58,8 @@ fn judge_objects(view: &View, objects: &[(Key, Object)], now: Timestamp, with_fi
         });
     }
     let workloads = objects.iter().filter(|(_, object)| is_subject(object)).filter_map(|(key, object)| {
-        let mut subject = subjects::gather(&analysis, key, Some(object), true)?;
-        let replaced = cluster.get(key).and_then(|old| subjects::gather(&analysis, key, Some(old), false));
+        let mut subject = gather(&analysis, key, Some(object), true)?;
+        let replaced = cluster.get(key).and_then(|old| gather(&analysis, key, Some(old), false));
         subject.had_nodes |= view.workloads.get(key).is_some_and(|known| known.facts.had_nodes);
         subject.charged = seen.insert(key).then_some(&charged);
         subject.replaces = Some(replaced.map(|old| old.specs).unwrap_or_default());

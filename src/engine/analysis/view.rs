@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use crate::engine::findings::{Finding, Peer, Reads, Verdict};
+use crate::engine::findings::{Account, Finding, Peer, Reads, Verdict};
 use crate::engine::model::{Activity, Cluster, Key, ManagedBy, Node, ScalablePool, Shared, Text, Unread, Writers};
 use crate::engine::operands::Operand;
 use crate::engine::placement::{Anchor, NodeIndex, NodeSet, Profile, declared_pools};
@@ -66,6 +66,8 @@ pub struct Workload {
     pub topology: Arc<[(Text, bool)]>,
     /// The present only.
     pub pods: PodCounts,
+    /// The present only: what became of each pod that it wants.
+    pub account: Account,
     /// Judging it panicked, so the rest is what was last known.
     pub(in crate::engine) has_failed: bool,
     pub(in crate::engine) reads: Reads,

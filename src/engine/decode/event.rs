@@ -71,7 +71,6 @@ fn event(event: Event, key: &Key, _: &[u8]) -> Converted {
         "FailedMount" | "FailedMapVolume" => EventReason::FailedMount,
         "NetworkNotReady" => EventReason::NetworkNotReady,
         "FailedPrepareDynamicResources" => EventReason::FailedPrepareDevices,
-        "FailedDaemonPod" => EventReason::FailedDaemonPod,
         other if is_about_pod && FailedPod::rejection_message(other, message).is_some() => EventReason::Rejected,
         _ => return Ok(None),
     };

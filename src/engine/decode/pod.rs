@@ -53,7 +53,7 @@ fn pod(Pod { metadata, mut spec, status }: Pod, key: &Key, _: &[u8]) -> Converte
             node: spec.node_name.non_empty(),
             rejection: rejection.map(|message| words::one_line(message, MAX_MESSAGE_CHARS).into()),
             reason: status.reason,
-            created: metadata.creation_timestamp,
+            since: metadata.creation_timestamp.max(status.start_time),
         };
         return Ok(Some(failed.into()));
     }

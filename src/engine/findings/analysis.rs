@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use super::fixes::NodeEditEffect;
 use super::reads::Question;
-use crate::engine::model::{Activity, Key, Memo, Pod, Requirement, Shared, Template};
+use super::{Finding, Fix};
+use crate::engine::model::{Activity, Key, Memo, Pod, Requirement, Shared, Startup, Template};
 use crate::engine::placement::{Candidate, Check, ClusterState, NodeSet, Profile, Scenario, admit_needs};
 use crate::engine::settings::Settings;
 
@@ -38,14 +39,32 @@ pub struct Analysis<'a> {
     answers: Memo<(Shared<Profile>, usize), bool>,
     pub(super) facts: Memo<&'static str, bool>,
     pub(super) witnesses: Memo<Requirement, NodeSet>,
+    pub(super) findings: Memo<Key, (Arc<[Finding]>, Option<Timestamp>)>,
+    pub(super) fixes: Memo<(Key, String), Vec<Fix>>,
+    about_to_be_rejected: Memo<(), Arc<[Arc<Pod>]>>,
     pub(super) node_edits: Memo<Scenario, Arc<NodeEditEffect>>,
 }
 
 impl<'a> Analysis<'a> {
     pub fn new(state: ClusterState<'a>, settings: &'a Settings, now: Timestamp) -> Self {
-        let (eligible, answers, facts, witnesses, node_edits) = Default::default();
+        let (eligible, answers, facts, witnesses, findings, fixes, about_to_be_rejected, node_edits) =
+            Default::default();
         let (peers, is_supposed) = (OnceCell::new(), false);
-        Self { state, settings, now, peers, is_supposed, eligible, answers, facts, witnesses, node_edits }
+        Self {
+            state,
+            settings,
+            now,
+            peers,
+            is_supposed,
+            eligible,
+            answers,
+            facts,
+            witnesses,
+            findings,
+            fixes,
+            about_to_be_rejected,
+            node_edits,
+        }
     }
 
     pub fn eligible(&self, profile: &Shared<Profile>) -> Arc<NodeSet> {
@@ -58,11 +77,29 @@ impl<'a> Analysis<'a> {
         self.answers.get(&self.state.cluster.log, &key, || question(profile, self.state.nodes))
     }
 
+    /// These come and go many times a second, and must not decide whether another pod fits.
+    fn about_to_be_rejected(&self) -> Arc<[Arc<Pod>]> {
+        let cluster = self.state.cluster;
+        self.about_to_be_rejected.get(&cluster.log, &(), || {
+            let pods = cluster.owners_of_rejected_pods().flat_map(|owner| cluster.pods_owned_by(owner));
+            pods.filter(|pod| self.is_about_to_be_rejected(pod)).cloned().collect()
+        })
+    }
+
+    /// Whether the pod has been bound, and the kubelet is likely to reject it as it did its owner's other pods.
+    pub fn is_about_to_be_rejected(&self, pod: &Pod) -> bool {
+        let has_rejections = |owner| self.state.cluster.rejected_pods(owner).next().is_some();
+        pod.node.is_some() && pod.startup == Startup::NotAccepted && pod.owner.as_ref().is_some_and(has_rejections)
+    }
+
     /// Every check on one more pod of this template. A waiting pod that `key` names does not compete with itself.
     pub fn fit(&self, key: &Key, profile: &Profile, template: &Template, leave_out: &[Arc<Pod>]) -> Vec<Check> {
         let needs = admit_needs(&self.state, &key.namespace, template);
         let itself = self.state.cluster.nominated_pods().find(|pod| pod.key == *key && leave_out.is_empty());
         let leave_out = itself.map_or(leave_out, std::slice::from_ref);
+        let doomed = self.about_to_be_rejected();
+        let doomed = doomed.iter().filter(|pod| leave_out.binary_search_by(|it| it.key.cmp(&pod.key)).is_err());
+        let leave_out = &leave_out.iter().chain(doomed).cloned().collect::<Vec<_>>();
         self.state.fit(&Candidate {
             namespace: &key.namespace,
             labels: &template.labels,

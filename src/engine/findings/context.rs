@@ -1,6 +1,6 @@
 //! The only way in which a rule reads the cluster. It notes what was read, so a rule cannot forget to say so.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::{Arc, LazyLock};
 
 use jiff::{SignedDuration, Timestamp};
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::analysis::{Analysis, Peer};
 use super::fixes::NodeEditEffect;
 use super::reads::{Answer, Question, Reads};
-use super::{Nodes, Spec, SpecSource, Subject, Voice};
+use super::{Finding, Fix, Nodes, Spec, SpecSource, Subject, Voice, gather, judge};
 use crate::engine::model::{Cluster, Key, Kind, Needs, Node, Pod, Requirement, Shared, Template, Text, Topic};
 use crate::engine::operands::Install;
 use crate::engine::placement::{Check, ClusterState, NodeIndex, NodeSet, Profile, Scenario, admit_needs};
@@ -21,11 +21,22 @@ pub struct RuleContext<'a> {
     pub now: Timestamp,
     analysis: &'a Analysis<'a>,
     reads: RefCell<Reads>,
+    /// It judges a subject for the sake of another. It does not go on to a third, so two cannot wait for each other.
+    is_nested: bool,
+    is_shortage_overdue: OnceCell<bool>,
 }
 
 impl<'a> RuleContext<'a> {
     pub fn new(analysis: &'a Analysis<'a>, subject: &'a Subject<'a>) -> Self {
-        Self { subject, settings: analysis.settings, now: analysis.now, analysis, reads: RefCell::default() }
+        Self {
+            subject,
+            settings: analysis.settings,
+            now: analysis.now,
+            analysis,
+            reads: RefCell::default(),
+            is_nested: false,
+            is_shortage_overdue: OnceCell::new(),
+        }
     }
 
     /// Without the topics, which are in the cluster's log.
@@ -154,17 +165,83 @@ impl<'a> RuleContext<'a> {
         self.analysis.witnesses.get(&self.cluster().log, wanted, work_out)
     }
 
+    fn in_context_of<T: Default>(&self, key: &Key, work: impl FnOnce(&RuleContext) -> T) -> T {
+        [Topic::Workload(key), Topic::Nodes].into_iter().for_each(|topic| self.cluster().log.note(topic));
+        let subject = gather(self.analysis, key, self.cluster().get(key), false);
+        let nested = |subject| RuleContext { is_nested: true, ..RuleContext::new(self.analysis, subject) };
+        subject.as_ref().map(|subject| work(&nested(subject))).unwrap_or_default()
+    }
+
+    /// The findings of another workload, worked out once for all subjects.
+    pub(super) fn findings_of(&self, key: &Key) -> Arc<[Finding]> {
+        if self.is_nested {
+            return Arc::default();
+        }
+        let (findings, review) = self.analysis.findings.get(&self.cluster().log, key, || {
+            self.in_context_of(key, |cx| {
+                let findings = judge(cx, &[], None, &[]).findings.into();
+                (findings, cx.reads.borrow().review)
+            })
+        });
+        review.into_iter().for_each(|moment| _ = self.is_due(moment));
+        findings
+    }
+
+    /// Fixes to another workload, worked out once for all subjects that give the same `purpose`.
+    pub(super) fn fixes_of(
+        &self,
+        key: &Key,
+        purpose: String,
+        build: impl FnOnce(&RuleContext, &Spec) -> Vec<Option<Fix>>,
+    ) -> Vec<Fix> {
+        if self.is_nested || !self.offers_fixes() {
+            return Vec::new();
+        }
+        self.analysis.fixes.get(&self.cluster().log, &(key.clone(), purpose), || {
+            self.in_context_of(key, |cx| {
+                cx.subject.specs.first().map(|spec| build(cx, spec)).into_iter().flatten().flatten().collect()
+            })
+        })
+    }
+
+    /// Whether the workload has been without some pod for the grace period, with no pod starting meanwhile. The
+    /// workload is timed and not the pod, so pods that keep being replaced do not restart the clock.
+    pub(super) fn is_shortage_overdue(&self) -> bool {
+        *self.is_shortage_overdue.get_or_init(|| {
+            let pods = self.subject.live_pods();
+            let is_ordered = self.subject.controller.is_some_and(|own| own.rollout.ordered);
+            let waits_for_ordinal = is_ordered && pods.clone().any(|pod| !pod.ready);
+            let is_short = pods.clone().any(|pod| pod.is_waiting() || pod.lacks_sandbox())
+                || !waits_for_ordinal && self.subject.absent_pods() > 0;
+            if !is_short {
+                return false;
+            }
+            let started = pods.filter(|pod| pod.node.is_some() && !pod.lacks_sandbox()).filter_map(|pod| pod.since);
+            let since = self.first_seen("short", self.now);
+            self.has_lasted(Some(started.fold(since, Timestamp::max)), self.settings.grace_period)
+        })
+    }
+
+    /// Whether this pod, or the shortage that it is part of, has lasted the grace period.
+    pub(super) fn is_overdue(&self, pod: &Pod) -> bool {
+        self.has_lasted(pod.since, self.settings.grace_period) || self.is_shortage_overdue()
+    }
+
     /// Says that the subject is in a state that the cluster gives no date for. Returns since when it has been so without
     /// a break; `None` when it already was at the first look.
     pub(super) fn notice(&self, state: &'static str) -> Option<Timestamp> {
-        let since = self.subject.noticed.as_ref().map_or(Timestamp::MIN, |earlier| {
+        Some(self.first_seen(state, Timestamp::MIN)).filter(|since| *since != Timestamp::MIN)
+    }
+
+    fn first_seen(&self, state: &'static str, at_first_look: Timestamp) -> Timestamp {
+        let since = self.subject.noticed.as_ref().map_or(at_first_look, |earlier| {
             earlier.iter().find(|(known, _)| *known == state).map_or(self.now, |(_, since)| *since)
         });
         let noticed = &mut self.reads.borrow_mut().noticed;
         if !noticed.contains(&(state, since)) {
             noticed.push((state, since));
         }
-        (since != Timestamp::MIN).then_some(since)
+        since
     }
 
     /// Whether the moment has come. If not, the subject is judged again then.

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::finding::cause_id;
 use super::{Fix, RuleContext, Spec, Voice};
-use crate::engine::model::{Code, FieldPath, Severity, Text};
+use crate::engine::model::{Code, FieldPath, Pod, Severity, Text};
 
 /// A fact's name and value.
 pub type Row = (&'static str, String);
 
 /// The facts of one fault. Nodes, passing figures and Kubernetes' own words are said through the voice.
 pub trait Evidence: Debug + Send + Sync {
-    /// One plain sentence.
+    /// One or two plain sentences.
     fn say(&self, voice: &Voice) -> String;
 
     /// The same facts for a page to lay out. Empty values are left out.
@@ -22,6 +23,11 @@ pub trait Evidence: Debug + Send + Sync {
     /// The safest first; `None` for one that the engine did not see work.
     fn fixes(&self, _cx: &RuleContext, _spec: &Spec) -> Vec<Option<Fix>> {
         Vec::new()
+    }
+
+    /// What a person can do when no fix could be tested.
+    fn next_step(&self, _cx: &RuleContext, _voice: &Voice) -> Option<String> {
+        None
     }
 }
 
@@ -39,6 +45,12 @@ pub struct Fault {
     pub path: Option<FieldPath>,
     /// When it began, if the cluster shows that.
     pub since: Option<Timestamp>,
+    /// The names of the pods that it keeps from running; empty when it is about the whole subject.
+    pub pods: Vec<Text>,
+    /// The id of another subject's cause, which stands in place of `cause`.
+    pub shared_cause: Option<Text>,
+    /// Fixes of another subject, which come before its own.
+    pub shared_fixes: Vec<Fix>,
     pub wants_fixes: bool,
     /// No rule says why: it gives way to one that does, and goes on under the cause of an earlier finding of its code.
     pub is_fallback: bool,
@@ -57,6 +69,9 @@ impl Fault {
             keys: Vec::new(),
             path: None,
             since: None,
+            pods: Vec::new(),
+            shared_cause: None,
+            shared_fixes: Vec::new(),
             wants_fixes: true,
             is_fallback: false,
         }
@@ -67,7 +82,7 @@ impl Fault {
         Self { severity, ..self }
     }
 
-    /// For a fault that needs no mending when it is only information.
+    /// For a fault that needs no fix when it is only information.
     #[must_use]
     pub fn graded_or_excused(self, severity: Severity) -> Self {
         Self { severity, wants_fixes: severity > Severity::Info, ..self }
@@ -85,6 +100,18 @@ impl Fault {
         self.keys.sort();
         self.keys.dedup();
         self
+    }
+
+    #[must_use]
+    pub fn for_pods<'p>(mut self, pods: impl IntoIterator<Item = &'p Arc<Pod>>) -> Self {
+        self.pods.extend(pods.into_iter().map(|pod| pod.key.name.clone()));
+        self.pods.sort();
+        self.pods.dedup();
+        self
+    }
+
+    pub fn cause_id(&self) -> Text {
+        self.shared_cause.clone().unwrap_or_else(|| cause_id(&self.cause))
     }
 
     /// The field to point at in a manifest.

@@ -35,6 +35,10 @@ pub struct Finding {
     /// A hash of its summary and fixes without their passing figures.
     #[serde(default)]
     pub gist: Option<u64>,
+    /// The names of the pods that it keeps from running, in order. Empty when it is about the whole subject, and when
+    /// it was read back from the store.
+    #[serde(skip)]
+    pub pods: Arc<[Text]>,
     /// `None` when it was read back from the store.
     #[serde(skip)]
     pub evidence: Option<Grounds>,
@@ -83,7 +87,7 @@ fn hash<'a>(texts: impl IntoIterator<Item = &'a str>) -> u64 {
     bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
-fn cause_id(cause: &str) -> Text {
+pub(super) fn cause_id(cause: &str) -> Text {
     format!("{:016x}", hash([cause])).into()
 }
 
@@ -102,6 +106,7 @@ impl Finding {
             path: None,
             ignored: None,
             gist: None,
+            pods: Arc::default(),
             evidence: None,
         }
     }
@@ -116,11 +121,21 @@ impl Finding {
         let gist = Some(hash(of_fixes.flatten().chain([&steady]).map(String::as_str)));
         let since = fault.since.map_or(now, |since| since.min(now));
         let told = Self::new(fault.code, fault.severity, subject, &fault.cause, grounds.say(Audience::Reader), since);
-        Self { fixes, keys: fault.keys, path: fault.path, gist, evidence: Some(grounds), ..told }
+        let (cause, pods) = (fault.cause_id(), fault.pods.into());
+        Self { cause, pods, fixes, keys: fault.keys, path: fault.path, gist, evidence: Some(grounds), ..told }
     }
 
     pub(super) fn tells_of(&self, fault: &Fault) -> bool {
-        (self.code, self.severity) == (fault.code, fault.severity) && self.cause == cause_id(&fault.cause)
+        (self.code, self.severity) == (fault.code, fault.severity) && self.cause == fault.cause_id()
+    }
+
+    pub fn names_pod(&self, name: &Text) -> bool {
+        self.pods.binary_search(name).is_ok()
+    }
+
+    /// False when it is only about other pods of the workload.
+    pub fn bears_on_pod(&self, name: &Text) -> bool {
+        self.pods.is_empty() || self.names_pod(name)
     }
 
     /// Its facts as rows of name and value; none when it was read back from the store.

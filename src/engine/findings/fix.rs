@@ -16,3 +16,10 @@ pub struct Fix {
     #[serde(skip)]
     pub steady: Option<String>,
 }
+
+impl Fix {
+    /// Advice that has no command, because only a person can decide or do it.
+    pub(super) fn next_step(advice: &str) -> Self {
+        Self { summary: format!("Next step: {advice}"), steady: Some("next step".to_owned()), ..Self::default() }
+    }
+}

@@ -6,17 +6,18 @@ use std::collections::BTreeMap;
 use super::finding::Grounds;
 use super::rules::{self, operand};
 use super::voice::Audience;
-use super::{Fault, Finding, Fix, Ignored, RuleContext, Verdict};
+use super::{Account, Fault, Finding, Fix, Ignored, RuleContext, Verdict, Voice};
 use crate::engine::model::{Activity, Code, Severity, Text};
 use crate::engine::operands::Operand;
 
-const MOST_FIXES: usize = 3;
+const MAX_FIXES: usize = 3;
 
 #[derive(Default)]
 pub struct Judgement {
     pub findings: Vec<Finding>,
     pub verdicts: BTreeMap<Text, Verdict>,
     pub operand: Option<Operand>,
+    pub account: Account,
 }
 
 /// `of_children` are the findings of the workloads that it owns.
@@ -26,21 +27,34 @@ pub fn judge(
     earlier_operand: Option<&Operand>,
     of_children: &[&Finding],
 ) -> Judgement {
-    let (mut faults, verdicts) =
+    let (mut faults, mut verdicts): (_, BTreeMap<Text, Verdict>) =
         if is_open_to_fault(cx) { (rules::faults(cx), rules::verdicts(cx)) } else { Default::default() };
     let operand = assess_operand(cx, &mut faults, earlier_operand, of_children);
     faults.sort_by_key(|fault| (fault.code, Reverse(fault.severity)));
-    let mut findings: Vec<Finding> = Vec::new();
-    let mut causes = Vec::new();
+    let mut distinct: Vec<Fault> = Vec::new();
     for fault in faults {
-        let cause = (fault.code, fault.cause.clone());
-        if !causes.contains(&cause) {
-            causes.push(cause);
-            findings.push(settle(cx, fault, earlier));
+        match distinct.iter_mut().find(|known| known.code == fault.code && known.cause_id() == fault.cause_id()) {
+            Some(known) if !known.pods.is_empty() => {
+                known.pods.extend(fault.pods);
+                known.pods.sort();
+            }
+            Some(_) => {}
+            None => distinct.push(fault),
         }
     }
+    let mut findings: Vec<Finding> = distinct.into_iter().map(|fault| settle(cx, fault, earlier)).collect();
     findings.sort_by(|a, b| (b.severity, a.code, &a.cause).cmp(&(a.severity, b.code, &b.cause)));
-    Judgement { findings, verdicts, operand }
+    let account = Account::of(cx, &findings);
+    if is_down(&account, &findings) {
+        verdicts.values_mut().filter(|it| **it == Verdict::Compliant).for_each(|it| *it = Verdict::Nowhere);
+    }
+    Judgement { findings, verdicts, operand, account }
+}
+
+/// Whether an error leaves it without one placed pod.
+fn is_down(account: &Account, findings: &[Finding]) -> bool {
+    let is_error = |it: &Finding| it.severity == Severity::Error && rules::KEEPS_PODS_AWAY.contains(&it.code);
+    account.unplaced() == account.wanted && account.wanted > 0 && findings.iter().any(is_error)
 }
 
 fn is_open_to_fault(cx: &RuleContext) -> bool {
@@ -90,18 +104,25 @@ fn settle(cx: &RuleContext, fault: Fault, earlier: &[Finding]) -> Finding {
     finding
 }
 
-/// The first few fixes that the engine has seen work.
+/// The first few fixes that the engine has seen work, or else a next step.
 fn fixes_for(cx: &RuleContext, fault: &Fault) -> Vec<Fix> {
-    let spec = fault.spec.as_ref().or(cx.subject.specs.first());
-    let Some(spec) = spec.filter(|_| fault.wants_fixes && cx.offers_fixes()) else {
+    if !fault.wants_fixes || !cx.offers_fixes() {
         return Vec::new();
-    };
+    }
+    let spec = fault.spec.as_ref().or(cx.subject.specs.first());
+    let own = spec.into_iter().flat_map(|spec| fault.evidence.fixes(cx, spec)).flatten();
     let mut fixes: Vec<Fix> = Vec::new();
-    for fix in fault.evidence.fixes(cx, spec).into_iter().flatten() {
-        let is_known = |known: &Fix| (&known.what_if, &known.command) == (&fix.what_if, &fix.command);
-        if fixes.len() < MOST_FIXES && !fixes.iter().any(is_known) {
+    for fix in fault.shared_fixes.iter().cloned().chain(own) {
+        let is_known = |known: &Fix| {
+            (&known.what_if, &known.command) == (&fix.what_if, &fix.command)
+                && known.yaml.is_some() == fix.yaml.is_some()
+        };
+        if fixes.len() < MAX_FIXES && !fixes.iter().any(is_known) {
             fixes.push(fix);
         }
+    }
+    if fixes.is_empty() {
+        fixes.extend(fault.evidence.next_step(cx, &Voice::READER).as_deref().map(Fix::next_step));
     }
     fixes
 }

@@ -1,6 +1,7 @@
 //! Findings. The framework is at the top, `diagnosis` works out causes, `rules` reports them with typed evidence, and
 //! `fixes` builds and tests the changes that would resolve them.
 
+mod account;
 mod analysis;
 mod context;
 mod diagnosis;
@@ -9,6 +10,7 @@ mod fault;
 mod finding;
 mod fix;
 mod fixes;
+mod gather;
 mod judge;
 mod reads;
 mod redact;
@@ -16,6 +18,7 @@ mod rules;
 mod subject;
 mod voice;
 
+pub use account::{Account, PodState, Shortage};
 pub use analysis::{Analysis, Peer};
 pub use context::RuleContext;
 pub use diagnosis::near_miss::near_misses;
@@ -25,8 +28,8 @@ use fault::{Evidence, Fault, Row};
 pub use finding::{Finding, Ignored};
 pub use fix::Fix;
 pub use fixes::{Kubectl, Patch};
+pub use gather::{gather, spec_of_pod};
 pub use judge::judge;
 pub use reads::Reads;
-pub use rules::node_not_joining::judge_node;
 pub use subject::{Spec, SpecSource, Subject};
 use voice::{Nodes, Voice};

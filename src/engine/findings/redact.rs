@@ -5,7 +5,7 @@ use crate::engine::placement::NodeIndex;
 pub const HIDDEN: &str = "<node>";
 
 /// More than any warning shows.
-const MOST_BYTES: usize = 2048;
+const MAX_BYTES: usize = 2048;
 const LONGEST_NAME: usize = 253;
 const JOINTS: [char; 3] = ['-', '.', '_'];
 
@@ -24,7 +24,7 @@ fn hide(text: &str, nodes: &NodeIndex, may_be_plain_after: fn(&str) -> bool) -> 
         let word = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
         let is_hidden = may_be_plain_after(&shown) && is_host(word, nodes) || holds_host(word, nodes);
         shown.extend([if is_hidden { HIDDEN } else { word }, &piece[word.len()..]]);
-        if shown.len() > MOST_BYTES {
+        if shown.len() > MAX_BYTES {
             break;
         }
     }

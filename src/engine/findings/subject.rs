@@ -1,4 +1,4 @@
-//! One workload or operand, with everything that the rules need to know about it.
+//! One workload, operand or node, with everything that the rules need to know about it.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -39,6 +39,7 @@ pub struct Spec {
     pub is_witnessed: bool,
 }
 
+#[derive(Default)]
 pub struct Subject<'a> {
     pub key: Key,
     pub meta: Option<&'a Meta>,
@@ -104,6 +105,29 @@ impl Subject<'_> {
         let is_active =
             self.activity != Activity::Finished && !self.is_manifest() && !self.meta.is_some_and(|it| it.deleting);
         if is_active { self.controller.map_or(0, |own| short(&self.key, own)).max(of_runs) } else { 0 }
+    }
+
+    /// Its own controller, then its ReplicaSets and Jobs.
+    pub fn controllers(&self) -> impl Iterator<Item = (&Key, &Controller)> {
+        self.controller.map(|own| (&self.key, own)).into_iter().chain(self.runs.iter().copied())
+    }
+
+    /// How many of the pods that its controllers want do not exist, whatever their status says.
+    pub fn absent_pods(&self) -> u32 {
+        let absent = |key: &Key, controller: &Controller| {
+            // A file written by hand may leave out the pods.
+            let is_stored = controller.meta.created.is_some() || controller.counted.is_some();
+            if !is_stored || controller.wanted == 0 || controller.meta.deleting {
+                return 0;
+            }
+            let live = self.live_pods().filter(|pod| *key == self.key || pod.owner.as_ref() == Some(key));
+            controller.wanted.saturating_sub(live.count() as u32)
+        };
+        if self.activity == Activity::Finished || self.is_manifest() || self.meta.is_some_and(|it| it.deleting) {
+            return 0;
+        }
+        let of_runs = self.runs.iter().fold(0u32, |sum, (key, run)| sum.saturating_add(absent(key, run)));
+        self.controller.map_or(0, |own| absent(&self.key, own)).max(of_runs).max(self.missing_pods())
     }
 
     pub fn waiting_pods(&self) -> impl Iterator<Item = &Arc<Pod>> + Clone {

@@ -1,14 +1,15 @@
 //! How facts are said to each audience. Only this file knows who may hear of nodes, and which figures are passing.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use super::redact;
-use crate::engine::model::{Text, words};
+use crate::engine::model::{Pod, Text, words};
 use crate::engine::placement::{NodeIndex, NodeSet};
 
 /// More nodes than this are given by their pools.
-const MOST_NAMED: usize = 4;
-const MOST_QUOTED_CHARS: usize = 300;
+const MAX_NAMED: usize = 4;
+const MAX_QUOTED_CHARS: usize = 300;
 
 /// Some nodes, as evidence holds them.
 #[derive(Clone, Debug)]
@@ -21,7 +22,7 @@ pub struct Nodes {
 impl Nodes {
     pub fn of(nodes: &NodeIndex, set: &NodeSet) -> Self {
         let names = match set.len() {
-            ..=MOST_NAMED => nodes.names(set).cloned().collect(),
+            ..=MAX_NAMED => nodes.names(set).cloned().collect(),
             _ => nodes.by_pool(set).map(|(pool, _)| pool.name.clone()).collect(),
         };
         Self { set: set.clone(), names }
@@ -34,7 +35,7 @@ impl Nodes {
     /// `w1, w2 and w3`, or `in pools a and b`.
     fn place(&self) -> String {
         match self.len() {
-            ..=MOST_NAMED => words::all(&self.names),
+            ..=MAX_NAMED => words::all(&self.names),
             _ => format!("in {} {}", words::agree(self.names.len(), "pool", "pools"), words::some(&self.names)),
         }
     }
@@ -73,8 +74,25 @@ impl Voice<'_> {
         words::count(nodes.len(), "node") + &self.which(nodes)
     }
 
+    /// `node w1`, or `6 nodes (in pool a)`.
+    pub fn named(&self, nodes: &Nodes) -> String {
+        match &nodes.names[..] {
+            [name] if nodes.len() == 1 => format!("node {}", self.node(name)),
+            _ => self.counted(nodes),
+        }
+    }
+
     pub fn node<'t>(&self, name: &'t str) -> &'t str {
         if self.names_nodes() { name } else { redact::HIDDEN }
+    }
+
+    /// `Pod web-1 is Pending`, or `3 pods, such as web-1, are Pending`.
+    pub fn pods_are(&self, pods: &[Arc<Pod>], state: &str) -> String {
+        let name = self.passing(pods.first().map_or("", |pod| &pod.key.name));
+        match self.tally(pods.len()) {
+            1 => format!("Pod {name} is {state}"),
+            many => format!("{many} pods, such as {name}, are {state}"),
+        }
     }
 
     /// A figure or a pod's name, which comes and goes while the fault stays the same.
@@ -93,7 +111,7 @@ impl Voice<'_> {
             Audience::Applicant(nodes) => redact::hide_in_message(message, nodes),
             _ => self.passing(message),
         };
-        words::one_line(&line, MOST_QUOTED_CHARS).trim_end_matches('.').to_owned()
+        words::one_line(&line, MAX_QUOTED_CHARS).trim_end_matches('.').to_owned()
     }
 
     /// ` for <part>`, where an operand has several.

@@ -176,7 +176,7 @@ impl Cluster {
                 self.last_rejected.extend(owner.map(|owner| (owner.clone(), pod.clone())));
             }
             Some(Object::Pod(pod)) if pod.running => {
-                let is_replaced = |last: &Arc<FailedPod>| last.node == pod.node && last.created <= pod.since;
+                let is_replaced = |last: &Arc<FailedPod>| last.node == pod.node && last.since <= pod.since;
                 if let Some(owner) =
                     pod.owner.as_ref().filter(|it| self.last_rejected.get(*it).is_some_and(is_replaced))
                 {

@@ -190,6 +190,8 @@ impl Taint {
     pub fn is_for_startup(&self) -> bool {
         self.listed_for_startup
             || self.key.ends_with("agent-not-ready")
+            // With the value "true", it mirrors kata-deploy's label and reserves the node for Kata pods.
+            || self.key == provider::KATA_RUNTIME && self.value != "true"
             || provider::STARTUP_TAINTS.iter().any(|prefix| self.key.starts_with(prefix))
     }
 

@@ -21,8 +21,6 @@ pub enum EventReason {
     FailedPrepareDevices,
     /// A kubelet rejected the pod.
     Rejected,
-    /// A DaemonSet deleted a Failed pod, which its message names.
-    FailedDaemonPod,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,4 +36,24 @@ pub struct Event {
     pub message: Text,
     pub first: Option<Timestamp>,
     pub last: Option<Timestamp>,
+}
+
+impl Event {
+    /// The first word after the phrase, without its quotes.
+    pub fn word_after(&self, phrase: &str) -> Option<Text> {
+        self.message.split_once(phrase)?.1.split_whitespace().next().map(unquoted)
+    }
+
+    pub fn word_before(&self, phrase: &str) -> Option<Text> {
+        self.message.split_once(phrase)?.0.split_whitespace().next_back().map(unquoted)
+    }
+
+    /// The runtime handler that containerd or CRI-O says it does not have.
+    pub fn unknown_handler(&self) -> Option<Text> {
+        self.word_after("no runtime for ").or_else(|| self.word_after("failed to find runtime handler "))
+    }
+}
+
+fn unquoted(word: &str) -> Text {
+    word.trim_matches(['"', '\\', ',', ':', '.']).into()
 }

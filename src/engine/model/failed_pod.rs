@@ -36,7 +36,8 @@ pub struct FailedPod {
     pub reason: Text,
     /// The kubelet's message, if the kubelet rejected the pod.
     pub rejection: Option<Text>,
-    pub created: Option<Timestamp>,
+    /// When its kubelet first saw it or, without that, when it was created.
+    pub since: Option<Timestamp>,
 }
 
 impl FailedPod {

@@ -191,6 +191,20 @@ impl Cluster {
         self.mentions_of(subject)
     }
 
+    /// The Events about the pods whose names start with this prefix, deleted pods included.
+    pub fn events_about_pods<'a>(
+        &'a self,
+        namespace: &str,
+        prefix: &str,
+    ) -> impl Iterator<Item = &'a Arc<Event>> + use<'a> {
+        self.log.note(Topic::Neighbours(Kind::Event.as_str(), namespace));
+        let first = Key::of(Kind::Pod, namespace, prefix);
+        let pairs = self.mentions.range((first.clone(), Key::default())..).take_while(move |(pod, _)| {
+            pod.kind == first.kind && pod.namespace == first.namespace && pod.name.starts_with(first.name.as_str())
+        });
+        pairs.filter_map(|(_, key)| Event::within(self.objects.get(key)?))
+    }
+
     /// The attachments of a volume, or to a node.
     pub fn attachments<'a>(&'a self, subject: &Key) -> impl Iterator<Item = &'a Arc<Attachment>> + use<'a> {
         self.mentions_of(subject)

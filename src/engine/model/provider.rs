@@ -55,6 +55,9 @@ pub const PASSING_TAINTS: &[&str] = &[
     "aws-node-termination-handler/",
 ];
 
+/// kata-deploy's node label, and the key of its startup taint.
+pub const KATA_RUNTIME: &str = "katacontainers.io/kata-runtime";
+
 /// Karpenter sets it once a node has lost its startup taints.
 pub const INITIALIZED: &str = "karpenter.sh/initialized";
 

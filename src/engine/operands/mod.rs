@@ -4,6 +4,7 @@ mod install;
 mod phase;
 mod placements;
 mod predicate;
+mod provides;
 mod stages;
 mod status;
 

@@ -35,6 +35,8 @@ pub struct Placement {
     pub is_default: bool,
     /// `matchExpressions` that the operator accepts and ignores.
     pub ignored: Vec<Requirement>,
+    /// It gets only the nodes that no other object of its kind selects.
+    pub takes_the_rest: bool,
 }
 
 impl Fields {
@@ -176,5 +178,6 @@ fn read(spec: &PlacementFields, base: FieldPath, body: &Value) -> Result<Placeme
         fields,
         is_default,
         ignored,
+        takes_the_rest: spec.takes_the_rest.as_ref().is_some_and(|tests| predicate::all_hold(tests, body)),
     })
 }

@@ -63,7 +63,7 @@ impl Install<'_> {
 
     fn stage_by_pods(&self, slot: usize, node: &Node, pods: &[&Arc<Pod>], pods_decide: bool) -> (Stage, Text) {
         if let Some(waiting) = pods.iter().find(|pod| pod.node.is_none()) {
-            return (Stage::Waiting, format!("pod {} has not been scheduled", waiting.key.name).into());
+            return (Stage::Waiting, format!("pod {} is Pending", waiting.key.name).into());
         }
         if !pods.is_empty() {
             let at_work = self

@@ -87,6 +87,9 @@ pub struct PlacementFields {
     pub adds: Vec<Addition>,
     /// One pod on every matching node, by the DaemonSet rules, when these tests hold.
     pub per_node: Option<Vec<Test>>,
+    /// When these tests hold, it gets only the nodes that no other object of its kind selects.
+    #[serde(skip_serializing_if = "is_default")]
+    pub takes_the_rest: Option<Vec<Test>>,
     /// No pods at all when one of these tests holds.
     pub unless: Vec<Test>,
 }
@@ -143,9 +146,24 @@ pub struct NodeRules {
     pub installers_are_fixed: bool,
     /// DaemonSets that rightly match no node most of the time.
     pub idle_daemon_sets: Vec<Text>,
+    /// What a node must show for itself before it counts as done.
+    #[serde(skip_serializing_if = "is_default")]
+    pub provides: Option<Provides>,
     /// The operator's own counts.
     pub reported_targeted: Option<FieldPath>,
     pub reported_done: Option<FieldPath>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Provides {
+    pub when: Vec<Test>,
+    /// Only the nodes with these labels are held to it.
+    pub node_selector: Labels,
+    /// A pattern that one of the node's runtime handlers must match.
+    pub handler: Option<Text>,
+    /// A pattern that one of the node's allocatable resources must match.
+    pub resource: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -239,7 +257,7 @@ impl Adapter {
             let own =
                 [&fields.name, &fields.node_selector, &fields.label_selector, &fields.affinity, &fields.tolerations];
             paths.extend(own.into_iter().flatten().map(|path| fields.at.join(path)));
-            tests.extend(fields.per_node.iter().flatten().chain(&fields.unless));
+            tests.extend(fields.per_node.iter().chain(&fields.takes_the_rest).flatten().chain(&fields.unless));
             tests.extend(fields.adds.iter().flat_map(|addition| &addition.when));
         }
         for rule in &self.phases {
@@ -248,6 +266,7 @@ impl Adapter {
         }
         if let Some(nodes) = &self.nodes {
             paths.extend(nodes.reported_targeted.iter().chain(&nodes.reported_done).cloned());
+            tests.extend(nodes.provides.iter().flat_map(|provides| &provides.when));
             for rule in &nodes.stages {
                 paths.extend(rule.node.labels_at.iter().chain(&rule.node.listed_at).cloned());
                 tests.extend(&rule.when);

@@ -27,6 +27,7 @@
       - stage: installing
         node: {labels: {confidentialcontainers.org/preinstall: done}}
         why: pre-install is done
+    provides: {when: [{path: spec.runtimeName, is: [enclave-cc], not: true}], handler: kata*}
     reportedTargeted: status.totalNodesCount
     reportedDone: status.installationStatus.completed.completedNodesCount
   runtimeClasses: spec.config.runtimeClasses[*].name
@@ -38,6 +39,7 @@
   exceptNames: ["*-node-feature-discovery*", "*-nfd*", "*-cleanup"]
   nodes:
     decidePhase: true
+    provides: {handler: kata*}
     stages:
       # The install's own label comes first: several installs share the other one.
       - stage: done
@@ -88,6 +90,7 @@
       - {stage: done, node: {listedAt: status.kataNodes.installed}}
       - {stage: installing, node: {listedAt: status.kataNodes.installing}}
       - {stage: waiting, node: {listedAt: status.kataNodes.waitingToInstall}, why: waiting for its turn}
+    provides: {handler: kata*}
     reportedTargeted: status.kataNodes.nodeCount
     reportedDone: status.kataNodes.readyNodeCount
   runtimeClasses: status.runtimeClasses[*]
@@ -110,7 +113,11 @@
     - {phase: pending, when: [{condition: Ready, reason: [NoGPUNodes, NFDLabelsMissing]}]}
     - {phase: ready, when: [{path: status.state, is: [ready]}]}
     - {phase: installing, when: [{path: status.state, is: [notReady]}]}
-  nodes: {}
+  nodes:
+    provides:
+      when: [{path: spec.devicePlugin.enabled, is: ["false"], not: true}]
+      nodeSelector: {nvidia.com/gpu.deploy.device-plugin: "true"}
+      resource: nvidia.com/*
   reported: [status.state]
 
 - group: nvidia.com
@@ -121,6 +128,7 @@
       nodeSelector: nodeSelector
       tolerations: tolerations
       defaultSelector: {nvidia.com/gpu.present: "true"}
+      takesTheRest: [{path: spec.default, is: ["true"]}]
       perNode: []
       adds:
         - when: [{path: spec.driverType, is: [vgpu-host-manager], not: true}]
@@ -219,6 +227,18 @@
     - {phase: unknown, when: [{path: status.connectionState.lastObservedState, is: [IDLE]}]}
     - {phase: installing, message: status.connectionState.lastObservedState, when: [{path: status.connectionState.lastObservedState}]}
   reported: [status.connectionState.lastObservedState, status.reason]
+
+- group: sparkoperator.k8s.io
+  kind: SparkApplication
+  plural: sparkapplications
+  role: template
+  podLabels: {sparkoperator.k8s.io/app-name: "{name}"}
+  placements:
+    - at: spec
+      nodeSelector: nodeSelector
+      affinity: driver.affinity
+      tolerations: driver.tolerations
+      unless: [{path: status.applicationState.state, is: [COMPLETED, FAILED]}]
 
 - kind: ConfigMap
   names: [config-defaults]

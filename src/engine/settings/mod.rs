@@ -11,7 +11,7 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-pub use adapter::{Adapter, NodeRules, NodeTest, PlacementFields, Role, StageRule, Test};
+pub use adapter::{Adapter, NodeRules, NodeTest, PlacementFields, Provides, Role, StageRule, Test};
 pub use policy::{Assumption, Ignore, Policy};
 pub use receiver::{Channel, Receiver};
 pub use url::Url;

@@ -24,7 +24,7 @@ fn a_relabel_comes_last_and_says_whom_it_strands() {
     ]);
     let relabel = world.finding("web").fixes.last().unwrap();
     assert_eq!(relabel.command.as_deref(), Some("kubectl label nodes a worker= --overwrite"));
-    assert_has(&relabel.summary, "strands Deployment/ns/other");
+    assert_has(&relabel.summary, "leaves Deployment/ns/other with no eligible node");
 }
 
 #[test]

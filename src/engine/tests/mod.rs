@@ -1,10 +1,13 @@
 //! Tests at the engine's boundary: Kubernetes objects in, a view out.
 
+mod account;
+mod after_binding;
 mod autoscalers;
 mod chart;
 mod disruption;
 mod fixes;
 mod incremental;
+mod last_step;
 mod operands;
 mod platforms;
 mod policies;

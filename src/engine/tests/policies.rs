@@ -101,6 +101,6 @@ fn neither_having_no_node_nor_being_held_by_volumes_is_luck() {
         ],
     );
     assert_eq!(verdicts(&world), ["nowhere in-kept-off", "nowhere in-lost", "held in-db"]);
-    assert_has(&world.finding("in-db").summary, "only its volumes keep it there");
+    assert_has(&world.finding("in-db").summary, "pinned there only by its volumes");
     assert_eq!(verdicts(world.apply(&[node("other", "zone: a")]))[2], "lucky in-db");
 }

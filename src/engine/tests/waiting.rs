@@ -32,27 +32,27 @@ fn each_cause_is_named() {
         (
             MOUNTS,
             vec![of_class.clone(), zoned],
-            "StorageClass fast makes a volume for claim data only on nodes with zone=\"far\"",
+            "StorageClass fast provisions a volume for PVC data only on nodes with zone=\"far\"",
         ),
         (
             MOUNTS,
             vec![of_class.clone(), class("provisioner: kubernetes.io/no-provisioner")],
-            "no free one suits claim data",
+            "no available PersistentVolume suits PVC data",
         ),
         (
             MOUNTS,
             vec![of_class.clone(), class("provisioner: d"), object("v1", "Event", "e", failed)],
-            "claim data: out of disks",
+            "PVC data: out of disks",
         ),
         (MOUNTS, vec![of_class, class("provisioner: d"), full], "the attach limit of 0 for d"),
-        (CARD, vec![], "resource claim card does not exist"),
-        (CARD, vec![card.clone()], "device class gpu, which does not exist"),
+        (CARD, vec![], "ResourceClaim card does not exist"),
+        (CARD, vec![card.clone()], "DeviceClass gpu, which does not exist"),
         (
             CARD,
             vec![card, object("resource.k8s.io/v1", "DeviceClass", "gpu", "")],
-            "card (device class gpu) has no device",
+            "card (DeviceClass gpu) has no device",
         ),
-        (spread, vec![], "which is missing on its one eligible node (w1), where there is topology.kubernetes.io/zone"),
+        (spread, vec![], "which is missing on its only eligible node (w1), where there is topology.kubernetes.io/zone"),
     ] {
         let mut world = World::new(
             &[objects, vec![node("w1", "topology.kubernetes.io/zone: a"), bare_pod("it", "", spec)]].concat(),
@@ -75,7 +75,7 @@ fn a_preemptor_waits_for_its_victim_and_holds_the_room_against_others() {
     let victim = with(asking("victim", "w1", 2, 0), &format!("metadata: {{deletionTimestamp: '{START}'}}"));
     let preemptor = with(asking("urgent", "", 4, 9), "status: {nominatedNodeName: w1}");
     let mut world = World::new(&[node("w1", ""), victim, preemptor, asking("small", "", 1, 0)]);
-    assert_has(&world.wait(3).finding("urgent").summary, "preempted Pod/ns/victim on w1, which is still terminating");
+    assert_has(&world.wait(3).finding("urgent").summary, "preempted Pod/ns/victim on w1, which is still Terminating");
     assert_has(&world.finding("small").summary, "held for nominated pods such as Pod/ns/urgent");
 }
 
@@ -83,5 +83,5 @@ fn a_preemptor_waits_for_its_victim_and_holds_the_room_against_others() {
 fn a_pod_that_no_scheduler_takes_up_is_not_passed_over() {
     let mut world = World::new(&[node("w1", ""), with(bare_pod("it", "", ""), "status: {conditions: []}")]);
     assert_eq!((world.alarms().len(), world.workload("it").pods.waiting), (0, 1));
-    assert_has(&world.wait(3).wait(3).finding("it").summary, "the scheduler has said nothing of it");
+    assert_has(&world.wait(3).wait(3).finding("it").summary, "the scheduler has not reported on it");
 }

@@ -40,7 +40,7 @@ impl Outlook {
             Self::Help(help, is_overdue.then_some(stall_after))
         };
         let profile = with_assumed_tolerations(cx, spec).unwrap_or_else(|| Profile::clone(&spec.profile));
-        let said: Vec<&Event> = waiting.iter().filter_map(|pod| last_word(cx, pod)).collect();
+        let said: Vec<&Event> = waiting.iter().filter_map(|pod| last_event(cx, pod)).collect();
         let declined = said.iter().find(|event| event.reason == EventReason::NoScaleUp);
         if declined.is_none() && !said.is_empty() {
             return Some(help(Help::Coming));
@@ -75,7 +75,8 @@ impl Outlook {
                     Help::Coming => "the autoscaler is adding a node".to_owned(),
                     Help::FromPool(pool) => format!("the autoscaler can add a node to pool {pool}"),
                 };
-                let but = overdue.map(|length| format!(", but a pod has waited over {}", words::duration(length)));
+                let but =
+                    overdue.map(|length| format!(", but a pod has been Pending for over {}", words::duration(length)));
                 help + &but.unwrap_or_default()
             }
         }
@@ -83,7 +84,7 @@ impl Outlook {
 }
 
 /// What an autoscaler last said of this pod, and not of an earlier one of its name. A refusal wins a tie.
-pub fn last_word<'a>(cx: &RuleContext<'a>, pod: &Pod) -> Option<&'a Event> {
+pub fn last_event<'a>(cx: &RuleContext<'a>, pod: &Pod) -> Option<&'a Event> {
     let events = cx.cluster().events_about(&pod.key).filter(|event| {
         matches!(event.reason, EventReason::ScaleUp | EventReason::NoScaleUp)
             && event.last.zip(pod.since).is_none_or(|(said, made)| said >= made)

@@ -6,7 +6,7 @@ use crate::engine::model::{Key, Pod, Requirement, Term, Text};
 use crate::engine::placement::{NodeSet, Owners};
 
 /// Workloads whose pods are asked; a mass failure has thousands.
-const MOST_WITNESSES: usize = 100;
+const MAX_WITNESSES: usize = 100;
 
 /// The nodes that had the one label for want of which nothing matches.
 pub fn lost(cx: &RuleContext, mismatch: &Mismatch) -> Option<Nodes> {
@@ -36,7 +36,7 @@ pub fn former_nodes(cx: &RuleContext, wanted: &Requirement) -> NodeSet {
         let mut subjects: Vec<&Key> = stranded.map(|peer| &peer.subject).collect();
         subjects.sort();
         let owners = Owners { cluster: cx.cluster(), settings: cx.settings };
-        let pods: Vec<_> = subjects.into_iter().take(MOST_WITNESSES).flat_map(|it| owners.members(it).pods).collect();
+        let pods: Vec<_> = subjects.into_iter().take(MAX_WITNESSES).flat_map(|it| owners.members(it).pods).collect();
         nodes.named(pods.iter().filter_map(|pod| placed_by(pod, wanted)))
     });
     seen.or(&own).or(&of_others)

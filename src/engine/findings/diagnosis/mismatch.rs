@@ -125,7 +125,19 @@ fn diagnose_one(mut demands: Vec<Demand>, nodes: &NodeIndex) -> Mismatch {
 pub fn cause_of(wanted: &Requirement) -> String {
     let mut values: Vec<&str> = wanted.values.iter().map(|value| value.as_str()).collect();
     values.sort_unstable();
-    format!("label {} {:?} {}", wanted.key, wanted.operator, values.join(","))
+    // Causes are stored, so these words must never change.
+    let operator = match wanted.operator {
+        Operator::In => "In",
+        Operator::NotIn => "NotIn",
+        Operator::Exists => "Exists",
+        Operator::DoesNotExist => "DoesNotExist",
+        Operator::Gt => "Gt",
+        Operator::Lt => "Lt",
+        Operator::Gte => "Gte",
+        Operator::Lte => "Lte",
+        Operator::Unknown => "Unknown",
+    };
+    format!("label {} {operator} {}", wanted.key, values.join(","))
 }
 
 impl Mismatch {

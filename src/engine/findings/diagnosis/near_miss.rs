@@ -101,6 +101,12 @@ fn is_renamed(a: &str, b: &str) -> bool {
             || prefix_a.is_empty()
             || is_kubernetes(prefix_a) && (prefix_b.is_empty() || is_kubernetes(prefix_b)))
         || is_pool_label(a) && is_pool_label(b)
+        || pci_vendor(a).is_some_and(|vendor| pci_vendor(b) == Some(vendor) && a.contains('_') != b.contains('_'))
+}
+
+/// node-feature-discovery writes `pci-0302_10de.present` or, when configured to leave out the class, `pci-10de.present`.
+fn pci_vendor(key: &str) -> Option<&str> {
+    key.strip_prefix("feature.node.kubernetes.io/pci-")?.strip_suffix(".present")?.rsplit('_').next()
 }
 
 /// Runs of letters and runs of digits, in lower case.
@@ -210,6 +216,9 @@ mod tests {
         assert!(is_renamed("node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"));
         assert!(is_renamed("node.kubernetes.io/worker", "node-role.kubernetes.io/worker"));
         assert!(is_renamed("disk", "example.com/disk"));
+        let pci = |id: &str| format!("feature.node.kubernetes.io/pci-{id}.present");
+        assert!(is_renamed(&pci("10de"), &pci("0302_10de")));
+        assert!(!is_renamed(&pci("10de"), &pci("0300_1a03")) && !is_renamed(&pci("0200_8086"), &pci("0300_8086")));
         assert!(!is_renamed("amd.com/gpu", "nvidia.com/gpu") && !is_renamed("amd.com/gpu", "gpu"));
         assert!(!is_renamed("intel.feature.node.kubernetes.io/gpu", "amd.feature.node.kubernetes.io/gpu"));
     }

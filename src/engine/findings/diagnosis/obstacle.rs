@@ -1,9 +1,18 @@
-//! What keeps a pod off the nodes that labels and taints allow it.
+//! What keeps a pod off the nodes that labels and taints allow it, and the one place where findings put that in words.
 
-use super::near_miss::near_misses;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::near_miss::{is_slip, near_misses};
+use super::taints::Blocked;
 use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Voice};
-use crate::engine::model::{EventReason, Key, Kind, Requirement, Term, Text, label, quantity, words};
-use crate::engine::placement::{Category, Check, NodeSet, Rule};
+use crate::engine::model::{
+    Claim, EventReason, Key, Kind, Node, Pod, PodTerm, Requirement, Term, Text, label, quantity, words,
+};
+use crate::engine::placement::{Category, Check, NodeSet, Rule, VolumeReach, passing_all};
+
+/// Pods that hold a device are looked for on this many nodes.
+const MAX_NODES_SEARCHED: usize = 50;
 
 #[derive(Debug)]
 pub struct Obstacles {
@@ -11,7 +20,10 @@ pub struct Obstacles {
     pub open: Nodes,
     /// The check that alone leaves no node, else those that do so together. Never empty.
     pub blamed: Vec<Obstacle>,
-    is_for_one_node: bool,
+    /// The selectors and taints that rule out the other nodes, each with how many it does.
+    narrowed_by: Vec<(Rule, usize)>,
+    node_count: usize,
+    is_daemon_set: bool,
 }
 
 #[derive(Debug)]
@@ -21,33 +33,58 @@ pub struct Obstacle {
     failing: usize,
     /// Of a resource, the most that one of those has free.
     most_free: i64,
-    detail: Option<Detail>,
+    pub detail: Option<Detail>,
 }
 
 /// What the rule alone does not tell.
 #[derive(Debug)]
-enum Detail {
+pub enum Detail {
     /// The domain that sets a spread's bar although the pod cannot go there, with its number of pods.
     ClosedDomain(Text, usize),
     /// A topology key that none of the open nodes has, and one like it that some do.
     MissingKey(Text, Option<Text>),
-    /// Where a claim's class makes volumes.
+    /// Where a PVC's class makes volumes.
     AllowedOnly(Vec<Term>),
-    /// The claim's class makes no volumes.
+    /// The PVC's class makes no volumes.
     MadeByHand,
-    /// The node that a claim is already promised to.
+    /// The node that a PVC is already promised to.
     Promised(Text),
     /// A provisioner's own words.
     Failure(Text),
+    /// No eligible node offers the resource. `alike` are the same vendor's resources that some do.
+    NotOffered { alike: Vec<Text>, elsewhere: Option<Nodes> },
+    /// The most that an eligible node has in all, which is less than the request.
+    TooLarge(i64),
+    /// The pods that hold the devices.
+    HeldBy(Vec<Key>),
+    /// The nodes from which a volume can be used, and the taints on those of them that the pod selects.
+    VolumeNodes { all: Nodes, selected: Option<Blocked> },
 }
 
 impl Obstacles {
     /// `None` if the pod fits.
     pub fn find(cx: &RuleContext, all: &[Check], open: &NodeSet) -> Option<Self> {
         let nodes = cx.nodes();
-        let blamed: Vec<Obstacle> = blamed(all, open).into_iter().map(|check| Obstacle::of(cx, check, open)).collect();
-        let is_for_one_node = cx.subject.is_daemon_set();
-        (!blamed.is_empty()).then(|| Self { open: Nodes::of(nodes, open), blamed, is_for_one_node })
+        let blamed: Vec<Obstacle> =
+            blamed(all, open).into_iter().map(|check| Obstacle::of(cx, all, check, open)).collect();
+        let (node_count, is_daemon_set) = (nodes.nodes().len(), cx.subject.is_daemon_set());
+        let narrowing = all
+            .iter()
+            .filter(|it| !is_daemon_set && [Category::Labels, Category::Taints].contains(&it.rule.category()));
+        let mut left = nodes.all();
+        let mut narrowed_by = Vec::new();
+        for check in narrowing {
+            let before = left.len();
+            left = left.and(&check.passing);
+            narrowed_by.extend((left.len() < before).then(|| (check.rule.clone(), before - left.len())));
+        }
+        (!blamed.is_empty()).then(|| Self {
+            open: Nodes::of(nodes, open),
+            blamed,
+            narrowed_by,
+            node_count,
+            is_daemon_set,
+        })
     }
 
     pub fn first(&self) -> &Rule {
@@ -67,8 +104,8 @@ impl Obstacles {
         let is_alone = self.blamed.len() == 1;
         words::all(self.blamed.iter().map(|obstacle| {
             let nodes = match self.open.len() {
-                1 if self.is_for_one_node => format!("the node that it is for{}", voice.which(&self.open)),
-                1 => format!("its one eligible node{}", voice.which(&self.open)),
+                _ if self.is_daemon_set => voice.named(&self.open),
+                1 => format!("its only eligible node{}", voice.which(&self.open)),
                 2 if is_alone => "both eligible nodes".to_owned(),
                 all if is_alone => format!("all {all} eligible nodes"),
                 all => format!("{} of {all} eligible nodes", voice.passing(obstacle.failing)),
@@ -77,8 +114,89 @@ impl Obstacles {
         }))
     }
 
+    /// A sentence, after a space, on why so few nodes are eligible. Empty where most are, or more would not help.
+    pub fn why_so_few(&self, voice: &Voice) -> String {
+        let is_few = self.open.len() * 2 <= self.node_count && !self.narrowed_by.is_empty();
+        match self.node_count - self.open.len() {
+            _ if !is_few || !self.is_helped_by_a_node() => String::new(),
+            1 => format!(" The other node is ruled out by {}.", self.narrowing()),
+            others => format!(" The other {} nodes are ruled out by {}.", voice.passing(others), self.narrowing()),
+        }
+    }
+
+    fn narrowing(&self) -> String {
+        words::some(self.narrowed_by.iter().map(|(rule, _)| match rule {
+            Rule::Taint(taint) if taint.key == label::UNSCHEDULABLE => "a cordon".to_owned(),
+            Rule::Taint(taint) => format!("the untolerated taint {taint}"),
+            Rule::Label(..) => format!("the requirement {rule}"),
+            rule => format!("the node affinity {rule}"),
+        }))
+    }
+
+    /// What a person can change, where Bayplan has no fix to test.
+    pub fn next_step(&self, cx: &RuleContext, spec: &Spec, pending: usize) -> Option<String> {
+        let Obstacle { rule, detail, .. } = &self.blamed[0];
+        let selector = &spec.profile.own.node_selector;
+        let with =
+            if selector.is_empty() { String::new() } else { format!(" with {}", Requirement::describe_all(selector)) };
+        Some(match (rule, detail) {
+            (Rule::Resource { name, .. }, Some(Detail::NotOffered { elsewhere: Some(nodes), .. })) => {
+                format!("let the pod select and tolerate {}, where {name} is offered.", Voice::READER.named(nodes))
+            }
+            (Rule::Resource { name, .. }, Some(Detail::NotOffered { .. })) => {
+                format!("check the resource's name. If it is right, add a node that has {name}, and the plugin that advertises it.")
+            }
+            (Rule::Resource { name, .. }, Some(Detail::TooLarge(_))) => format!("lower the request for {name}, or add a larger node{with}."),
+            (Rule::Resource { name, .. }, Some(Detail::HeldBy(_))) => {
+                format!("wait for the pods that hold {name} to finish, scale them down, or add a node{with} that has it.")
+            }
+            (Rule::Resource { .. }, _) if self.is_daemon_set => "move another pod off the node, or lower the DaemonSet's requests.".to_owned(),
+            (Rule::Resource { .. }, _) => format!("add a node{with}, lower the pod's requests, or move other pods off the eligible nodes."),
+            (Rule::HostPort(port, _), _) => format!(
+                "only one pod on a node can use host port {port}. Give one of the two another port, expose it through a Service in place of hostPort, or run them on different nodes."
+            ),
+            (_, Some(Detail::MissingKey(key, alike))) => match alike {
+                Some(alike) => format!("change the topologyKey to {alike}."),
+                None => format!("label the nodes with {key}, or use a topologyKey that they have."),
+            },
+            (Rule::PodAntiAffinity(term), _) => format!(
+                "add {}, run fewer replicas, or change the anti-affinity to preferredDuringSchedulingIgnoredDuringExecution.",
+                match term.topology_key == label::HOSTNAME {
+                    true => words::count(pending, "node") + &with,
+                    false => format!("a node{with} in another {}", domain(&term.topology_key)),
+                }
+            ),
+            (Rule::Repelled(pod), _) => format!("add a node{with}, or narrow the anti-affinity of {pod} so that it does not select this pod."),
+            (Rule::PodAffinity(_), _) => {
+                "start the pods that the affinity selects on an eligible node, or correct its labelSelector and namespaces.".to_owned()
+            }
+            (Rule::Spread(spread, _), _) => format!(
+                "add a node{with} in the {} that has the fewest pods, raise maxSkew, or set whenUnsatisfiable: ScheduleAnyway.",
+                domain(&spread.topology_key)
+            ),
+            (Rule::Volume(reach), Some(Detail::VolumeNodes { all, selected })) => match (selected, is_local(reach)) {
+                (Some(blocked), _) => format!("make {} usable: it {}.", Voice::READER.named(&blocked.nodes), blocked.obstacle()),
+                (None, true) if all.len() == 0 => format!(
+                    "bring back the node with {}. If its data is lost, delete PVC {} and the pod, so that both are recreated.",
+                    place(reach),
+                    reach.claim
+                ),
+                (None, true) => format!("let the pod select {}, which holds the volume.", Voice::READER.named(all)),
+                (None, false) => format!("add a node{with} where the volume is, in {}.", place(reach)),
+            },
+            (Rule::Claim(claim, _), _) => next_step_for_claim(cx, claim),
+            (Rule::Provisioning(_, class), Some(Detail::AllowedOnly(_))) => {
+                format!("add a node{with} within the allowedTopologies of StorageClass {class}, or use another StorageClass.")
+            }
+            (Rule::Provisioning(claim, class), Some(Detail::MadeByHand)) => {
+                format!("create a PersistentVolume of StorageClass {class} on an eligible node, large enough for PVC {claim}.")
+            }
+            _ => return None,
+        })
+    }
+
     pub fn rows(&self, voice: &Voice) -> Vec<Row> {
-        let mut rows = vec![("Labels and taints allow", voice.counted(&self.open))];
+        let mut rows = vec![("Eligible", voice.counted(&self.open)), ("Others ruled out by", self.narrowing())];
         for Obstacle { rule, most_free, .. } in &self.blamed {
             rows.push(("Needs", rule.to_string()));
             if let Rule::Resource { name, .. } = rule {
@@ -107,10 +225,121 @@ fn blamed<'a>(all: &'a [Check], open: &NodeSet) -> Vec<&'a Check> {
 
 pub fn cause(cx: &RuleContext, spec: &Spec, rule: &Rule) -> String {
     match rule {
-        Rule::Resource { name, .. } => room_cause(spec, name),
+        Rule::Resource { name, .. } if cx.subject.is_daemon_set() => format!("room {name} {}", cx.subject.key),
+        Rule::Resource { name, .. } => room_cause(spec, name) + &beyond_selector(cx, spec),
+        Rule::Volume(reach) => {
+            format!("volume {} {}", place(reach), Requirement::describe_all(&spec.profile.own.node_selector))
+        }
         Rule::HostPort(port, _) => format!("port {port}"),
         rule => format!("{} {}", rule.category(), cx.subject.key),
     }
+}
+
+/// Empty if the nodeSelector alone tells which nodes the pod can use. Otherwise it has the rest of what does, so that
+/// shortages on different nodes are different causes.
+fn beyond_selector(cx: &RuleContext, spec: &Spec) -> String {
+    let (nodes, profile) = (cx.nodes(), &spec.profile);
+    let selected = nodes.matching_labels(&profile.own.node_selector);
+    let dedicated = || nodes.taints().iter().filter(|(taint, _)| taint.blocks() && !taint.is_passing());
+    let untainted = dedicated().fold(selected.clone(), |set, (_, tainted)| set.minus(tainted));
+    let reach = profile.reach(nodes);
+    if reach == if untainted.is_empty() { selected } else { untainted } {
+        return String::new();
+    }
+    let tolerated = dedicated().filter(|(_, tainted)| tainted.intersects(&reach)).map(|(taint, _)| taint.to_string());
+    let terms = profile.own.affinity.iter().flatten().map(Term::to_string);
+    let parts: BTreeSet<String> =
+        profile.anded().map(|(wanted, _)| wanted.to_string()).chain(terms).chain(tolerated).collect();
+    parts.into_iter().map(|part| format!(" {part}")).collect()
+}
+
+/// Where a volume can be used.
+fn place(reach: &VolumeReach) -> String {
+    let terms = reach.affinity.iter().map(|terms| either(terms));
+    words::all(terms.chain(reach.zones.iter().map(ToString::to_string)))
+}
+
+fn either(terms: &[Term]) -> String {
+    terms.iter().map(Term::to_string).collect::<Vec<_>>().join(", or ")
+}
+
+fn is_local(reach: &VolumeReach) -> bool {
+    let mut required = reach.affinity.iter().flatten().flat_map(|term| &term.match_expressions);
+    required.any(|wanted| {
+        wanted.key.ends_with("hostname") || wanted.key.ends_with("/node") || wanted.key.ends_with("nodename")
+    })
+}
+
+/// What a topology key divides the nodes into.
+fn domain(key: &str) -> &str {
+    match label::current(key) {
+        label::HOSTNAME => "node",
+        label::ZONE => "zone",
+        label::REGION => "region",
+        _ => key,
+    }
+}
+
+fn selected_pod(term: &PodTerm) -> String {
+    match &term.label_selector {
+        Some(selector) if selector.is_empty() => "pod".to_owned(),
+        Some(selector) => format!("{} pod", selector.to_string().replace('"', "")),
+        None => "pod (its labelSelector is missing)".to_owned(),
+    }
+}
+
+fn next_step_for_claim(cx: &RuleContext, name: &Text) -> String {
+    let (cluster, namespace) = (cx.cluster(), &cx.subject.key.namespace);
+    let Some(claim) = cluster.claim(namespace, name) else {
+        let mut others = cluster.all::<Claim>(Some(namespace)).map(|(key, _)| &key.name);
+        let alike = others.find(|other| is_slip(other, name)).map(|other| format!(" There is a PVC {other}."));
+        return format!(
+            "create PVC {name} in namespace {namespace}, or correct the volume's claimName.{}",
+            alike.unwrap_or_default()
+        );
+    };
+    match claim.class.as_ref().filter(|class| !class.is_empty()) {
+        _ if claim.deleting => {
+            format!("let PVC {name} finish deleting, which waits for the pods that use it, and create it again.")
+        }
+        _ if claim.lost => {
+            format!("restore the PersistentVolume of PVC {name}, or delete the PVC and create it again, empty.")
+        }
+        _ if claim.bound => format!("stop the other pod that uses PVC {name}, or give this pod a PVC of its own."),
+        Some(class) if cluster.storage_class(class).is_none() => {
+            let classes = words::some(cluster.of_kind(Kind::StorageClass).map(|(key, _)| &key.name));
+            let others = if classes.is_empty() { String::new() } else { format!(" The cluster has {classes}.") };
+            format!("create StorageClass {class}, or recreate PVC {name} with another class.{others}")
+        }
+        Some(_) => format!(
+            "read the Events of PVC {name} and its provisioner's log, or create a PersistentVolume that suits it."
+        ),
+        None => format!(
+            "give PVC {name} a StorageClass, mark one as the default, or create a PersistentVolume that suits it."
+        ),
+    }
+}
+
+fn resource_detail(cx: &RuleContext, name: &Text, requested: i64, open: &NodeSet) -> Option<Detail> {
+    let nodes = cx.nodes();
+    let amount = |node: &Node| node.allocatable.get(name).copied().unwrap_or(0);
+    let largest = nodes.members(open).map(|node| amount(node)).max()?;
+    if largest == 0 && name != "pods" {
+        let vendor = name.split_inclusive(['/', '-']).next().unwrap_or_default();
+        let offered = nodes.members(open).flat_map(|node| &node.allocatable).filter(|(_, amount)| **amount > 0);
+        let alike = offered.map(|(other, _)| other).filter(|other| other.starts_with(vendor) || is_slip(other, name));
+        let elsewhere = Some(nodes.filter(|node| amount(node) > 0)).filter(|set| !set.is_empty());
+        let alike = alike.collect::<BTreeSet<_>>().into_iter().cloned().collect();
+        return Some(Detail::NotOffered { alike, elsewhere: elsewhere.map(|set| Nodes::of(nodes, &set)) });
+    }
+    if largest < requested {
+        return Some(Detail::TooLarge(largest));
+    }
+    let equipped = nodes.members(open).filter(|node| quantity::is_extended(name) && amount(node) > 0);
+    let pods = equipped.take(MAX_NODES_SEARCHED).flat_map(|node| cx.cluster().pods_on(&node.name));
+    let holds = |pod: &&Arc<Pod>| pod.template.needs.requests.get(name).is_some_and(|amount| *amount > 0);
+    let holders: Vec<Key> = pods.filter(holds).map(|pod| pod.key.clone()).collect();
+    (!holders.is_empty()).then_some(Detail::HeldBy(holders))
 }
 
 pub fn room_cause(spec: &Spec, resource: &str) -> String {
@@ -121,7 +350,7 @@ pub fn most_free(free: &[i64], among: &NodeSet) -> i64 {
     among.iter().filter_map(|slot| free.get(slot)).copied().max().unwrap_or(0).max(0)
 }
 
-/// What its provisioner last said of a claim that is still unbound.
+/// What its provisioner last said of a PVC that is still unbound.
 pub fn provisioning_failure(cx: &RuleContext, claim: &Text) -> Option<Text> {
     let namespace = &cx.subject.key.namespace;
     cx.cluster().claim(namespace, claim).filter(|claim| !claim.bound)?;
@@ -130,7 +359,7 @@ pub fn provisioning_failure(cx: &RuleContext, claim: &Text) -> Option<Text> {
     failures.max_by_key(|event| event.last).map(|event| event.message.clone())
 }
 
-fn detail(cx: &RuleContext, rule: &Rule, open: &NodeSet) -> Option<Detail> {
+fn detail(cx: &RuleContext, all: &[Check], Check { rule, passing, .. }: &Check, open: &NodeSet) -> Option<Detail> {
     let nodes = cx.nodes();
     let missing = |key: &Text| {
         let wanted = Requirement::exists(key);
@@ -144,6 +373,18 @@ fn detail(cx: &RuleContext, rule: &Rule, open: &NodeSet) -> Option<Detail> {
             (!is_open).then_some(Detail::ClosedDomain(domain, pods))
         }),
         Rule::PodAffinity(terms) => terms.iter().find_map(|term| missing(&term.topology_key)),
+        Rule::Resource { name, requested, .. } => resource_detail(cx, name, *requested, open),
+        Rule::Volume(_) => {
+            let selected =
+                passing_all(nodes, all.iter().filter(|it| it.rule.category() == Category::Labels)).and(passing);
+            let taints = all.iter().filter_map(|it| match &it.rule {
+                Rule::Taint(taint) if !selected.is_subset(&it.passing) => Some(taint.clone()),
+                _ => None,
+            });
+            let blocked = Blocked { taints: taints.collect(), nodes: Nodes::of(nodes, &selected) };
+            let selected = Some(blocked).filter(|it| !it.taints.is_empty() && !selected.intersects(open));
+            (!passing.intersects(open)).then(|| Detail::VolumeNodes { all: Nodes::of(nodes, passing), selected })
+        }
         Rule::Claim(claim, _) => provisioning_failure(cx, claim).map(Detail::Failure),
         Rule::Provisioning(claim, class) => {
             let promised = cx.cluster().claim(&cx.subject.key.namespace, claim).and_then(|it| it.selected_node.clone());
@@ -158,54 +399,107 @@ fn detail(cx: &RuleContext, rule: &Rule, open: &NodeSet) -> Option<Detail> {
 }
 
 impl Obstacle {
-    fn of(cx: &RuleContext, check: &Check, open: &NodeSet) -> Self {
+    fn of(cx: &RuleContext, all: &[Check], check: &Check, open: &NodeSet) -> Self {
         let failing = open.clone().minus(&check.passing);
         let most_free = if let Rule::Resource { free, .. } = &check.rule { most_free(free, &failing) } else { 0 };
-        Self { rule: check.rule.clone(), failing: failing.len(), most_free, detail: detail(cx, &check.rule, open) }
+        Self { rule: check.rule.clone(), failing: failing.len(), most_free, detail: detail(cx, all, check, open) }
     }
 
     fn say(&self, voice: &Voice, nodes: &str) -> String {
         let rule = &self.rule;
         match (rule, &self.detail) {
             (Rule::Resource { name, .. }, _) if name == "pods" => format!("there is no free pod slot on {nodes}"),
-            (Rule::Resource { name, .. }, _) => {
-                let free = voice.passing(quantity::display(name, self.most_free));
-                format!("its request for {rule} is too much for {nodes}, with at most {free} free")
+            (Rule::Resource { name, .. }, Some(Detail::NotOffered { alike, elsewhere })) => {
+                let lead = match elsewhere {
+                    Some(others) => format!(
+                        "it requests {name}, which no eligible node offers, although {} does",
+                        voice.named(others)
+                    ),
+                    None => format!("it requests {name}, which no node offers at all"),
+                };
+                if alike.is_empty() { lead } else { format!("{lead}; there is {}", words::some(alike)) }
             }
-            (Rule::HostPort(port, Some(holder)), _) => {
-                format!("host port {port} is taken on {nodes}, by pods such as {}", voice.passing(holder))
-            }
-            (Rule::HostPort(port, None), _) => format!("host port {port} is taken on {nodes}"),
-            (Rule::Claim(claim, why), Some(Detail::Failure(said))) => {
-                format!("claim {claim} {why} ({})", voice.quote(said))
-            }
-            (Rule::Provisioning(claim, class), Some(Detail::AllowedOnly(terms))) => {
-                let places = terms.iter().map(Term::to_string).collect::<Vec<_>>().join(", or ");
+            (Rule::Resource { name, .. }, Some(Detail::TooLarge(largest))) => {
                 format!(
-                    "StorageClass {class} makes a volume for claim {claim} only on nodes with {places}, which rules out {nodes}"
+                    "it requests {rule}, and at most {} is allocatable on {nodes}",
+                    quantity::display(name, *largest)
                 )
             }
+            (Rule::Resource { name, .. }, detail) => {
+                let free = voice.passing(quantity::display(name, self.most_free));
+                let holders = match detail {
+                    Some(Detail::HeldBy(pods)) => format!("; the rest is held by {}", voice.passing(words::some(pods))),
+                    _ => String::new(),
+                };
+                format!("it requests {rule}, and at most {free} is free on {nodes}{holders}")
+            }
+            (Rule::HostPort(port, Some(holder)), _) => {
+                format!("host port {port} is in use on {nodes}, by pods such as {}", voice.passing(holder))
+            }
+            (Rule::HostPort(port, None), _) => format!("host port {port} is in use on {nodes}"),
+            (Rule::Claim(claim, why), Some(Detail::Failure(said))) => {
+                format!("its PVC {claim} {why} (ProvisioningFailed: {})", voice.quote(said))
+            }
+            (Rule::Claim(claim, why), _) => format!("its PVC {claim} {why}"),
+            (Rule::Volume(reach), detail) => {
+                let there = match detail {
+                    Some(Detail::VolumeNodes { selected: Some(blocked), .. }) => {
+                        format!(", and {} there {}", voice.named(&blocked.nodes), blocked.obstacle())
+                    }
+                    Some(Detail::VolumeNodes { all, .. }) if all.len() == 0 => {
+                        ", and the cluster has no such node".to_owned()
+                    }
+                    _ => format!(", which rules out {nodes}"),
+                };
+                let (volume, claim) = (voice.passing(&reach.volume), voice.passing(&reach.claim));
+                format!(
+                    "PersistentVolume {volume} of its PVC {claim} can be used only on nodes with {}{there}",
+                    place(reach)
+                )
+            }
+            (Rule::Provisioning(claim, class), Some(Detail::AllowedOnly(terms))) => format!(
+                "StorageClass {class} provisions a volume for PVC {claim} only on nodes with {}, which rules out {nodes}",
+                either(terms)
+            ),
             (Rule::Provisioning(claim, class), Some(Detail::MadeByHand)) => {
-                format!("StorageClass {class} makes no volumes, and no free one suits claim {claim} on {nodes}")
+                format!(
+                    "StorageClass {class} has no provisioner, and no available PersistentVolume suits PVC {claim} on {nodes}"
+                )
             }
             (Rule::Provisioning(claim, _), Some(Detail::Promised(node))) => {
-                format!("claim {claim} is promised to node {}, which rules out {nodes}", voice.node(node))
+                format!("PVC {claim} is being provisioned for node {}, which rules out {nodes}", voice.node(node))
             }
             (_, Some(Detail::MissingKey(key, alike))) => {
-                let what = if matches!(rule, Rule::Spread(..)) { "spread" } else { "pod affinity" };
+                let what = if matches!(rule, Rule::Spread(..)) { "topology spread" } else { "pod affinity" };
                 let hint = alike.as_ref().map(|alike| format!(", where there is {alike}")).unwrap_or_default();
                 format!("its {what} needs the label {key}, which is missing on {nodes}{hint}")
             }
             (Rule::Other(obstacle), _) => obstacle.reason(nodes),
-            (Rule::Claim(claim, why), _) => format!("claim {claim} {why}"),
-            (Rule::Spread(spread, _), Some(Detail::ClosedDomain(domain, pods))) => format!(
-                "its spread over {} (maxSkew {}) rules out {nodes}, since it counts {}, which has {} and cannot take one",
-                spread.topology_key,
-                spread.max_skew,
-                if spread.topology_key == label::HOSTNAME { voice.node(domain) } else { domain.as_str() },
-                words::count(voice.tally(*pods), "pod")
+            (Rule::Spread(spread, _), detail) => {
+                let key = &spread.topology_key;
+                let since = match detail {
+                    Some(Detail::ClosedDomain(domain, pods)) => format!(
+                        ", since it counts {}, which has {} and cannot take one",
+                        if *key == label::HOSTNAME { voice.node(domain) } else { domain.as_str() },
+                        words::count(voice.tally(*pods), "pod")
+                    ),
+                    _ => String::new(),
+                };
+                format!("its topology spread over {key} (maxSkew {}) rules out {nodes}{since}", spread.max_skew)
+            }
+            (Rule::PodAntiAffinity(term), _) => format!(
+                "its pod anti-affinity allows no other {} on the same {}, which rules out {nodes}",
+                selected_pod(term),
+                domain(&term.topology_key)
             ),
-            (Rule::Repelled(_), _) => format!("it needs {}, which rules out {nodes}", voice.passing(rule)),
+            (Rule::PodAffinity(terms), _) => {
+                let each =
+                    terms.iter().map(|it| format!("a {} on the same {}", selected_pod(it), domain(&it.topology_key)));
+                format!("its pod affinity requires {}, which rules out {nodes}", words::all(each))
+            }
+            (Rule::Repelled(pod), _) => {
+                format!("the pod anti-affinity of other pods, such as {}, rules out {nodes}", voice.passing(pod))
+            }
             _ => format!("it needs {rule}, which rules out {nodes}"),
         }
     }

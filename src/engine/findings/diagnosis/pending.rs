@@ -1,30 +1,106 @@
-//! The specs that ask for a node: the subject's own, and those of its waiting pods, which may be earlier ones.
+//! The specs that ask for a node: the subject's own, and those of its Pending pods, which may be earlier ones.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::taints::open_nodes;
 use crate::engine::findings::{Eligible, Evidence, Fault, Fix, Row, RuleContext, Spec, SpecSource, Voice, fixes};
-use crate::engine::model::{Pod, words};
+use crate::engine::model::{
+    Claim, Constraints, Labels, Needs, Operator, Pod, Requirement, Template, Term, Text, Volume, words,
+};
 use crate::engine::operands::Placement;
-use crate::engine::placement::admit_pod;
+use crate::engine::placement::{Check, admit_pod};
 
-/// Distinct waiting pods to judge in one workload; a DaemonSet or StatefulSet can have thousands.
-const MOST_WAITING_SHAPES: usize = 8;
+/// Groups of Pending pods to judge in one workload. Each costs a pass over every node.
+const MAX_SHAPES: usize = 32;
 
-/// Its waiting pods in groups that are alike, each with their own spec.
+/// What the scheduler sees of a PVC.
+#[derive(PartialEq, Eq, Hash)]
+enum ClaimShape<'a> {
+    Bound {
+        affinity: &'a Option<Vec<Term>>,
+        labels: &'a Labels,
+        driver: &'a Option<Text>,
+    },
+    Unbound(&'a Claim),
+    /// Its state is its own.
+    Named(&'a Text),
+}
+
+fn claim_shape<'a>(cx: &RuleContext<'a>, pod: &'a Pod, name: &'a Text) -> ClaimShape<'a> {
+    let claim = cx.cluster().claim(&pod.key.namespace, name);
+    let claim =
+        claim.filter(|it| !it.deleting && !it.lost && it.access_modes.iter().all(|mode| mode != "ReadWriteOncePod"));
+    let shape = claim.and_then(|claim| match &claim.volume {
+        Some(volume) => {
+            let Volume { affinity, labels, driver, .. } = &**cx.cluster().volume(volume).filter(|_| claim.bound)?;
+            Some(ClaimShape::Bound { affinity, labels, driver })
+        }
+        None => Some(ClaimShape::Unbound(claim)),
+    });
+    shape.unwrap_or(ClaimShape::Named(name))
+}
+
+/// Its Pending pods in groups that the scheduler cannot tell apart, each with its spec.
 pub fn waiting_shapes<'a>(cx: &RuleContext<'a>) -> Vec<(Spec, Vec<&'a Arc<Pod>>)> {
     let mut shapes: Vec<Vec<&Arc<Pod>>> = Vec::new();
+    let mut positions = FxHashMap::default();
     for pod in cx.subject.waiting_pods() {
-        let is_alike = |other: &Pod| {
-            other.template.constraints == pod.template.constraints && other.template.needs == pod.template.needs
-        };
-        match shapes.iter().position(|shape| is_alike(shape[0])) {
-            Some(known) => shapes[known].push(pod),
-            None if shapes.len() < MOST_WAITING_SHAPES => shapes.push(vec![pod]),
-            None => {}
+        let Template { constraints, needs, .. } = &pod.template;
+        let claims: Vec<_> = needs.claims.iter().map(|name| claim_shape(cx, pod, name)).collect();
+        let needs =
+            if claims.is_empty() { needs.clone() } else { Needs { claims: Vec::new(), ..Needs::clone(needs) }.into() };
+        match *positions.entry((constraints, needs, claims)).or_insert(shapes.len()) {
+            known if known < shapes.len() => shapes[known].push(pod),
+            MAX_SHAPES => {}
+            _ => shapes.push(vec![pod]),
         }
     }
     shapes.into_iter().map(|pods| (spec_of(cx, pods[0]), pods)).collect()
+}
+
+/// As `waiting_shapes`, but a DaemonSet's pods, each made for one node, are grouped by the check that they fail.
+pub fn pending_groups<'a>(cx: &RuleContext<'a>) -> Vec<(Spec, Vec<&'a Arc<Pod>>)> {
+    let pods = cx.subject.waiting_pods();
+    if !cx.subject.is_daemon_set()
+        || pods.clone().nth(1).is_none()
+        || pods.clone().any(|pod| pod.intended_node().is_none())
+    {
+        return waiting_shapes(cx);
+    }
+    let for_nodes = |pod: &Pod, names: Option<Vec<Text>>| {
+        let named = |values| Requirement { key: "metadata.name".into(), operator: Operator::In, values };
+        let affinity = names.map(|names| vec![Term { match_fields: vec![named(names)], ..Term::default() }]);
+        let constraints = Constraints { affinity, ..Constraints::clone(&pod.template.constraints) }.into();
+        spec_of(cx, &Pod { template: Template { constraints, ..pod.template.clone() }, ..pod.clone() })
+    };
+    let mut revisions: Vec<(&Pod, Vec<Check>)> = Vec::new();
+    let mut groups: BTreeMap<_, Vec<&Arc<Pod>>> = BTreeMap::new();
+    for pod in pods {
+        let known = revisions.iter().position(|(first, _)| first.template.needs == pod.template.needs);
+        if known.is_none() && revisions.len() < MAX_SHAPES {
+            revisions.push((pod, cx.fit(&pod.key, &for_nodes(pod, None).profile, &pod.template, &[])));
+        }
+        let revision = known.unwrap_or(revisions.len() - 1);
+        let slot = pod.intended_node().and_then(|name| cx.nodes().slot(name));
+        let failed = revisions[revision].1.iter().position(|it| slot.is_none_or(|slot| !it.passing.contains(slot)));
+        groups.entry((revision, failed)).or_default().push(pod);
+    }
+    let with_spec = |pods: Vec<&'a Arc<Pod>>| {
+        (for_nodes(pods[0], Some(pods.iter().filter_map(|pod| pod.intended_node().cloned()).collect())), pods)
+    };
+    groups.into_values().map(with_spec).collect()
+}
+
+/// The lowest pod of an `OrderedReady` StatefulSet that is not Ready, if the next pod is missing behind it.
+pub fn lower_ordinal<'a>(cx: &RuleContext<'a>) -> Option<&'a Arc<Pod>> {
+    let first = cx.subject.controller.filter(|own| own.rollout.ordered)?.rollout.first_ordinal;
+    let ordinal = |pod: &'a Arc<Pod>| Some((pod.key.name.rsplit_once('-')?.1.parse::<u32>().ok()?, pod));
+    let by_ordinal: BTreeMap<u32, &Arc<Pod>> = cx.subject.live_pods().filter_map(ordinal).collect();
+    let unbroken = (first..u32::MAX).map_while(|ordinal| by_ordinal.get(&ordinal).copied());
+    unbroken.into_iter().find(|pod| !pod.ready).filter(|_| cx.subject.absent_pods() > 0)
 }
 
 pub fn spec_of(cx: &RuleContext, pod: &Pod) -> Spec {
@@ -41,7 +117,7 @@ pub fn spec_of(cx: &RuleContext, pod: &Pod) -> Spec {
     }
 }
 
-/// Checks each of its specs, and each earlier one for which labels and taints leave a waiting pod no node.
+/// Checks each of its specs, and each earlier one for which labels and taints leave a Pending pod no node.
 pub fn check_specs(cx: &RuleContext, check: fn(&RuleContext, &Spec, &[&Arc<Pod>]) -> Option<Fault>) -> Vec<Fault> {
     let waiting: Vec<&Arc<Pod>> = cx.subject.waiting_pods().collect();
     let mut faults: Vec<Fault> = cx.next_specs().filter_map(|spec| Some(check(cx, spec, &waiting)?.of(spec))).collect();
@@ -49,7 +125,7 @@ pub fn check_specs(cx: &RuleContext, check: fn(&RuleContext, &Spec, &[&Arc<Pod>]
         let mut shapes = waiting_shapes(cx);
         shapes.retain(|(spec, _)| !cx.ask(&spec.profile, |profile, nodes| open_nodes(profile, nodes).is_some()));
         faults.extend(shapes.into_iter().filter_map(|(spec, pods)| {
-            let fault = check(cx, &spec, &pods)?;
+            let fault = check(cx, &spec, &pods)?.for_pods(pods.iter().copied());
             let evidence = OfEarlierSpec { fault: fault.evidence, pods: pods.into_iter().cloned().collect() };
             Some(Fault { evidence: Arc::new(evidence), spec: Some(spec), is_of_earlier_spec: true, ..fault })
         }));
@@ -72,7 +148,7 @@ impl OfEarlierSpec {
 impl Evidence for OfEarlierSpec {
     fn say(&self, voice: &Voice) -> String {
         let (said, names) = (self.fault.say(voice), self.names(voice));
-        format!("{}, for the waiting pod {names}, which differs from the workload's spec.", said.trim_end_matches('.'))
+        format!("Pod {names} is Pending, and its spec differs from the workload's. {said}")
     }
 
     fn rows(&self, voice: &Voice) -> Vec<Row> {
@@ -81,5 +157,9 @@ impl Evidence for OfEarlierSpec {
 
     fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
         [vec![fixes::replace_stuck(cx, &self.pods)], self.fault.fixes(cx, spec)].concat()
+    }
+
+    fn next_step(&self, cx: &RuleContext, voice: &Voice) -> Option<String> {
+        self.fault.next_step(cx, voice)
     }
 }

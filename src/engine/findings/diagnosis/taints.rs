@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::engine::findings::{Nodes, RuleContext, Spec, Voice};
-use crate::engine::model::{FieldPath, Taint, label, words};
+use crate::engine::model::{FieldPath, Node, Taint, label, words};
 use crate::engine::placement::{
     Category, NodeIndex, NodeSet, Profile, checks, extended_resource_tolerations, passing_all,
 };
@@ -56,6 +56,18 @@ impl Blocked {
 pub fn cause(taints: &[Taint]) -> String {
     let lasting = taints.iter().find(|taint| !taint.is_passing());
     lasting.map_or_else(|| "nodes unavailable".to_owned(), |taint| format!("taint {taint}"))
+}
+
+/// The startup taints that a node has kept for `stallAfter`.
+pub fn overdue_startup_taints(cx: &RuleContext, node: &Node) -> Vec<Taint> {
+    // A readiness rule also taints a node that joined long ago and has since become unhealthy.
+    let lingers = |taint: &&Taint| {
+        taint.blocks() && taint.is_for_startup() && !(node.has_joined() && taint.key.starts_with("readiness."))
+    };
+    // With no date on the taint or the node, it may have joined a moment ago.
+    let since = node.writers.joining_since;
+    let is_overdue = |_: &&Taint| since.is_some() && cx.has_lasted(since, cx.settings.operands.stall_after);
+    node.taints.iter().filter(lingers).filter(is_overdue).cloned().collect()
 }
 
 /// Where in a manifest a missing toleration shows.

@@ -10,7 +10,8 @@ use super::restart::all_of;
 use crate::engine::findings::{Fix, RuleContext, Spec};
 use crate::engine::model::{FieldPath, Key, Kind, Resources, Text, quantity, words};
 
-const RETRY: &str = "Nothing is restarted; a controller that has long been refused may take 17 minutes to try again.";
+const RETRY: &str =
+    "Nothing is restarted; a controller whose pods have long been refused may take 17 minutes to try again.";
 
 /// `None` unless the missing pods would then have nodes.
 fn offer(cx: &RuleContext, spec: &Spec, change: &str, command: Option<String>) -> Option<Fix> {

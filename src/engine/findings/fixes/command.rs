@@ -7,7 +7,7 @@ use crate::engine::model::{Cluster, Constraints, FieldPath, Key, Text};
 use crate::engine::operands::Fields;
 
 /// More names than this make no pasteable line.
-const MOST_DELETED: usize = 500;
+const MAX_DELETED: usize = 500;
 
 /// Each line is `None` when a word cannot be passed safely.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ impl<'a> Kubectl<'a> {
     /// The objects are of one kind, in one namespace.
     pub fn delete<'k>(self, objects: impl IntoIterator<Item = &'k Key>) -> Option<String> {
         let keys: Vec<&Key> = objects.into_iter().collect();
-        let first = keys.first().filter(|_| keys.len() <= MOST_DELETED)?;
+        let first = keys.first().filter(|_| keys.len() <= MAX_DELETED)?;
         let names = keys.iter().map(|key| name(&key.name)).collect::<Option<Vec<_>>>()?;
         self.line(&first.namespace, &[&["delete", &first.kubectl_kind()], &names[..], &["--ignore-not-found"]].concat())
     }

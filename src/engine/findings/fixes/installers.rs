@@ -8,7 +8,7 @@ use crate::engine::placement::NodeSet;
 
 pub fn update_installers(cx: &RuleContext, spec: &Spec, left_out: &NodeSet) -> Option<Fix> {
     let summary = format!(
-        "Give its DaemonSets the present selector and tolerations, which restarts their pods. That opens {}.",
+        "Give its DaemonSets the present selector and tolerations, which restarts their pods. That makes {} eligible.",
         cx.counted(left_out)
     );
     let patches: Vec<String> = installer_patches(cx, &spec.profile.own).into_iter().collect::<Option<_>>()?;

@@ -162,7 +162,7 @@ fn without_namespace_selector(cx: &RuleContext, spec: &Spec) -> Option<Fix> {
     let annotate = kubectl.line("", &["annotate", "namespace", name, &format!("{annotation}="), "--overwrite"]);
     let stuck: Vec<_> = cx.subject.waiting_pods().filter(|pod| pod.owner.is_some()).map(|pod| &pod.key).collect();
     let summary = format!(
-        "Clear the default selector of namespace {name}. That opens {}, and frees every other new pod of the namespace too.{} No running pod restarts.",
+        "Clear the default selector of namespace {name}. That makes {} eligible, and applies to every other new pod of the namespace too.{} No running pod restarts.",
         cx.counted(&eligible),
         placed.caveat()
     );

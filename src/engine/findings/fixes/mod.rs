@@ -25,7 +25,7 @@ pub use command::{Kubectl, Patch};
 pub use draft::{Draft, replace_requirement};
 pub use installers::update_installers;
 pub use labels::{for_mismatch, widened};
-pub use needs::for_obstacles;
+pub use needs::{for_obstacles, priority_class_for};
 pub use node_edit::NodeEditEffect;
 pub use nodes::relabel;
 pub use pods::{move_pods, old_pod_first, renew, replace_stuck};

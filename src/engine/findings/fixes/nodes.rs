@@ -14,7 +14,7 @@ use crate::engine::placement::{ClusterState, LabelEdit, NodeSet, Scenario, is_po
 /// More nodes than this are selected by a label, if one will do.
 const FEW_NAMES: usize = 50;
 /// More names than this make no pasteable line.
-const MOST_NAMES: usize = 500;
+const MAX_NAMES: usize = 500;
 
 pub struct NodeFix {
     pub fix: Fix,
@@ -39,7 +39,7 @@ pub fn relabel(cx: &RuleContext, spec: &Spec, targets: &NodeSet, key: &Text, val
     edit_nodes(cx, spec, targets, scenario, &step, (&["label", "nodes"], &[&format!("{key}={value}"), "--overwrite"]))
 }
 
-/// The fix, if it opens one of the edited nodes and every replica would then have a node.
+/// The fix, if it makes one of the edited nodes eligible and every replica would then have a node.
 pub fn edit_nodes(
     cx: &RuleContext,
     spec: &Spec,
@@ -77,8 +77,8 @@ pub fn edit_nodes(
     let others = |subjects: &[Key]| words::some(subjects.iter().filter(|subject| *subject != key));
     let (stranded, shrunk) = (others(&effect.stranded), others(&effect.shrunk));
     let mut summary = match stranded.is_empty() {
-        true => format!("{step} That opens {opened}, and strands no other workload."),
-        false => format!("{step} That opens {opened}, but strands {stranded}."),
+        true => format!("{step} That makes {opened} eligible, and leaves no other workload without a node."),
+        false => format!("{step} That makes {opened} eligible, but leaves {stranded} with no eligible node."),
     };
     if !shrunk.is_empty() {
         summary += &format!(" It takes nodes away from {shrunk}.");
@@ -91,7 +91,7 @@ pub fn edit_nodes(
         && cx.subject.runs.is_empty()
         && !cx.subject.is_manifest()
     {
-        summary += " It is paused and has made no pod, so the command also resumes it.";
+        summary += " It is paused and has created no pod, so the command also resumes it.";
         commands.push(kubectl.on(key, &["rollout", "resume"], &[]));
     }
     let what_if = (scenario.nodes.len() <= FEW_NAMES).then(|| what_if_query(&scenario));
@@ -108,5 +108,5 @@ fn choose(cx: &RuleContext, targets: &NodeSet, scenario: &mut Scenario) -> Optio
         return Some(vec!["-l".to_owned(), format!("{key}={value}")]);
     }
     scenario.nodes = nodes.names(targets).cloned().collect();
-    scenario.nodes.iter().map(|node| name(node).filter(|_| targets.len() <= MOST_NAMES).map(str::to_owned)).collect()
+    scenario.nodes.iter().map(|node| name(node).filter(|_| targets.len() <= MAX_NAMES).map(str::to_owned)).collect()
 }

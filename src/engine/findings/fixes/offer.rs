@@ -32,7 +32,7 @@ impl Draft<'_> {
         let opened = eligible.clone().minus(&spec.eligible);
         let effect = match opened.is_empty() {
             true => format!("It can then use {}.", cx.counted(&eligible)),
-            false => format!("That opens {}.", cx.counted(&opened)),
+            false => format!("That makes {} eligible.", cx.counted(&opened)),
         };
         let steady = Some(format!("{effect} {}", json!(edits)));
         let restart = restart(after, draft.patch(&edits));

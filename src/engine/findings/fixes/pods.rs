@@ -1,4 +1,4 @@
-//! Fixes that leave the template alone, and only have pods made again.
+//! Fixes that leave the template alone, and only have pods recreated.
 
 use std::sync::Arc;
 
@@ -15,10 +15,10 @@ fn own_spec<'a>(cx: &RuleContext<'a>) -> Option<&'a Spec> {
     cx.subject.specs.first().filter(|spec| spec.template.is_some() && spec.source == SpecSource::Written)
 }
 
-/// `spec` is that of the pods, which are where they could not come back. A Job would count each as a failure.
+/// `spec` is that of the pods, which are where they cannot be rescheduled. A Job would count each as a failure.
 pub fn move_pods(cx: &RuleContext, spec: &Spec, pods: &[Arc<Pod>]) -> Option<Fix> {
     let owner = pods.first()?.owner.as_ref().filter(|owner| !owner.is(Kind::Job))?;
-    // A ReplicaSet makes the same pod again, and the others go by their present template.
+    // A ReplicaSet recreates the same pod, and the others go by their present template.
     let spec = own_spec(cx).filter(|_| *owner == cx.subject.key).unwrap_or(spec);
     let present = Rehearsal::unchanged(cx, spec);
     let placed = present.run(Remake::Only(pods)).filter(|_| !present.is_refused())?;
@@ -27,42 +27,42 @@ pub fn move_pods(cx: &RuleContext, spec: &Spec, pods: &[Arc<Pod>]) -> Option<Fix
         all if all == pods.len() => "the whole workload".to_owned(),
         all => format!("{} of its {all} pods", pods.len()),
     };
-    let (room, caveat) = (cx.counted(&spec.eligible), placed.caveat());
+    let (usable, caveat) = (cx.counted(&spec.eligible), placed.caveat());
     Some(Fix {
-        summary: format!("Delete {noun} {names}, which restarts {restarts} at once. It can use {room}.{caveat}"),
+        summary: format!("Delete {noun} {names}, which restarts {restarts} at once. It can use {usable}.{caveat}"),
         command: Some(Kubectl::of(cx).delete(pods.iter().map(|pod| &pod.key))?),
-        steady: Some(room),
+        steady: Some(usable),
         ..Fix::default()
     })
 }
 
-/// The workload's present spec has nodes, so the pods that are stuck with an earlier one only need to be made again.
+/// The workload's present spec has nodes, so the pods that are stuck with an earlier one only need to be recreated.
 pub fn replace_stuck(cx: &RuleContext, pods: &[Arc<Pod>]) -> Option<Fix> {
     let (spec, controller) = (own_spec(cx)?, cx.subject.controller?);
     let (key, kubectl, present) = (&cx.subject.key, Kubectl::of(cx), Rehearsal::unchanged(cx, spec));
     let placed = present.run(Remake::Only(pods)).filter(|_| !spec.eligible.is_empty() && !present.is_refused())?;
-    let room = format!("the next pod can use {}.{}", cx.counted(&spec.eligible), placed.caveat());
+    let usable = format!("the next pod can use {}.{}", cx.counted(&spec.eligible), placed.caveat());
     let (summary, command) = if key.is(Kind::Deployment) {
-        // Its old ReplicaSet would only make the same pod again.
+        // Its old ReplicaSet would only recreate the same pod.
         present.run(Remake::All).filter(|_| controller.rollout.paused)?;
-        let summary = format!("It is paused: resume it, which restarts its pods from the present template; {room}");
+        let summary = format!("It is paused: resume it, which restarts its pods from the present template; {usable}");
         (summary, kubectl.on(key, &["rollout", "resume"], &[]))
     } else if key.is(Kind::CronJob) {
         let runs = restart::stuck_runs(cx, &pods.iter().collect::<Vec<_>>());
-        (format!("Delete the stuck Job, whose run is lost; {room}"), kubectl.delete(runs))
+        (format!("Delete the stuck Job, whose run is lost; {usable}"), kubectl.delete(runs))
     } else {
-        // Below its partition, a StatefulSet would only make the same pod again.
+        // Below its partition, a StatefulSet would only recreate the same pod.
         let delete = kubectl.delete(pods.iter().map(|pod| &pod.key)).filter(|_| controller.rollout.partition == 0)?;
         let mut patch = Patch::new(&Value::Null, &[]);
         restart::write_partition(&mut patch, 0);
         let is_rolling = key.is(Kind::StatefulSet) && controller.rollout.strategy != Strategy::OnDelete;
         let command = restart::all_of(is_rolling.then(|| kubectl.patch(key, &patch)).into_iter().chain([Some(delete)]));
-        (format!("Delete what is stuck, which restarts nothing that runs; {room}"), command)
+        (format!("Delete the stuck pods, which restarts no running pod; {usable}"), command)
     };
     Some(Fix { steady: Some(summary.clone()), summary, command: Some(command?), ..Fix::default() })
 }
 
-/// The cure for a rollout whose new pod needs what only the old pod's going would free.
+/// The fix for a rollout whose new pod needs what an old pod holds.
 pub fn old_pod_first(cx: &RuleContext, spec: &Spec) -> Option<Fix> {
     let key = &cx.subject.key;
     let controller = cx.subject.controller.filter(|controller| keeps_old_pods(key, controller))?;

@@ -41,7 +41,7 @@ pub struct Placed {
 
 impl Placed {
     pub fn caveat(&self) -> &'static str {
-        if self.needs_autoscaler { " Not every pod has room until the autoscaler adds a node." } else { "" }
+        if self.needs_autoscaler { " Not every pod fits until the autoscaler adds a node." } else { "" }
     }
 }
 

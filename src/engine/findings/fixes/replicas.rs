@@ -7,7 +7,7 @@ use crate::engine::findings::{RuleContext, Spec};
 use crate::engine::model::{Key, Kind, Labels, Needs, Node, Pod, Shared, Template, Text};
 
 /// A workload that wants more is judged on this many.
-const MOST_REPLICAS: usize = 10_000;
+const MAX_REPLICAS: usize = 10_000;
 
 #[derive(Clone)]
 pub struct Replica<'a> {
@@ -39,7 +39,7 @@ pub fn replicas<'a>(
         return nodes.map(|node| Replica { pod: on(&node.name), only: Some(&node.name), ..blank.clone() }).collect();
     }
     let own = subject.controller.filter(|_| !subject.key.is(Kind::CronJob));
-    let wanted = own.map_or_else(|| subject.live_pods().count(), |own| own.wanted as usize).clamp(1, MOST_REPLICAS);
+    let wanted = own.map_or_else(|| subject.live_pods().count(), |own| own.wanted as usize).clamp(1, MAX_REPLICAS);
     if !subject.key.is(Kind::StatefulSet) {
         return (0..wanted).map(|number| Replica { pod: bound.get(number).copied(), ..blank.clone() }).collect();
     }

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::command::{Kubectl, Patch};
 use super::installers::installer_patches;
 use super::rehearsal::{Rehearsal, Remake};
+use crate::engine::findings::diagnosis::owner::operator_of;
+use crate::engine::findings::diagnosis::rejection::Rejections;
 use crate::engine::findings::{RuleContext, SpecSource};
 use crate::engine::model::{Controller, FieldPath, Key, Kind, Pod, Strategy, words};
 use crate::engine::placement::NodeSet;
@@ -46,7 +48,7 @@ pub fn restart(after: Rehearsal, patch: Patch) -> Restart {
 }
 
 impl Rehearsal<'_> {
-    /// Its pods that wait, or are on a node that the fix is to take them from.
+    /// Its pods that are Pending, or are on a node that the fix is to take them from.
     fn misplaced(&self) -> Vec<&Arc<Pod>> {
         let nodes = self.cx.nodes();
         let lost = NodeSet::clone(&self.spec.eligible).minus(&self.profile.eligible(nodes));
@@ -89,7 +91,7 @@ pub fn write_partition(patch: &mut Patch, partition: u32) {
     patch.add(&FieldPath::of(&["spec", "updateStrategy", "rollingUpdate", "partition"]), partition.into());
 }
 
-/// Whether a new pod could start beside the old ones: it needs room, quota, and no volume that one node holds.
+/// Whether a new pod could start beside the old ones: it needs free resources, quota, and no volume that one node holds.
 fn can_surge(after: Rehearsal) -> bool {
     let Rehearsal { cx, template: Some(template), .. } = after else { return true };
     let mut claims =
@@ -170,13 +172,13 @@ fn next_runs(after: Rehearsal, patch: &Patch) -> Restart {
     let (kubectl, stuck) = (Kubectl::of(after.cx), stuck_runs(after.cx, &after.misplaced()));
     let delete = (!stuck.is_empty()).then(|| kubectl.delete(stuck.iter().copied()));
     let said = match stuck.len() {
-        0 => " It holds from the next run, and nothing restarts.".to_owned(),
+        0 => " It applies from the next run, and nothing restarts.".to_owned(),
         1 => format!(
-            " It holds from the next run. The command deletes the stuck Job {}, whose run is lost.",
+            " It applies from the next run. The command deletes the stuck Job {}, whose run is lost.",
             names(stuck)
         ),
         _ => format!(
-            " It holds from the next run. The command deletes the stuck Jobs {}, whose runs are lost.",
+            " It applies from the next run. The command deletes the stuck Jobs {}, whose runs are lost.",
             names(stuck)
         ),
     };
@@ -189,7 +191,14 @@ fn create_again(after: Rehearsal, mut patch: Patch) -> Restart {
     let mut said = format!(" A {} cannot be patched: create it again with this change.", key.kind);
     // Work that runs where it should is not thrown away, and a static pod's copy is not the pod.
     let is_refused = cx.subject.live_pods().next().is_none() && after.spec.eligible.is_empty();
-    let is_well = !is_refused && after.misplaced().is_empty();
+    let is_well = !is_refused && after.misplaced().is_empty() && Rejections::of(cx).is_empty();
+    if let Some(owner) = operator_of(cx) {
+        let said = format!(
+            " {owner} created this {}, so make the change there: a copy would not be its operator's.",
+            key.kind
+        );
+        return Restart { said, ..Restart::default() };
+    }
     if is_well || cx.subject.pods.iter().any(|pod| pod.is_static) {
         return Restart { said, ..Restart::default() };
     }
@@ -227,10 +236,8 @@ fn by_operator(after: Rehearsal, patch: &Patch) -> Restart {
     }
     .to_owned();
     let delete = (!stuck.is_empty()).then(|| {
-        said += &format!(
-            " The command deletes the stuck {}, for the operator to make again.",
-            names(stuck.iter().copied())
-        );
+        said +=
+            &format!(" The command deletes the stuck {}, for the operator to recreate.", names(stuck.iter().copied()));
         kubectl.delete(stuck)
     });
     let command = all_of([kubectl.patch(key, patch)].into_iter().chain(installers).chain(delete));

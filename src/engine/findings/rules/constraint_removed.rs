@@ -1,4 +1,4 @@
-//! `constraint-removed`: a manifest drops a selector that the object in the cluster has, and so opens nodes to it.
+//! `constraint-removed`: a manifest drops a selector that the object in the cluster has, which makes more nodes eligible.
 
 use crate::engine::findings::fixes::Draft;
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Voice};
@@ -41,11 +41,11 @@ fn check_spec(cx: &RuleContext, spec: &Spec) -> Vec<Fault> {
 impl Evidence for Removed {
     fn say(&self, voice: &Voice) -> String {
         let (wanted, part, opened) = (&self.wanted, voice.part(), voice.counted(&self.opened));
-        format!("It drops {wanted}{part}, which the object in the cluster has, and so opens {opened}.")
+        format!("It drops {wanted}{part}, although the object in the cluster has it, which makes {opened} eligible.")
     }
 
     fn rows(&self, voice: &Voice) -> Vec<Row> {
-        vec![("Drops", self.wanted.to_string()), ("Opens", voice.counted(&self.opened))]
+        vec![("Drops", self.wanted.to_string()), ("Newly eligible", voice.counted(&self.opened))]
     }
 
     fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {

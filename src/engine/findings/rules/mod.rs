@@ -5,13 +5,15 @@ mod coverage_gap;
 mod deprecated_label;
 mod drain_blocked;
 mod no_matching_node;
-pub mod node_not_joining;
+mod node_not_joining;
+mod node_plugin_missing;
 mod off_policy;
 pub mod operand;
 mod operand_traps;
 mod partial_match;
 mod placement_drift;
 mod platform_unpinned;
+mod pod_rejected;
 mod pods_not_created;
 mod pool_intruder;
 mod rollout_deadlock;
@@ -26,8 +28,9 @@ mod wrong_platform;
 
 use std::collections::BTreeMap;
 
+use super::diagnosis::taints;
 use super::{Fault, RuleContext, Verdict};
-use crate::engine::model::{Code, Severity, Text};
+use crate::engine::model::{Code, Kind, Severity, Text};
 
 const NO_NODE: &[Code] = &[Code::NoMatchingNode, Code::TaintNotTolerated];
 
@@ -40,7 +43,13 @@ pub const KEEPS_PODS_AWAY: &[Code] = &[
     Code::PodsNotCreated,
     Code::RolloutDeadlock,
     Code::VolumeHeld,
+    Code::PodRejected,
+    Code::NodePluginMissing,
 ];
+
+/// These follow the chain further than the rules on scheduling do.
+const ON_THE_NODE: &[Code] = &[Code::PodRejected, Code::NodePluginMissing];
+const REJECTED: &[Code] = &[Code::PodRejected];
 
 /// Their order means nothing: every rule runs, and none sees what another found.
 const RULES: &[Rule] = &[
@@ -48,26 +57,34 @@ const RULES: &[Rule] = &[
     rule(coverage_gap::check).yielding(&[(NO_NODE, is_error)]),
     rule(deprecated_label::check).even_without_nodes(),
     rule(drain_blocked::check).even_without_nodes(),
-    rule(no_matching_node::check).yielding(&[(NO_NODE, is_of_later_spec)]),
+    rule(no_matching_node::check).yielding(&[(NO_NODE, is_of_later_spec), (REJECTED, is_error)]),
+    rule(node_plugin_missing::check).yielding(&[(&[Code::WrongPlatform], covers_its_pods)]),
     rule(off_policy::check).even_without_nodes(),
     rule(operand_traps::outdated_installer).yielding(&[(KEEPS_PODS_AWAY, is_error)]),
     rule(operand_traps::tainted_nodes).yielding(&[(KEEPS_PODS_AWAY, is_error)]),
     rule(partial_match::check),
     rule(placement_drift::check).yielding(&[(&[Code::NoMatchingNode], is_alarm_on_same_key)]),
-    rule(platform_unpinned::check).yielding(&[(&[Code::WrongPlatform], is_alarm_on_same_key)]),
+    rule(platform_unpinned::check).yielding(&[(&[Code::WrongPlatform, Code::PodRejected], is_alarm_on_same_key)]),
+    rule(pod_rejected::check),
     rule(pods_not_created::check).even_without_nodes().yielding(&[(KEEPS_PODS_AWAY, explains)]),
     rule(pool_intruder::check).even_without_nodes(),
     rule(rollout_deadlock::check),
     rule(selector_ignored::check).even_without_nodes(),
     rule(single_point_of_failure::check),
-    rule(taint_not_tolerated::check)
-        .yielding(&[(&[Code::NoMatchingNode], is_of_same_spec), (NO_NODE, is_of_later_spec)]),
-    rule(unschedulable::check).yielding(&[(&[Code::RolloutDeadlock], is_error)]),
+    rule(taint_not_tolerated::check).yielding(&[
+        (&[Code::NoMatchingNode], is_of_same_spec),
+        (NO_NODE, is_of_later_spec),
+        (REJECTED, is_error),
+        (ON_THE_NODE, is_about_unready_nodes),
+    ]),
+    rule(unschedulable::check).yielding(&[(&[Code::RolloutDeadlock], is_error), (ON_THE_NODE, covers_its_pods)]),
     rule(volume_held::check).even_without_nodes(),
-    rule(wildcard_toleration::check).even_without_nodes(),
+    rule(wildcard_toleration::check).even_without_nodes().yielding(&[(REJECTED, is_error)]),
     rule(would_not_fit::check),
-    rule(wrong_platform::check),
+    rule(wrong_platform::check).yielding(&[(REJECTED, covers_its_pods)]),
 ];
+
+const NODE_RULES: &[Rule] = &[rule(node_not_joining::check)];
 
 /// Whether the first fault stands in place of the second.
 type StandsIn = fn(&Fault, &Fault) -> bool;
@@ -103,6 +120,14 @@ fn is_error(other: &Fault, _: &Fault) -> bool {
     other.severity == Severity::Error
 }
 
+fn covers_its_pods(other: &Fault, own: &Fault) -> bool {
+    !own.pods.is_empty() && own.pods.iter().all(|pod| other.pods.binary_search(pod).is_ok())
+}
+
+fn is_about_unready_nodes(_: &Fault, own: &Fault) -> bool {
+    own.cause == taints::cause(&[])
+}
+
 fn explains(other: &Fault, own: &Fault) -> bool {
     own.is_fallback && is_error(other, own)
 }
@@ -121,7 +146,8 @@ fn is_of_later_spec(other: &Fault, own: &Fault) -> bool {
 
 pub fn faults(cx: &RuleContext) -> Vec<Fault> {
     let is_blind = cx.is_blind();
-    let runnable = RULES.iter().filter(|rule| !(is_blind && rule.needs_nodes));
+    let rules = if cx.subject.key.is(Kind::Node) { NODE_RULES } else { RULES };
+    let runnable = rules.iter().filter(|rule| !(is_blind && rule.needs_nodes));
     let found: Vec<(&Rule, Fault)> =
         runnable.flat_map(|rule| (rule.check)(cx).into_iter().map(move |fault| (rule, fault))).collect();
     let stands = |(rule, own): &(&Rule, Fault)| !found.iter().any(|(_, other)| rule.yields(own, other));

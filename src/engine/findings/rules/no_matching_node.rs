@@ -6,9 +6,14 @@ use crate::engine::findings::diagnosis::autoscaler::Outlook;
 use crate::engine::findings::diagnosis::lost_label::lost;
 use crate::engine::findings::diagnosis::mismatch::{Mismatch, diagnose};
 use crate::engine::findings::diagnosis::pending::check_specs;
+use crate::engine::findings::diagnosis::plugin::Plugin;
+use crate::engine::findings::diagnosis::supplier::Supplier;
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Code, Kind, Pod, Requirement, Severity, Text, provider, words};
 use crate::engine::placement::{NodeIndex, NodeSet, Origin, Profile, Refusal};
+
+/// On how many nodes an installer is looked into.
+const MAX_NODES_TRIED: usize = 20;
 
 #[derive(Debug)]
 enum NoMatch {
@@ -39,6 +44,8 @@ enum Note {
     Unused,
     Lost(Nodes),
     StillRunning,
+    /// The installer that sets the label.
+    Installer(Supplier),
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
@@ -91,13 +98,19 @@ fn unmatched(cx: &RuleContext, spec: &Spec, waiting: &[&Arc<Pod>]) -> Fault {
     let is_switched_off = mismatch.blamed().iter().any(|demand| is_switch(&demand.wanted.key));
     let is_unused =
         is_optional && spec.eligible.is_empty() && (is_switched_off || !subject.had_nodes && !mismatch.is_near());
+    let installer = installer(cx, &mismatch);
     let (severity, notes) = match Outlook::of(cx, spec, waiting) {
         Some(outlook) if outlook.is_help() => (outlook.severity(), vec![Note::Autoscaler(outlook)]),
         _ if is_unused => (Severity::Info, vec![Note::Unused]),
         outlook => {
             let is_serving = subject.live_pods().any(|pod| pod.running) && !subject.is_daemon_set();
             let running = (is_serving && subject.waiting_pods().next().is_none()).then_some(Note::StillRunning);
-            let notes = [lost(cx, &mismatch).map(Note::Lost), outlook.map(Note::Autoscaler), running];
+            let notes = [
+                lost(cx, &mismatch).map(Note::Lost),
+                outlook.map(Note::Autoscaler),
+                running,
+                installer.clone().map(Note::Installer),
+            ];
             (Severity::Error, notes.into_iter().flatten().collect())
         }
     };
@@ -105,7 +118,17 @@ fn unmatched(cx: &RuleContext, spec: &Spec, waiting: &[&Arc<Pod>]) -> Fault {
     let path = first.unwrap_or_else(|| spec.written.fields.terms.clone());
     let (cause, keys) = (mismatch.cause(), mismatch.keys());
     let evidence = NoMatch::Selectors { mismatch, is_default: spec.written.is_default, notes };
-    fault(cause, evidence).graded_or_excused(severity).about(keys).at(path)
+    let shared_fixes = installer.map(|installer| installer.fixes(cx)).unwrap_or_default();
+    Fault { shared_fixes, ..fault(cause, evidence) }.graded_or_excused(severity).about(keys).at(path)
+}
+
+/// What should have put Kata's label on the nodes that match otherwise.
+fn installer(cx: &RuleContext, mismatch: &Mismatch) -> Option<Supplier> {
+    let Mismatch::Absent { demands, rest, .. } = mismatch else { return None };
+    demands.iter().find(|demand| demand.wanted.key == provider::KATA_RUNTIME && cx.subject.adapter.is_none())?;
+    let suppliers = cx.nodes().members(rest).take(MAX_NODES_TRIED);
+    let suppliers = suppliers.filter_map(|node| Supplier::find(cx, &Plugin::Handler("kata".into()), node));
+    suppliers.min_by_key(Supplier::distance)
 }
 
 /// Whether the user asked for nodes, as against an operator that looks for hardware.
@@ -147,9 +170,10 @@ impl Note {
     fn clause(&self, voice: &Voice) -> String {
         match self {
             Self::Autoscaler(outlook) => outlook.clause(voice),
-            Self::Unused => "it has no pods, which may be meant".to_owned(),
+            Self::Unused => "it has no pods, which may be intended".to_owned(),
             Self::Lost(nodes) => format!("{} had it{}", words::count(nodes.len(), "node"), voice.which(nodes)),
-            Self::StillRunning => "its pods run on, but could not come back".to_owned(),
+            Self::StillRunning => "its pods are running, but cannot be rescheduled".to_owned(),
+            Self::Installer(installer) => installer.say_of("set that label", voice).trim_end_matches('.').to_owned(),
         }
     }
 }

@@ -1,58 +1,55 @@
-//! `node-not-joining`: a node has kept a startup taint for `stallAfter`. The one finding whose subject is a node.
+//! `node-not-joining`: a node has kept a startup taint for `stallAfter`. Its subject is the node.
 
-use std::sync::Arc;
+use jiff::SignedDuration;
 
-use jiff::{SignedDuration, Timestamp};
-
-use crate::engine::findings::Analysis;
-use crate::engine::findings::{Evidence, Fault, Finding, Ignored, Row, Voice};
-use crate::engine::model::{Code, Key, Node, Taint, Text, words};
+use crate::engine::findings::diagnosis::plugin::Plugin;
+use crate::engine::findings::diagnosis::supplier::Supplier;
+use crate::engine::findings::diagnosis::taints::overdue_startup_taints;
+use crate::engine::findings::{Evidence, Fault, Row, RuleContext, Voice};
+use crate::engine::model::{Code, Taint, Text, words};
 
 #[derive(Debug)]
 struct NotJoining {
     node: Text,
     taints: Vec<Taint>,
     stall_after: SignedDuration,
+    agent: Option<Supplier>,
 }
 
-/// The node's finding, and the next moment at which the time alone changes it.
-pub fn judge_node(analysis: &Analysis, node: &Arc<Node>, earlier: &[Finding]) -> (Option<Finding>, Option<Timestamp>) {
-    let (now, stall_after) = (analysis.now, analysis.settings.operands.stall_after);
-    // A readiness rule also taints a node that joined long ago and has fallen ill.
-    let lingers = |taint: &&Taint| {
-        taint.blocks() && taint.is_for_startup() && !(node.has_joined() && taint.key.starts_with("readiness."))
-    };
-    let taints: Vec<Taint> = node.taints.iter().filter(lingers).cloned().collect();
-    // With no date on the taint or the node, it may have joined a moment ago.
-    let since = node.writers.joining_since;
-    let Some((first, due)) = taints.first().zip(since.and_then(|since| since.checked_add(stall_after).ok())) else {
-        return (None, None);
-    };
-    if due > now {
-        return (None, Some(due));
-    }
-    let (key, cause, keys) = (Key::node(&node.name), format!("startup taint {}", first.key), [first.key.clone()]);
-    let fault = Fault::new(Code::NodeNotJoining, cause, NotJoining { node: node.name.clone(), taints, stall_after });
-    let mut finding = Finding::of(fault.about(keys).since(since), &key, Vec::new(), now);
-    finding.since = earlier.iter().find(|before| before.is_same(&finding)).map_or(finding.since, |before| before.since);
-    let mut named = analysis.settings.ignore.iter().filter(|rule| rule.names(finding.code, &key));
-    let in_force = named.find(|rule| rule.expires().is_none_or(|moment| moment > now));
-    finding.ignored = in_force.map(|rule| Ignored { reason: rule.reason.clone(), until: rule.until });
-    (Some(finding), in_force.and_then(|rule| rule.expires()))
+pub fn check(cx: &RuleContext) -> Vec<Fault> {
+    let Some(node) = cx.node(&cx.subject.key.name) else { return Vec::new() };
+    let taints = overdue_startup_taints(cx, node);
+    let Some(first) = taints.first().cloned() else { return Vec::new() };
+    let agent = Supplier::of_startup_taint(cx, &first, node);
+    let shared_fixes = agent.as_ref().map(|agent| agent.fixes(cx)).unwrap_or_default();
+    let evidence = NotJoining { node: node.name.clone(), taints, stall_after: cx.settings.operands.stall_after, agent };
+    let fault = Fault::new(Code::NodeNotJoining, format!("startup taint {}", first.key), evidence);
+    vec![Fault { shared_fixes, ..fault }.about([first.key]).since(node.writers.joining_since)]
 }
 
 impl Evidence for NotJoining {
     fn say(&self, voice: &Voice) -> String {
         format!(
-            "Node {} has kept the startup {} {} for over {}, so it takes no work: the agent that should lift it has not.",
+            "Node {} has kept the startup {} {} for over {}, so no pods are scheduled there. {}",
             voice.node(&self.node),
             words::agree(self.taints.len(), "taint", "taints"),
             words::all(&self.taints),
-            words::duration(self.stall_after)
+            words::duration(self.stall_after),
+            match &self.agent {
+                Some(agent) => agent.say_of("remove it", voice),
+                None => "The agent that should remove it has not done so.".to_owned(),
+            }
         )
     }
 
     fn rows(&self, _: &Voice) -> Vec<Row> {
         vec![("Startup taints", words::all(&self.taints))]
+    }
+
+    fn next_step(&self, cx: &RuleContext, _: &Voice) -> Option<String> {
+        Some(match &self.agent {
+            Some(agent) => agent.next_step(cx, &Plugin::Runtime),
+            None => "find the agent that the taint is named after, and see why it has not finished on this node. Do not remove the taint by hand: it keeps pods off a node that is not ready for them.".to_owned(),
+        })
     }
 }

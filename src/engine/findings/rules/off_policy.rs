@@ -22,19 +22,19 @@ enum How {
 }
 
 /// A verdict, and what is wrong, with the spec that lets it be so.
-type Standing<'a> = (Verdict, Option<(How, Option<&'a Spec>)>);
+type Assessment<'a> = (Verdict, Option<(How, Option<&'a Spec>)>);
 
-fn standings<'a>(cx: &RuleContext<'a>) -> impl Iterator<Item = (&'a Policy, Standing<'a>)> {
+fn assessments<'a>(cx: &RuleContext<'a>) -> impl Iterator<Item = (&'a Policy, Assessment<'a>)> {
     let covering = node_policies(cx).filter(|policy| policy.covers(&cx.subject.key) && !cx.is_default_template());
-    covering.map(|policy| (policy, standing(cx, policy)))
+    covering.map(|policy| (policy, assess(cx, policy)))
 }
 
 pub fn verdicts(cx: &RuleContext) -> Vec<(Text, Verdict)> {
-    standings(cx).map(|(policy, (verdict, _))| (policy.name.clone(), verdict)).collect()
+    assessments(cx).map(|(policy, (verdict, _))| (policy.name.clone(), verdict)).collect()
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
-    let faults = standings(cx).filter_map(|(policy, (_, wrong))| {
+    let faults = assessments(cx).filter_map(|(policy, (_, wrong))| {
         let (how, loose) = wrong?;
         let code =
             if matches!(how, How::Unenforced | How::HeldByVolumes) { Code::PolicyUnenforced } else { Code::OffPolicy };
@@ -49,7 +49,7 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
     faults.collect()
 }
 
-fn standing<'a>(cx: &RuleContext<'a>, policy: &Policy) -> Standing<'a> {
+fn assess<'a>(cx: &RuleContext<'a>, policy: &Policy) -> Assessment<'a> {
     let mut unspelt = cx.scheduled_specs().filter(|spec| !spells_out(&spec.profile, policy)).peekable();
     let has_nodes = |spec: &Spec| cx.ask(&spec.profile, |profile, nodes| !profile.reach(nodes).is_empty());
     if unspelt.peek().is_none()
@@ -100,9 +100,13 @@ impl Evidence for Breach {
                 format!("{wants}, but it runs on {} that {lack} this.", voice.counted(nodes))
             }
             How::CanOnlyUse(nodes) => format!("{wants}, but{} it can only use {}.", voice.part(), voice.counted(nodes)),
-            How::Unenforced => format!("{wants}, and nothing{} keeps its next pod there.", voice.part()),
+            How::Unenforced => {
+                format!("{wants}, but it is not pinned{}: its next pod could go elsewhere.", voice.part())
+            }
             How::HeldByVolumes => {
-                format!("{wants}, and only its volumes keep it there: a new one could be made elsewhere.")
+                format!(
+                    "{wants}, and it is pinned there only by its volumes: a new volume could be provisioned elsewhere."
+                )
             }
         }
     }

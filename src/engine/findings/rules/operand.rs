@@ -2,7 +2,7 @@
 
 use crate::engine::findings::{Evidence, Fault, Row, RuleContext, Voice};
 use crate::engine::model::{Code, Phase, Requirement, Stage};
-use crate::engine::operands::{Install, Operand, Progress};
+use crate::engine::operands::{Install, NodeStage, Operand, Progress};
 
 /// As its adapter reads it.
 #[derive(Debug)]
@@ -21,7 +21,8 @@ pub fn assess(
     own: Option<String>,
     of_child: Option<String>,
 ) -> (Operand, Option<Fault>) {
-    let stages = install.stages();
+    let mut stages = install.stages();
+    mark_not_working(cx, install, &mut stages);
     let is_finished = !stages.is_empty() && stages.iter().all(|node| node.stage == Stage::Done);
     let blocked = own.or(of_child.filter(|_| !is_finished));
     let (now, stall_after) = (cx.now, cx.settings.operands.stall_after);
@@ -39,6 +40,20 @@ pub fn assess(
     let (targeted, done) = (operand.nodes.len(), operand.count(Stage::Done));
     let evidence = Stopped { phase: operand.phase, reason: operand.reason.clone(), targeted, done };
     (operand, Some(Fault::new(code, format!("{code} {}", cx.subject.key), evidence)))
+}
+
+/// A kubelet reports new handlers and devices some seconds after the installer has labelled its node.
+fn mark_not_working(cx: &RuleContext, install: &Install, stages: &mut [NodeStage]) {
+    let (not_working, grace) = (install.not_working(stages), cx.settings.grace_period);
+    if not_working.is_empty() {
+        return;
+    }
+    let newest_pod = install.pods.iter().filter_map(|pod| pod.since).max();
+    let is_overdue = cx.has_lasted(cx.notice("not working").or(newest_pod), grace);
+    for (position, why) in not_working {
+        let stage = &mut stages[position];
+        (stage.stage, stage.why) = (if is_overdue { Stage::Failed } else { Stage::Installing }, why);
+    }
 }
 
 impl Evidence for Stopped {

@@ -10,7 +10,7 @@ use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spe
 use crate::engine::model::{Code, Node, Operator, Pod, Requirement, Text, label, words};
 
 #[derive(Debug)]
-struct Adrift {
+struct Drifted {
     wanted: Requirement,
     /// Never empty.
     pods: Vec<Arc<Pod>>,
@@ -20,7 +20,7 @@ struct Adrift {
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
-    let mut adrift: BTreeMap<Requirement, Vec<(&Arc<Pod>, &Node)>> = BTreeMap::new();
+    let mut drifted: BTreeMap<Requirement, Vec<(&Arc<Pod>, &Node)>> = BTreeMap::new();
     // Its controller deletes a DaemonSet's pod as soon as the labels stop matching.
     for pod in cx.subject.live_pods().filter(|_| !cx.subject.is_daemon_set()) {
         let constraints = &pod.template.constraints;
@@ -28,15 +28,15 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
         if !constraints.selects(&node.name, &node.labels)
             && let Some(unmet) = constraints.requirements().find(|wanted| !wanted.matches(&node.labels))
         {
-            adrift.entry(unmet).or_default().push((pod, node));
+            drifted.entry(unmet).or_default().push((pod, node));
         }
     }
-    adrift.into_iter().map(|(wanted, pods)| fault(cx, wanted, &pods)).collect()
+    drifted.into_iter().map(|(wanted, pods)| fault(cx, wanted, &pods)).collect()
 }
 
 fn fault(cx: &RuleContext, wanted: Requirement, pods: &[(&Arc<Pod>, &Node)]) -> Fault {
     let (cause, key) = (cause_of(&wanted), wanted.key.clone());
-    let evidence = Adrift {
+    let evidence = Drifted {
         wanted,
         pods: pods.iter().map(|(pod, _)| Arc::clone(pod)).collect(),
         nodes: Nodes::of(cx.nodes(), &cx.nodes().named(pods.iter().map(|(_, node)| &node.name))),
@@ -45,18 +45,18 @@ fn fault(cx: &RuleContext, wanted: Requirement, pods: &[(&Arc<Pod>, &Node)]) -> 
     Fault::new(Code::PlacementDrift, cause, evidence).about([key])
 }
 
-impl Adrift {
+impl Drifted {
     fn values(&self) -> String {
         let values = self.present.iter().flatten().map(|value| format!("{value:?}"));
         words::some(values.chain(self.present.contains(&None).then(|| "no such label".to_owned())))
     }
 }
 
-impl Evidence for Adrift {
+impl Evidence for Drifted {
     fn say(&self, voice: &Voice) -> String {
         let pods = voice.tally(self.pods.len());
         format!(
-            "{} {}, but {} on {} with {}{}, and could not come back there.",
+            "{} {}, but {} on {} with {}{}, and cannot be rescheduled there.",
             if pods == 1 { "A pod requires".to_owned() } else { format!("{pods} pods require") },
             self.wanted,
             words::agree(pods, "runs", "run"),
@@ -69,7 +69,7 @@ impl Evidence for Adrift {
     fn rows(&self, voice: &Voice) -> Vec<Row> {
         vec![
             ("Wants", self.wanted.to_string()),
-            ("Pods adrift", words::some(self.pods.iter().map(|pod| &pod.key.name))),
+            ("Pods", words::some(self.pods.iter().map(|pod| &pod.key.name))),
             ("On", voice.counted(&self.nodes)),
             ("Those have", self.values()),
         ]

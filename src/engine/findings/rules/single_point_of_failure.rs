@@ -39,7 +39,13 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
 impl Evidence for Together {
     fn say(&self, voice: &Voice) -> String {
         let (replicas, node) = (voice.passing(words::count(self.replicas, "replica")), voice.node(&self.node));
-        format!("Its {replicas} are all on {node}, although other nodes are eligible: losing that node stops it.")
+        format!(
+            "Its {replicas} are all on {node}, although other nodes are eligible: losing that node takes them all down."
+        )
+    }
+
+    fn next_step(&self, _: &RuleContext, _: &Voice) -> Option<String> {
+        Some("add a topologySpreadConstraints entry over kubernetes.io/hostname. The scheduler never moves a running pod, so they spread only as they are recreated.".to_owned())
     }
 
     fn rows(&self, voice: &Voice) -> Vec<Row> {

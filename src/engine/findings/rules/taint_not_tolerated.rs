@@ -1,15 +1,17 @@
 //! `taint-not-tolerated`: nodes match, but a taint or a cordon keeps the pods off each.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::engine::findings::diagnosis::autoscaler::Outlook;
+use crate::engine::findings::diagnosis::owner::LostToleration;
 use crate::engine::findings::diagnosis::pending::check_specs;
 use crate::engine::findings::diagnosis::taints::{self, Blocked, open_nodes, with_assumed_tolerations};
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice, fixes};
-use crate::engine::model::{Code, Pod, Requirement, Severity, Text, label, words};
+use crate::engine::model::{Code, Pod, Requirement, Severity, Taint, Text, label, words};
 use crate::engine::settings::Role;
 
-const MOST_GROUPS: usize = 3;
+const MAX_GROUPS: usize = 3;
 
 #[derive(Debug)]
 struct Untolerated {
@@ -26,6 +28,7 @@ enum Note {
     Autoscaler(Outlook),
     Fargate,
     StillThere,
+    Lost(LostToleration),
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
@@ -47,7 +50,15 @@ fn check_spec(cx: &RuleContext, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Fa
     let closest = groups.first()?;
     let (severity, note) = grade(cx, spec, waiting, closest);
     let keys: Vec<Text> = groups.iter().flat_map(|group| &group.taints).map(|taint| taint.key.clone()).collect();
-    let cause = taints::cause(&closest.taints);
+    let lost = groups.iter().find_map(|group| LostToleration::find(cx, spec, &group.taints));
+    // The node's own finding has this cause too.
+    let startup = cx.nodes().members(&closest.nodes.set).next().map(|node| taints::overdue_startup_taints(cx, node));
+    let cause = match (&lost, startup.as_deref()) {
+        (Some(lost), _) => format!("lost toleration {}", lost.owner),
+        (_, Some([first, ..])) if closest.lasting().next().is_none() => format!("startup taint {}", first.key),
+        _ => taints::cause(&closest.taints),
+    };
+    let note = lost.map(Note::Lost).or(note);
     let evidence = Untolerated { wanted: profile.requirements().collect(), matching: matching.len(), groups, note };
     let fault = Fault::new(Code::TaintNotTolerated, cause, evidence);
     Some(fault.graded_or_excused(severity).about(keys).at(taints::path(spec)))
@@ -80,15 +91,20 @@ fn grade(cx: &RuleContext, spec: &Spec, waiting: &[&Arc<Pod>], closest: &Blocked
 impl Evidence for Untolerated {
     fn say(&self, voice: &Voice) -> String {
         let lead = match self.matching {
-            1 => "The one node that matches".to_owned(),
+            1 => "The only node that matches".to_owned(),
             many => format!("Each of the {many} nodes that match"),
         };
         let wanted = if self.wanted.is_empty() { String::new() } else { format!(" {}", words::some(&self.wanted)) };
-        let obstacles = self.groups.iter().take(MOST_GROUPS).map(|group| group.obstacle() + &voice.which(&group.nodes));
+        let obstacles = self.groups.iter().take(MAX_GROUPS).map(|group| group.obstacle() + &voice.which(&group.nodes));
+        let rest = self.groups.iter().skip(MAX_GROUPS).map(|group| group.nodes.len()).sum();
+        let others: BTreeSet<&Taint> = self.groups.iter().skip(MAX_GROUPS).flat_map(|group| &group.taints).collect();
+        let obstacles = obstacles
+            .chain((rest > 0).then(|| format!("has {} ({})", words::some(others), words::count(rest, "node"))));
         let note = match &self.note {
+            Some(Note::Lost(lost)) => format!(". {}", lost.clause()),
             Some(Note::Autoscaler(outlook)) => format!("; {}", outlook.clause(voice)),
             Some(Note::Fargate) => "; Fargate is not modelled".to_owned(),
-            Some(Note::StillThere) => "; its pods could not come back after a restart".to_owned(),
+            Some(Note::StillThere) => "; its pods are running, but cannot be rescheduled".to_owned(),
             None => String::new(),
         };
         format!("{lead}{wanted}{} {}{note}.", voice.part(), obstacles.collect::<Vec<_>>().join(" or "))
@@ -96,10 +112,27 @@ impl Evidence for Untolerated {
 
     fn rows(&self, voice: &Voice) -> Vec<Row> {
         let own = [("Wants", words::some(&self.wanted)), ("Matches", words::count(self.matching, "node"))];
-        own.into_iter().chain(self.groups.iter().take(MOST_GROUPS).map(|group| group.row(voice))).collect()
+        own.into_iter().chain(self.groups.iter().take(MAX_GROUPS).map(|group| group.row(voice))).collect()
     }
 
     fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
-        fixes::for_taints(cx, spec, &self.groups)
+        match self.note {
+            // The spec is right already.
+            Some(Note::Lost(_)) => Vec::new(),
+            _ => fixes::for_taints(cx, spec, &self.groups),
+        }
+    }
+
+    fn next_step(&self, cx: &RuleContext, voice: &Voice) -> Option<String> {
+        let closest = self.groups.first()?;
+        match &self.note {
+            Some(Note::Lost(lost)) => Some(lost.next_step(cx)),
+            _ if closest.lasting().next().is_some() => None,
+            _ => Some(format!(
+                "find out why {} {}, and put that right. Tolerating it would send pods to a node that is not fit for them.",
+                voice.named(&closest.nodes),
+                if closest.nodes.len() == 1 { closest.obstacle() } else { format!("each {}", closest.obstacle()) }
+            )),
+        }
     }
 }

@@ -1,19 +1,25 @@
-//! `unschedulable`: a pod waits, and something other than labels and taints keeps it off every node.
+//! `unschedulable`: a pod is Pending, and something other than labels and taints keeps it off every node.
 
 use std::sync::Arc;
 
 use crate::engine::findings::diagnosis::autoscaler::{Help, Outlook};
 use crate::engine::findings::diagnosis::obstacle::{Obstacles, cause, provisioning_failure};
-use crate::engine::findings::diagnosis::pending::waiting_shapes;
+use crate::engine::findings::diagnosis::pending::{lower_ordinal, pending_groups};
 use crate::engine::findings::diagnosis::taints::open_nodes;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Code, DeviceClaim, DeviceNeed, Key, Pod, Severity, Text, words};
+use crate::engine::placement::Rule;
 
 #[derive(Debug)]
-struct Waits {
-    /// One of the `waiting`.
-    pod: Arc<Pod>,
-    waiting: usize,
+struct Pending {
+    /// Never empty. The evidence is that of the first.
+    pods: Vec<Arc<Pod>>,
+    /// The advice for when no fix works.
+    next_step: Option<String>,
+    /// How many later pods of a StatefulSet are not created until this one is Ready.
+    later_ordinals: usize,
+    /// A DaemonSet's pod could preempt others, if it had a priority above theirs.
+    lacks_priority: bool,
     why: Why,
     outlook: Option<Outlook>,
 }
@@ -38,12 +44,30 @@ enum Why {
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
-    waiting_shapes(cx).iter().filter_map(|(spec, pods)| Some(check_pods(cx, spec, pods)?.of(spec))).collect()
+    let mut found: Vec<(String, Pending, Spec)> = Vec::new();
+    for (spec, pods) in pending_groups(cx) {
+        let Some((mut cause, pending)) = check_pods(cx, &spec, &pods) else { continue };
+        // Several obstacles of one workload have the same cause, and each needs a finding of its own.
+        if found.iter().any(|(known, other, _)| *known == cause && other.kind() != pending.kind()) {
+            cause = format!("{cause} {}", pending.kind());
+        }
+        match found.iter_mut().find(|(known, ..)| *known == cause) {
+            Some((_, known, _)) => known.pods.extend(pending.pods),
+            None => found.push((cause, pending, spec)),
+        }
+    }
+    let fault = |(cause, pending, spec): (String, Pending, Spec)| {
+        let (pods, severity) =
+            (pending.pods.clone(), pending.outlook.as_ref().map_or(Severity::Error, Outlook::severity));
+        let since = pods.iter().filter_map(|pod| pod.since).min();
+        Fault::new(Code::Unschedulable, cause, pending).graded(severity).since(since).for_pods(&pods).of(&spec)
+    };
+    found.into_iter().map(fault).collect()
 }
 
-/// `pods` wait, and all have the spec given.
-fn check_pods(cx: &RuleContext, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<Fault> {
-    let overdue = || pods.iter().copied().filter(|pod| cx.has_lasted(pod.since, cx.settings.grace_period));
+/// `pods` are Pending, and all have the spec given. Returns the cause and the evidence.
+fn check_pods(cx: &RuleContext, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<(String, Pending)> {
+    let overdue = || pods.iter().copied().filter(|pod| cx.is_overdue(pod));
     let preempting = overdue().find_map(|pod| Some((pod, victims(cx, pod)?)));
     let pod = preempting.as_ref().map(|(pod, _)| *pod).or_else(|| overdue().next())?;
     let open = open_nodes(&spec.profile, cx.nodes())?;
@@ -67,13 +91,18 @@ fn check_pods(cx: &RuleContext, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<Fault
         |outlook: &Outlook| !matches!(why, Why::Blocked(_)) && matches!(outlook, Outlook::Help(Help::Coming, _));
     let outlook =
         Outlook::of(cx, spec, pods).filter(|it| !cx.subject.is_daemon_set() && (a_node_would_help || is_word(it)));
-    let severity = outlook.as_ref().map_or(Severity::Error, Outlook::severity);
-    let evidence = Waits { pod: pod.clone(), waiting: cx.subject.waiting_pods().count(), why, outlook };
-    Some(
-        Fault::new(Code::Unschedulable, cause, evidence)
-            .graded(severity)
-            .since(pods.iter().filter_map(|pod| pod.since).min()),
-    )
+    let obstacles = if let Why::Blocked(obstacles) = &why { Some(obstacles) } else { None };
+    let holds_others = lower_ordinal(cx).is_some_and(|lower| lower.key == pod.key);
+    let others = pods.iter().copied().filter(|other| other.key != pod.key);
+    let evidence = Pending {
+        pods: [pod].into_iter().chain(others).cloned().collect(),
+        next_step: obstacles.and_then(|it| it.next_step(cx, spec, pods.len())),
+        later_ordinals: if holds_others { cx.subject.absent_pods() as usize } else { 0 },
+        lacks_priority: obstacles.is_some_and(|it| fixes::priority_class_for(cx, spec, pod, it).is_some()),
+        why,
+        outlook,
+    };
+    Some((cause, evidence))
 }
 
 /// While these are there, the scheduler preempts nowhere else either.
@@ -109,15 +138,29 @@ fn unmodelled(cx: &RuleContext, pod: &Pod) -> Option<Why> {
     })
 }
 
-impl Waits {
-    /// What follows `Pod x waits`.
+impl Pending {
+    /// Equal for pods of which the same sentence is true, but for names and figures.
+    fn kind(&self) -> String {
+        match &self.why {
+            Why::Blocked(obstacles) => match obstacles.first() {
+                Rule::Claim(_, why) => why.clone(),
+                Rule::Provisioning(_, class) => format!("class {class}"),
+                Rule::Resource { .. } | Rule::Volume(_) | Rule::Repelled(_) => String::new(),
+                rule => rule.to_string(),
+            },
+            Why::NoVolume(..) => "provisioning".to_owned(),
+            _ => String::new(),
+        }
+    }
+
+    /// What follows `Pod x is Pending`.
     fn reason(&self, voice: &Voice) -> String {
-        let said = self.pod.scheduler_message.as_deref().map(|message| voice.quote(message));
-        let scheduler_says = said.as_ref().map(|said| format!("; the scheduler says: {said}")).unwrap_or_default();
+        let said = self.pods[0].scheduler_message.as_deref().map(|message| voice.quote(message));
+        let scheduler_says = said.as_ref().map(|said| format!(". FailedScheduling says: {said}")).unwrap_or_default();
         match (&self.why, said) {
             (Why::Blocked(obstacles), _) => format!(": {}", obstacles.say(voice)),
             (Why::Victims { node, pods }, _) => format!(
-                ": it has preempted {} on {}, which {} still terminating",
+                ": it has preempted {} on {}, which {} still Terminating",
                 voice.passing(words::some(pods)),
                 voice.node(node),
                 words::agree(voice.tally(pods.len()), "is", "are")
@@ -125,52 +168,60 @@ impl Waits {
             (Why::NoDevice(claims), _) => {
                 let claims = claims.iter().map(|(claim, classes)| match classes.is_empty() {
                     true => voice.passing(claim),
-                    false => format!("{} (device class {})", voice.passing(claim), words::all(classes)),
+                    false => format!("{} (DeviceClass {})", voice.passing(claim), words::all(classes)),
                 });
                 format!(
-                    ": resource claim {} has no device, and which would suit is not modelled{scheduler_says}",
+                    ": ResourceClaim {} has no device, and which would suit is not modelled{scheduler_says}",
                     words::all(claims)
                 )
             }
             (Why::NoClaim(template), _) => {
-                format!(": no resource claim has been made from its template {template}, which may not exist")
+                format!(": no ResourceClaim has been created from its template {template}, which may not exist")
             }
             (Why::NoVolume(claim, said), _) => {
-                format!(": no volume can be made for claim {claim}: {}", voice.quote(said))
+                format!(": no volume can be provisioned for PVC {claim}: {}", voice.quote(said))
             }
             (Why::OtherScheduler(name), Some(said)) => {
                 format!(", and scheduler {name}, which is not modelled, says: {said}")
             }
             (Why::OtherScheduler(name), None) => {
-                format!(", and scheduler {name}, which is not modelled, has not taken it up and may not be running")
+                format!(", and scheduler {name}, which is not modelled, has not reported on it and may not be running")
             }
-            (Why::Unexplained, Some(_)) => format!(", and the cause is not modelled{scheduler_says}"),
+            (Why::Unexplained, Some(_)) => {
+                format!(", for a cause that is not known, perhaps one that is not modelled{scheduler_says}")
+            }
             (Why::Unexplained, None) => {
-                " although it fits: the scheduler has said nothing of it, and may not be running".to_owned()
+                " although it fits: the scheduler has not reported on it, and may not be running".to_owned()
             }
         }
     }
 }
 
-impl Evidence for Waits {
+impl Evidence for Pending {
     fn say(&self, voice: &Voice) -> String {
-        let name = voice.passing(&self.pod.key.name);
-        let who = match (voice.tally(self.waiting), &self.why) {
-            (many @ 2.., Why::Blocked(_)) => format!("{many} pods wait, such as {name}"),
-            _ => format!("Pod {name} waits"),
-        };
         let note = self.outlook.as_ref().map(|outlook| format!("; {}", outlook.clause(voice))).unwrap_or_default();
-        format!("{who}{}{note}.", self.reason(voice))
+        let mut said = format!("{}{}{note}.", voice.pods_are(&self.pods, "Pending"), self.reason(voice));
+        if let Why::Blocked(obstacles) = &self.why {
+            said += &obstacles.why_so_few(voice);
+        }
+        if self.lacks_priority {
+            said += " Its priority is no higher than that of the pods there, so it cannot preempt them.";
+        }
+        if self.later_ordinals > 0 {
+            let later = voice.passing(words::count(self.later_ordinals, "later pod"));
+            said += &format!(" The StatefulSet will not create its {later} until this one is Ready.");
+        }
+        said
     }
 
     fn rows(&self, voice: &Voice) -> Vec<Row> {
-        let mut rows = vec![("Waiting pods", self.waiting.to_string())];
+        let mut rows = vec![("Pending pods", self.pods.len().to_string())];
         match &self.why {
             Why::Blocked(obstacles) => rows.extend(obstacles.rows(voice)),
-            Why::Victims { pods, .. } => rows.push(("Still terminating", words::some(pods))),
+            Why::Victims { pods, .. } => rows.push(("Still Terminating", words::some(pods))),
             _ => rows.extend([
-                ("Scheduler", self.pod.template.needs.scheduler.as_deref().unwrap_or_default().to_owned()),
-                ("The scheduler says", voice.quote(self.pod.scheduler_message.as_deref().unwrap_or_default())),
+                ("Scheduler", self.pods[0].template.needs.scheduler.as_deref().unwrap_or_default().to_owned()),
+                ("FailedScheduling", voice.quote(self.pods[0].scheduler_message.as_deref().unwrap_or_default())),
             ]),
         }
         rows.extend(self.outlook.iter().map(|outlook| ("New nodes", outlook.clause(voice))));
@@ -179,8 +230,13 @@ impl Evidence for Waits {
 
     fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
         match &self.why {
-            Why::Blocked(obstacles) => fixes::for_obstacles(cx, spec, &self.pod, obstacles),
+            Why::Blocked(obstacles) => fixes::for_obstacles(cx, spec, &self.pods[0], obstacles),
             _ => Vec::new(),
         }
+    }
+
+    fn next_step(&self, _: &RuleContext, _: &Voice) -> Option<String> {
+        // An autoscaler that is at work needs no advice.
+        self.next_step.clone().filter(|_| self.outlook.as_ref().is_none_or(|it| it.severity() > Severity::Info))
     }
 }

@@ -1,4 +1,4 @@
-//! `volume-held`: a bound pod cannot start, because its single-node volume is attached to another node.
+//! `volume-held`: a bound pod cannot start, because its ReadWriteOnce volume is attached to another node.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voic
 use crate::engine::model::{Code, Event, EventReason, Key, Kind, Pod, Text};
 
 /// Pods to look into in one workload; the finding names only the first that is held.
-const MOST_PODS: usize = 100;
+const MAX_PODS: usize = 100;
 
 #[derive(Debug)]
 struct Held {
@@ -31,13 +31,13 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
     let unstarted = cx.subject.live_pods().filter(|pod| {
         pod.node.is_some() && !pod.running && pod.trouble.is_none() && !pod.template.needs.claims.is_empty()
     });
-    let overdue = unstarted.filter(|pod| cx.has_lasted(pod.since, cx.settings.grace_period)).take(MOST_PODS);
-    let mut all = overdue.flat_map(|pod| pod.template.needs.claims.iter().filter_map(|claim| held(cx, pod, claim)));
+    let overdue = unstarted.filter(|pod| cx.is_overdue(pod)).take(MAX_PODS);
+    let all = overdue.flat_map(|pod| pod.template.needs.claims.iter().filter_map(|claim| held(cx, pod, claim)));
     let fault = |held: Held| {
-        let since = held.pod.since;
-        Fault::new(Code::VolumeHeld, format!("volume held {}", cx.subject.key), held).since(since)
+        let pod = held.pod.clone();
+        Fault::new(Code::VolumeHeld, format!("volume held {}", cx.subject.key), held).for_pods([&pod]).since(pod.since)
     };
-    all.next().map(fault).into_iter().collect()
+    all.map(fault).collect()
 }
 
 fn held(cx: &RuleContext, pod: &Arc<Pod>, claim: &Text) -> Option<Held> {
@@ -98,12 +98,12 @@ fn relation(cx: &RuleContext, pod: &Pod, user: &Pod) -> Relation {
 
 impl Held {
     fn holder(&self, voice: &Voice) -> String {
-        let lost = if self.is_node_lost { ", which is not ready" } else { "" };
+        let lost = if self.is_node_lost { ", which is NotReady" } else { "" };
         let Some(node) = &self.node else { return "another node, as a Multi-Attach error says".to_owned() };
         let user = match &self.user {
             None => "no pod uses it any more".to_owned(),
             Some((user, relation)) => match (voice.passing(&user.key.name), relation, &user.owner) {
-                (name, ..) if user.terminating => format!("pod {name} is stuck terminating"),
+                (name, ..) if user.terminating => format!("pod {name} is stuck in Terminating"),
                 (name, Relation::OldPod, _) => {
                     format!("the rollout's old pod {name} keeps it until the new one is ready")
                 }
@@ -121,7 +121,7 @@ impl Held {
 impl Evidence for Held {
     fn say(&self, voice: &Voice) -> String {
         let (pod, claim, holder) = (voice.passing(&self.pod.key.name), &self.claim, self.holder(voice));
-        format!("Pod {pod} cannot start: the single-node volume of claim {claim} is still attached to {holder}.")
+        format!("Pod {pod} cannot start: the ReadWriteOnce volume of PVC {claim} is still attached to {holder}.")
     }
 
     fn rows(&self, voice: &Voice) -> Vec<Row> {
@@ -129,10 +129,22 @@ impl Evidence for Held {
         vec![
             ("Pod", self.pod.key.name.to_string()),
             ("Bound to", node(&self.pod.node)),
-            ("Claim", self.claim.to_string()),
+            ("PVC", self.claim.to_string()),
             ("Attached to", node(&self.node)),
             ("Used by", self.user.as_ref().map(|(user, _)| user.key.name.to_string()).unwrap_or_default()),
         ]
+    }
+
+    fn next_step(&self, _: &RuleContext, voice: &Voice) -> Option<String> {
+        Some(match (&self.node, &self.user) {
+            (Some(node), _) if self.is_node_lost => format!(
+                "make sure that node {} is powered off, then give it the taint node.kubernetes.io/out-of-service=nodeshutdown:NoExecute, which detaches its volumes. On a node that still runs, that can corrupt the data.",
+                voice.node(node)
+            ),
+            (_, Some((user, _))) if user.terminating => format!("find out why pod {} does not finish terminating.", user.key.name),
+            (_, Some(_)) => "give each pod its own PVC, as a StatefulSet does, use a ReadWriteMany volume, or run the pods on one node.".to_owned(),
+            _ => "read the VolumeAttachment's status and the CSI controller's log, to see why the volume is not detached.".to_owned(),
+        })
     }
 
     /// With several replicas, the next would be held in the same way.

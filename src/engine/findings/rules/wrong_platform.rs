@@ -74,7 +74,10 @@ fn fault(cx: &RuleContext, platform: Platform, sign: Sign, pods: &[(&Arc<Pod>, &
     let evidence =
         Misplaced { platform, sign, pods: pods.iter().map(|(pod, _)| Arc::clone(pod)).collect(), nodes, by_wildcard };
     let since = pods.iter().filter_map(|(pod, _)| pod.since).min();
-    Fault::new(Code::WrongPlatform, cause, evidence).about([key.into()]).since(since)
+    Fault::new(Code::WrongPlatform, cause, evidence)
+        .for_pods(pods.iter().map(|(pod, _)| *pod))
+        .about([key.into()])
+        .since(since)
 }
 
 impl Sign {

@@ -15,15 +15,16 @@ fn pages_get_the_facts_as_rows() {
 
 #[test]
 fn a_passing_figure_is_no_change_but_another_set_of_nodes_is() {
-    let big = workload("StatefulSet", "big", &requesting("6"));
-    let mut world = World::new(&[node("a", ""), pod_of(&big, "big-1", ""), big.clone()]);
+    let big = workload("StatefulSet", "big", &requesting("4"));
+    let other = |name, node, cpu| bare_pod(name, node, &requesting(cpu));
+    let mut world = World::new(&[node("a", ""), other("x", "a", "500m"), pod_of(&big, "big-1", ""), big.clone()]);
     let first = world.wait(2).finding("big").clone();
-    world.apply(&[bare_pod("other", "a", &requesting("1")), pod_of(&big, "big-0", "")]);
+    world.apply(&[other("y", "a", "500m"), pod_of(&big, "big-0", "")]);
     let second = world.finding("big").clone();
-    assert_has(&second.summary, "2 pods wait, such as big-0");
-    assert_has(&second.summary, "at most 3 free");
+    assert_has(&second.summary, "2 pods, such as big-0, are Pending");
+    assert_has(&second.summary, "at most 3 is free");
     assert!(second.fixes != first.fixes && second.is_unchanged(&first), "{first:#?} {second:#?}");
-    let third = world.apply(&[node("b", "")]).finding("big");
+    let third = world.apply(&[node("b", ""), other("z", "b", "1")]).finding("big");
     assert!(third.is_same(&first) && !third.is_unchanged(&first));
 }
 

@@ -46,7 +46,7 @@ fn another_workload_a_dead_node_and_a_left_over_attachment_are_told_apart() {
     let user = pod_of(&backup, "backup-x", "a");
     for (others, told) in [
         (vec![user.clone()], "node a, where pod backup-x of Job backup uses it."),
-        (vec![terminating(user), dead(node("a", ""))], "node a, which is not ready, where pod backup-x is stuck"),
+        (vec![terminating(user), dead(node("a", ""))], "node a, which is NotReady, where pod backup-x is stuck"),
         (vec![], "node a, where no pod uses it any more."),
     ] {
         assert_has(

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::engine::findings::{Analysis, Eligible, Spec, SpecSource, Subject};
+use super::{Analysis, Eligible, Spec, SpecSource, Subject};
 use crate::engine::model::{
-    Activity, Cluster, Controller, Key, Kind, Needs, Object, Pod, Template, Text, Topic, label,
+    Activity, Cluster, Controller, Key, Kind, Needs, Object, Operator, Pod, Requirement, Template, Text, Topic, label,
 };
 use crate::engine::operands::{Fields, Placement, placements};
+use crate::engine::placement::{Added, Mode, Origin, Profile, Witness, admit, admit_pod};
 use crate::engine::placement::{Members, Owners};
-use crate::engine::placement::{Mode, Profile, Witness, admit, admit_pod};
-use crate::engine::settings::Role;
+use crate::engine::settings::{Adapter, Role};
 
 /// `None` when the key is not a workload, an operand or a template. A manifest's `object` stands in for the cluster's.
 pub fn gather<'a>(
@@ -25,21 +25,11 @@ pub fn gather<'a>(
     let mut subject = Subject {
         key: key.clone(),
         meta: object.and_then(Object::meta),
-        controller: None,
         runs: members.runs.clone(),
-        resource: None,
         adapter: object.and(analysis.settings.adapter_for(key)).map(|adapter| &**adapter),
-        activity: Activity::Active,
-        // Nearly always one, and a full analysis holds every case at once.
+        // Nearly always one, and a full analysis holds every subject at once.
         specs: Vec::with_capacity(1),
-        pods: Vec::new(),
-        children: Vec::new(),
-        child_pods: Vec::new(),
-        replaces: None,
-        charged: None,
-        refusal: None,
-        had_nodes: false,
-        noticed: None,
+        ..Subject::default()
     };
     if subject.role() == Some(Role::Operand) {
         subject.child_pods =
@@ -50,7 +40,7 @@ pub fn gather<'a>(
     match object {
         Some(Object::Pod(pod)) if pod.owner.is_none() || is_manifest => {
             subject.meta = pod.meta.as_deref();
-            subject.specs.push(of_pod(analysis, pod, is_manifest));
+            subject.specs.push(spec_of_pod(analysis, pod, is_manifest));
             members.pods.insert(members.pods.partition_point(|other| other.key < pod.key), pod.clone());
         }
         Some(Object::Controller(controller)) if is_workload || is_manifest => {
@@ -72,7 +62,10 @@ pub fn gather<'a>(
                 subject.activity = Activity::Idle;
             }
             subject.resource = Some(resource);
-            for written in placements(adapter, &resource.body).unwrap_or_default() {
+            for mut written in placements(adapter, &resource.body).unwrap_or_default() {
+                if written.takes_the_rest {
+                    written.profile.added.push(left_by_others(analysis, key, adapter));
+                }
                 // A default template's pods are made in other namespaces.
                 let namespace =
                     if adapter.role == Role::DefaultTemplate { Default::default() } else { key.namespace.clone() };
@@ -110,6 +103,28 @@ pub fn gather<'a>(
     Some(subject)
 }
 
+/// Rules out the nodes that the other objects of this kind select.
+fn left_by_others(analysis: &Analysis, key: &Key, adapter: &Adapter) -> Added {
+    let (cluster, nodes) = (analysis.state.cluster, analysis.state.nodes);
+    let others = cluster.of_kind(&key.kind).filter_map(|(other, object)| match object {
+        Object::Resource(resource) if other != key => placements(adapter, &resource.body).ok(),
+        _ => None,
+    });
+    let not = |other: Placement| match &other.profile.own.requirements().collect::<Vec<_>>()[..] {
+        [only] => Some(Requirement { operator: Operator::NotIn, ..only.clone() }),
+        // No one requirement says "not all of these".
+        _ => {
+            cluster.log.note(Topic::Nodes);
+            let hosts =
+                nodes.members(&other.profile.selected(nodes)).filter_map(|node| node.labels.get(label::HOSTNAME));
+            let values: Vec<Text> = hosts.cloned().collect();
+            (!values.is_empty()).then(|| Requirement { key: label::HOSTNAME.into(), operator: Operator::NotIn, values })
+        }
+    };
+    let requirements = others.flatten().filter(|other| !other.takes_the_rest).filter_map(not).collect();
+    Added { origin: Origin::Operator, requirements, ..Added::default() }
+}
+
 /// A DeploymentConfig keeps its earlier ReplicationControllers, at zero replicas.
 fn is_old_revision(cluster: &Cluster, key: &Key, own: &Controller) -> bool {
     let owner = own.meta.owner.as_ref().filter(|_| key.is(Kind::ReplicationController) && own.replicas == Some(0));
@@ -140,7 +155,7 @@ fn newest<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Option<&'a Pod> {
     pods.filter(|pod| pod.is_admitted()).max_by_key(|pod| (!pod.terminating, pod.since)).map(|pod| &**pod)
 }
 
-pub fn of_pod(analysis: &Analysis, pod: &Pod, is_manifest: bool) -> Spec {
+pub fn spec_of_pod(analysis: &Analysis, pod: &Pod, is_manifest: bool) -> Spec {
     let mut written = written(Kind::Pod.text(), &pod.template);
     let is_lost = !pod.running
         && !pod.is_static
@@ -208,7 +223,7 @@ fn inferred(analysis: &Analysis, key: &Key, members: &Members) -> Option<Spec> {
     let mut spec = match unfinished.max_by_key(|run| (run.activity == Activity::Active, run.revision, run.meta.created))
     {
         Some(run) => of_controller(analysis, key, run, members, false),
-        None => of_pod(
+        None => spec_of_pod(
             analysis,
             members.pods.iter().max_by_key(|pod| (pod.is_waiting(), !pod.terminating, pod.since))?,
             false,
