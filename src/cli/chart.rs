@@ -14,7 +14,7 @@ use super::terminal::{self, Tone, paint, safe};
 use crate::chart::{self, Field, Goal, Located, Release, Report, Workload};
 use crate::engine::findings::Ignored;
 use crate::engine::model::{Severity, Taint, Text, words};
-use crate::engine::placement::scenario::{read_label, read_taint};
+use crate::engine::placement::proposal::{read_label, read_taint};
 use crate::engine::settings::Settings;
 use crate::query::{FindingJson, LocationJson};
 

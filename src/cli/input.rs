@@ -24,6 +24,9 @@ pub struct Input {
     /// Read the cluster from a saved file or folder, or `-`, and not from an API server; may be repeated
     #[arg(long, value_name = "PATH")]
     pub from: Vec<PathBuf>,
+    /// Take the saved files to hold the whole cluster, so that a kind which they lack has no objects
+    #[arg(long, requires = "from")]
+    pub assume_complete: bool,
     /// The settings file: pools, policies, ignore rules and adapters
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -61,6 +64,9 @@ impl Input {
         }
         let (mut cluster, taken) = files::load(&self.from, settings)?;
         cluster.set_context(self.context()?);
+        if self.assume_complete {
+            cluster.assume_complete();
+        }
         Ok((cluster, taken.unwrap_or_else(Timestamp::now)))
     }
 

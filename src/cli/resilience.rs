@@ -9,12 +9,18 @@ use super::explain::Format;
 use super::input::Input;
 use super::terminal::{self, Tone, paint, safe};
 use super::what_if::verdict::{OutcomeGate, not_checked, outcome_label};
-use crate::engine::model::{Text, words};
+use crate::engine::model::Text;
 use crate::engine::plan::resilience::Resilience;
 use crate::engine::simulation::Outcome;
 use crate::query::LossJson;
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan resilience                  What cannot be drained, upgraded or lost
+  bayplan resilience --all -o json    Every row, for a script";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// List what is safe too
     #[arg(long, short = 'A')]
@@ -55,13 +61,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn text(table: &Resilience, all: bool) -> String {
-    let mut lines = vec![safe(table.sentence())];
+    let mut lines = vec![safe(table.summary())];
     for kind in Resilience::KINDS {
         let wanted = table.losses.iter().filter(|it| it.lost.kind == kind && (all || it.outcome != Outcome::Safe));
         let rows: Vec<String> =
-            wanted.map(|it| format!("  {} {}", outcome_label(it.outcome), safe(&it.sentence))).collect();
+            wanted.map(|it| format!("  {} {}", outcome_label(it.outcome), safe(&it.summary))).collect();
         if !rows.is_empty() {
-            lines.push(format!("\n{}", paint(Tone::Strong, words::count(rows.len(), &kind.to_lowercase()))));
+            lines.push(format!("\n{}", paint(Tone::Strong, format!("{} ({})", Resilience::title(kind), rows.len()))));
             lines.extend(rows);
         }
     }

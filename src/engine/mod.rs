@@ -9,6 +9,7 @@ pub mod model;
 pub mod operands;
 pub mod placement;
 pub mod plan;
+pub mod scheduler;
 pub mod settings;
 pub mod simulation;
 #[cfg(test)]

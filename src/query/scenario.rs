@@ -1,59 +1,94 @@
 //! Reads a what-if from pairs of name and value, which are the same in a URL and on the command line.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde::Deserialize;
 
-use crate::engine::model::{Constraints, Key};
-use crate::engine::placement::Scenario;
-use crate::engine::placement::scenario::{read_label, read_taint};
+use crate::engine::model::{Amount, Constraints, Key};
+use crate::engine::placement::Proposal;
+use crate::engine::placement::proposal::{read_label, read_taint};
 
 /// All but `constraints` may repeat or hold a comma-separated list. Empty values and unknown names are passed over, so
 /// that a whole query string can be given.
-pub fn read<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Scenario, String> {
-    let mut scenario = Scenario::default();
+pub fn read<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Proposal, String> {
+    let mut proposal = Proposal::default();
     for (name, whole) in pairs.into_iter().filter(|(_, value)| !value.trim().is_empty()) {
         if name == "constraints" {
             let mut json = serde_json::Deserializer::from_str(whole);
-            scenario.constraints =
+            proposal.constraints =
                 Some(Constraints::deserialize(&mut json).map_err(|error| format!("constraints: {error}"))?);
         }
         for value in whole.split(',').map(str::trim).filter(|value| !value.is_empty()) {
-            add(&mut scenario, name, value).map_err(|why| format!("{name} {value:?}: {why}"))?;
+            add(&mut proposal, name, value).map_err(|why| format!("{name} {value:?}: {why}"))?;
         }
     }
-    Ok(scenario)
+    Ok(proposal)
 }
 
-fn add(scenario: &mut Scenario, name: &str, value: &str) -> Result<(), String> {
-    let count = || value.parse::<u32>().map(|count| Some(count as usize)).map_err(|_| "write a number of nodes");
+fn add(proposal: &mut Proposal, name: &str, value: &str) -> Result<(), String> {
+    let count = || {
+        let amount = match value.strip_suffix('%') {
+            Some(share) => share.trim().parse().ok().filter(|share| *share <= 100).map(Amount::Percent),
+            None => value.parse().ok().map(Amount::Count),
+        };
+        amount.map(Some).ok_or("write a number of nodes, or a percentage up to 100%")
+    };
     match (name, value) {
-        ("node", _) => scenario.nodes.push(value.into()),
-        ("pool", _) => scenario.pools.push(value.into()),
-        ("having", _) => scenario.having.extend([read_label(value)?]),
-        ("label", _) => scenario.labels.push(value.parse()?),
-        ("taint", _) => scenario.taints.push(value.parse()?),
-        ("select", _) => scenario.select.push(value.parse()?),
-        ("tolerate", _) => scenario.tolerate.push(read_taint(value)?),
-        ("action", "cordon" | "uncordon") => scenario.cordon = Some(value == "cordon"),
+        ("node", _) => proposal.nodes.push(value.into()),
+        ("pool", _) => proposal.pools.push(value.into()),
+        ("having", _) => proposal.having.extend([read_label(value)?]),
+        ("label", _) => proposal.labels.push(value.parse()?),
+        ("taint", _) => proposal.taints.push(value.parse()?),
+        ("select", _) => proposal.select.push(value.parse()?),
+        ("tolerate", _) => proposal.tolerate.push(read_taint(value)?),
+        ("action", "cordon" | "uncordon") => proposal.cordon = Some(value == "cordon"),
         ("action", _) => {
             let action = value.parse().map_err(|_| "write drain, outage, remove, roll, cordon or uncordon")?;
-            if let Some(other) = scenario.action.replace(action).filter(|other| *other != action) {
+            if let Some(other) = proposal.action.replace(action).filter(|other| *other != action) {
                 return Err(format!("it cannot go with {other}"));
             }
         }
-        ("surge", _) => scenario.surge = count()?,
-        ("max-unavailable" | "maxUnavailable", _) => scenario.max_unavailable = count()?,
-        // A bare name is looked for among all kinds.
-        ("workload", _) => scenario.workload = Some(value.parse().unwrap_or_else(|_| Key::new("", "", value))),
+        ("surge", _) => proposal.surge = count()?,
+        ("max-unavailable", _) => proposal.max_unavailable = count()?,
+        ("workload", _) => proposal.workload = Some(read_workload(value)),
         _ => {}
     }
     Ok(())
+}
+
+/// Takes kubectl's `deploy/web -n shop` too. A bare name is looked for among all kinds.
+fn read_workload(written: &str) -> Key {
+    let words: Vec<&str> = written.split([' ', '=']).filter(|word| !word.is_empty()).collect();
+    let flag = words.iter().position(|word| ["-n", "--namespace"].contains(word));
+    let namespace = flag.and_then(|at| words.get(at + 1));
+    let rest = words.iter().enumerate().filter(|(at, _)| flag.is_none_or(|flag| !(flag..flag + 2).contains(at)));
+    let subject = rest.map(|(_, word)| *word).collect::<Vec<_>>().join("/");
+    let key = subject.parse().unwrap_or_else(|_| Key::new("", "", &subject));
+    Key { namespace: namespace.map_or(key.namespace.clone(), |name| (*name).into()), ..key }
+}
+
+/// Held by a request, so that its simulations stop when the caller goes away.
+#[derive(Default)]
+pub struct CancelOnDrop(Arc<AtomicBool>);
+
+impl CancelOnDrop {
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        self.0.clone()
+    }
+}
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read_query(query: &str) -> Result<Scenario, String> {
+    fn read_query(query: &str) -> Result<Proposal, String> {
         let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
         read(pairs.iter().map(|(name, value)| (&**name, &**value)))
     }
@@ -61,9 +96,16 @@ mod tests {
     #[test]
     fn lists_and_repeats_add_up() {
         let query = r#"node=a,b&node=c&having=k=&taint=t=v:NoExecute&taint=u:NoSchedule-,w-&action=cordon&at=now&constraints={"nodeSelector":{"a":"b","c":"d"}}"#;
-        let scenario = read_query(query).unwrap();
-        assert_eq!((scenario.nodes.len(), scenario.taints.len(), scenario.cordon), (3, 3, Some(true)));
-        assert_eq!(scenario.constraints.unwrap().node_selector.len(), 2);
+        let proposal = read_query(query).unwrap();
+        assert_eq!((proposal.nodes.len(), proposal.taints.len(), proposal.cordon), (3, 3, Some(true)));
+        assert_eq!(proposal.constraints.unwrap().node_selector.len(), 2);
+    }
+
+    #[test]
+    fn a_workload_is_read_as_kubectl_takes_it() {
+        for written in ["deploy/web -n shop", "-n shop deploy web", "deploy/web --namespace=shop", "deploy/shop/web"] {
+            assert_eq!(read_workload(written), Key::new("deploy", "shop", "web"), "{written}");
+        }
     }
 
     #[test]

@@ -4,8 +4,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{FindingJson, strings};
-use crate::engine::plan::what_if::{Displaced, WhatIf};
-use crate::engine::simulation::{PodFate, PoolRoom, Room};
+use crate::engine::plan::remedies::Remedy;
+use crate::engine::plan::what_if::{DeletedPod, WhatIf};
+use crate::engine::simulation::{PodResult, PoolUsage, Unknown, Usage};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -15,20 +16,26 @@ pub struct WhatIfJson {
     outcome: &'static str,
     /// The verdict in one sentence.
     summary: String,
-    /// The smallest changes that would mend it.
-    cures: Vec<String>,
+    /// Changes that have been simulated and give a better outcome, the best first.
+    remedies: Vec<RemedyJson>,
+    /// The workloads that have no ready pod at some moment.
+    unavailable: Vec<String>,
+    /// What the simulator met and does not model, as the setting `assume` names it.
+    not_modelled: Vec<String>,
+    /// What the answer takes as harmless, because the setting `assume` lists it.
+    assumed: Vec<String>,
     /// Which nodes are meant, and what the verdict assumes.
     notes: Vec<String>,
     /// The pods by cause, worst first.
     causes: Vec<CauseJson>,
-    /// Every pod that must go, worst first.
+    /// Every pod that must move or is created, worst first.
     pods: Vec<PodJson>,
-    /// Nodes that would make room for every pod.
+    /// Nodes with which every pod would fit.
     more_nodes: Vec<MoreNodesJson>,
     /// The pools that an autoscaler would have to grow.
     growth: Vec<GrowthJson>,
-    /// The pools whose room would change.
-    pools: Vec<PoolRoomJson>,
+    /// The pools whose requested or allocatable resources would change.
+    pools: Vec<PoolUsageJson>,
     /// Pods that `kubectl drain` refuses without `--force`.
     needs_force: Vec<String>,
     /// Pods that `kubectl drain` refuses without `--delete-emptydir-data`.
@@ -43,10 +50,8 @@ pub struct WhatIfJson {
     /// Workloads that use an edited label as a `topologyKey`.
     topology_users: Vec<String>,
     /// DaemonSet pods that their controller would delete.
-    deleted: Vec<DisplacedJson>,
-    /// Pods that a `NoExecute` taint would evict, or that would go with their node.
-    evicted: Vec<DisplacedJson>,
-    /// The kinds that could not be read in full.
+    deleted: Vec<DeletedPodJson>,
+    /// The kinds that bear on the answer, and could not be read in full.
     not_checked: Vec<String>,
 }
 
@@ -61,11 +66,11 @@ struct CauseJson {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = PodFate)]
+#[schema(as = PodResult)]
 struct PodJson {
     pod: String,
     subject: String,
-    /// `moves`, `waits`, `blocked`, `lost` or `unknown`.
+    /// `moves` (runs again), `waits` (Pending), `blocked` (not evicted), `lost` (not recreated) or `unknown`.
     fate: &'static str,
     from: Option<String>,
     /// An example node.
@@ -89,19 +94,19 @@ struct GrowthJson {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = PoolRoom)]
-struct PoolRoomJson {
+#[schema(as = PoolUsage)]
+struct PoolUsageJson {
     name: String,
-    before: RoomJson,
+    before: UsageJson,
     /// In a roll, while its first nodes are away.
-    after: RoomJson,
+    after: UsageJson,
 }
 
 /// Of the nodes that take pods; CPU in millicores, and memory in bytes.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-#[schema(as = Room)]
-struct RoomJson {
+#[schema(as = Usage)]
+struct UsageJson {
     nodes: usize,
     cpu_requested: i64,
     cpu_allocatable: i64,
@@ -117,8 +122,8 @@ struct Moved {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = Displaced)]
-struct DisplacedJson {
+#[schema(as = DeletedPod)]
+struct DeletedPodJson {
     pod: String,
     workload: String,
     node: String,
@@ -128,15 +133,15 @@ struct DisplacedJson {
 impl From<&WhatIf> for WhatIfJson {
     fn from(answer: &WhatIf) -> Self {
         let WhatIf { forecast, aftermath, .. } = answer;
-        let causes = forecast.rows().into_iter().map(|row| CauseJson {
-            fate: row.cause.fate().as_str(),
+        let causes = forecast.by_cause().into_iter().map(|row| CauseJson {
+            fate: row.cause.pod_outcome().as_str(),
             why: row.cause.to_string(),
             pod_count: row.pods,
             workloads: strings(row.workloads),
         });
         let more =
             answer.more_nodes.like.iter().map(|(like, nodes)| MoreNodesJson { like: like.to_string(), nodes: *nodes });
-        let room = |PoolRoom { pool, before, after }: &PoolRoom| PoolRoomJson {
+        let usage = |PoolUsage { pool, before, after }: &PoolUsage| PoolUsageJson {
             name: pool.to_string(),
             before: before.into(),
             after: after.into(),
@@ -145,8 +150,11 @@ impl From<&WhatIf> for WhatIfJson {
             |(key, before, after): &(_, _, _)| Moved { subject: format!("{key}"), before: *before, after: *after };
         Self {
             outcome: answer.outcome.as_str(),
-            summary: answer.sentence.clone(),
-            cures: answer.cures.clone(),
+            summary: answer.summary.clone(),
+            remedies: answer.remedies.iter().map(RemedyJson::from).collect(),
+            unavailable: strings(&forecast.details.unavailable),
+            not_modelled: forecast.not_modelled.iter().map(Unknown::name).collect(),
+            assumed: forecast.assumed.keys().map(Unknown::name).collect(),
             notes: answer.notes.clone(),
             causes: causes.collect(),
             pods: forecast.pods.iter().map(PodJson::from).collect(),
@@ -156,7 +164,7 @@ impl From<&WhatIf> for WhatIfJson {
                 .iter()
                 .map(|it| GrowthJson { pool: it.pool.to_string(), nodes: it.nodes })
                 .collect(),
-            pools: answer.rooms.iter().map(room).collect(),
+            pools: forecast.details.pools.iter().map(usage).collect(),
             needs_force: strings(&answer.needs_force),
             needs_delete_emptydir_data: strings(&answer.needs_delete_emptydir_data),
             edited_nodes: strings(&answer.edited_nodes),
@@ -165,28 +173,43 @@ impl From<&WhatIf> for WhatIfJson {
             stranded: strings(&aftermath.stranded),
             moved: aftermath.moved.iter().map(moved).collect(),
             topology_users: strings(&aftermath.topology_users),
-            deleted: answer.deleted.iter().map(DisplacedJson::from).collect(),
-            evicted: aftermath.evicted.iter().map(DisplacedJson::from).collect(),
+            deleted: answer.deleted.iter().map(DeletedPodJson::from).collect(),
             not_checked: strings(&answer.not_checked),
         }
     }
 }
 
-impl From<&PodFate> for PodJson {
-    fn from(fate: &PodFate) -> Self {
+#[derive(Serialize, ToSchema)]
+#[schema(as = Remedy)]
+pub struct RemedyJson {
+    summary: String,
+    /// A shell line; null where kubectl cannot make the change.
+    command: Option<String>,
+    /// The outcome once it is made.
+    outcome: &'static str,
+}
+
+impl From<&Remedy> for RemedyJson {
+    fn from(Remedy { summary, command, outcome }: &Remedy) -> Self {
+        Self { summary: summary.clone(), command: command.clone(), outcome: outcome.as_str() }
+    }
+}
+
+impl From<&PodResult> for PodJson {
+    fn from(result: &PodResult) -> Self {
         Self {
-            pod: fate.pod.key.to_string(),
-            subject: fate.subject.to_string(),
-            fate: fate.fate().as_str(),
-            from: fate.pod.node.as_ref().map(ToString::to_string),
-            to: fate.to.as_ref().map(ToString::to_string),
-            why: fate.why(),
+            pod: result.pod.key.to_string(),
+            subject: result.subject.to_string(),
+            fate: result.outcome().as_str(),
+            from: result.pod.node.as_ref().map(ToString::to_string),
+            to: result.to.as_ref().map(ToString::to_string),
+            why: result.why(),
         }
     }
 }
 
-impl From<&Room> for RoomJson {
-    fn from(Room { nodes, cpu, memory }: &Room) -> Self {
+impl From<&Usage> for UsageJson {
+    fn from(Usage { nodes, cpu, memory }: &Usage) -> Self {
         Self {
             nodes: *nodes,
             cpu_requested: cpu.0,
@@ -197,8 +220,8 @@ impl From<&Room> for RoomJson {
     }
 }
 
-impl From<&Displaced> for DisplacedJson {
-    fn from(Displaced { pod, workload, node, why }: &Displaced) -> Self {
+impl From<&DeletedPod> for DeletedPodJson {
+    fn from(DeletedPod { pod, workload, node, why }: &DeletedPod) -> Self {
         Self { pod: pod.to_string(), workload: workload.to_string(), node: node.to_string(), reason: why.clone() }
     }
 }

@@ -3,6 +3,7 @@
 pub mod verdict;
 
 use std::process::ExitCode;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, anyhow};
 
@@ -13,14 +14,23 @@ use super::subject;
 use super::terminal::{self, Tone, paint, safe};
 use crate::engine::findings::Finding;
 use crate::engine::model::{Key, words};
-use crate::engine::plan::what_if::{Displaced, WhatIf};
-use crate::engine::simulation::{PodFate, PoolRoom};
+use crate::engine::plan::remedies::Remedy;
+use crate::engine::plan::what_if::{DeletedPod, WhatIf};
+use crate::engine::simulation::{PodResult, PoolUsage};
 use crate::query::{WhatIfJson, scenario};
 
 /// A longer section is cut short; `-o json` has all of it.
-const MOST_LINES: usize = 100;
+const MAX_LINES: usize = 100;
+
+const EXAMPLES: &str = "\
+Examples:
+  bayplan what-if --node w1 --drain                               Is it safe to drain this node?
+  bayplan what-if --pool general --roll --surge 1 --require safe  Gate an upgrade
+  bayplan what-if --having topology.kubernetes.io/zone=a --outage Lose a zone
+  bayplan what-if --workload deploy/web -n shop --select disk=ssd Move a workload";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A node to change or take away; may be repeated
     #[arg(long, value_name = "NAME")]
@@ -28,7 +38,7 @@ pub struct Args {
     /// Every node of this pool, as well
     #[arg(long, value_name = "NAME")]
     pool: Vec<String>,
-    /// Every node that has this label, as well
+    /// Every node that has this label, as well; a repeated key takes either value
     #[arg(long, value_name = "KEY=VALUE")]
     having: Vec<String>,
     /// Set a node label, or remove it with KEY-
@@ -46,7 +56,7 @@ pub struct Args {
     /// Drain the nodes, as `kubectl drain --ignore-daemonsets` does
     #[arg(long, group = "action")]
     drain: bool,
-    /// Let the nodes fall silent, with their objects still there
+    /// Make the nodes unreachable, with their Node objects still there
     #[arg(long, group = "action")]
     outage: bool,
     /// Delete the Node objects
@@ -55,12 +65,12 @@ pub struct Args {
     /// Upgrade the nodes: each is drained in turn, and comes back empty
     #[arg(long, group = "action")]
     roll: bool,
-    /// In a roll, how many new nodes are added before old ones go [default: 0]
+    /// In a roll, how many new nodes are added before old ones go, such as 1 or 10% [default: 0]
     #[arg(long, value_name = "N")]
-    surge: Option<usize>,
-    /// In a roll, how many nodes may be away at once [default: 1, or 0 with a surge]
+    surge: Option<String>,
+    /// In a roll, how many nodes may be down at once, such as 2 or 25% [default: 1, or 0 with a surge]
     #[arg(long, value_name = "N")]
-    max_unavailable: Option<usize>,
+    max_unavailable: Option<String>,
     /// The workload to change
     #[arg(long, value_name = "SUBJECT")]
     workload: Option<String>,
@@ -73,6 +83,9 @@ pub struct Args {
     /// The workload's namespace, if its subject names none
     #[arg(long, short)]
     namespace: Option<String>,
+    /// List every pod, and not only each cause
+    #[arg(long, short)]
+    verbose: bool,
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
     #[command(flatten)]
@@ -101,71 +114,79 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     ];
     let actions = actions.into_iter().filter(|(_, given)| *given).map(|(action, _)| ("action", action));
     let pairs = lists.into_iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value.as_str())));
-    let mut scenario = scenario::read(pairs.chain(actions)).map_err(|why| anyhow!("--{why}"))?;
-    (scenario.surge, scenario.max_unavailable) = (args.surge, args.max_unavailable);
+    let pace = [("surge", &args.surge), ("max-unavailable", &args.max_unavailable)];
+    let pace = pace.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
+    let mut scenario = scenario::read(pairs.chain(actions).chain(pace)).map_err(|why| anyhow!("--{why}"))?;
     let view = args.input.view(&args.input.settings()?).await?;
     if let Some(workload) = &args.workload {
         let fallback = subject::usual_namespace(&args.input).await;
         let found = view.find_subject(workload, args.namespace.as_deref(), fallback.as_deref());
         scenario.workload = Some(found.map_err(|why| anyhow!(why))?);
     }
-    let answer = view.what_if(&scenario).map_err(|why| anyhow!(why))?;
+    let answer = view.what_if(&scenario, &AtomicBool::new(false)).map_err(|why| anyhow!(why))?;
     let printed = match args.output {
         Format::Json => terminal::print_json(&WhatIfJson::from(&answer)),
-        Format::Text => terminal::print(&text(&answer)),
+        Format::Text => terminal::print(&text(&answer, args.verbose)),
     };
     args.requirement.judge(answer.outcome, printed)
 }
 
-fn text(answer: &WhatIf) -> String {
+fn text(answer: &WhatIf, lists_pods: bool) -> String {
     let WhatIf { forecast, aftermath, .. } = answer;
     let finding = |found: &Finding| {
         format!("{} {}: {}", label(found.severity, found.code), safe(&found.subject), safe(&found.summary))
     };
-    let pod = |gone: &Displaced| safe(format!("{} on {}: {}", gone.pod, gone.node, gone.why));
-    let causes = forecast.rows().into_iter().map(|row| {
-        let (pods, workloads) = (words::count(row.pods, "pod"), words::some(&row.workloads));
-        safe(format!("{:<7}  {pods}: {} ({workloads})", row.cause.fate(), row.cause))
+    let deleted = |gone: &DeletedPod| safe(format!("{} on {}: {}", gone.pod, gone.node, gone.why));
+    let causes = forecast.by_cause().into_iter().map(|group| {
+        let pods = if group.pods > 0 { format!("{}: ", words::count(group.pods, "pod")) } else { String::new() };
+        let workloads =
+            if group.workloads.is_empty() { String::new() } else { format!(" ({})", words::some(&group.workloads)) };
+        safe(format!("{:<11}  {pods}{}{workloads}", group.cause.pod_outcome().label(), group.cause))
     });
     let moved = |(subject, old, new): &(Key, usize, usize)| safe(format!("{subject}: {old} -> {new}"));
-    // When nodes go, every pod on them is evicted and nearly every workload has fewer.
+    // When nodes go, nearly every workload has fewer.
     let is_edit = answer.action.is_none();
     let sections: [(&str, Vec<String>); 11] = [
-        ("To mend it", answer.cures.iter().map(safe).collect()),
+        ("Remedies, each with the outcome after it", answer.remedies.iter().map(remedy).collect()),
         ("By cause", causes.collect()),
-        ("Pods that must go", forecast.pods.iter().map(fate).collect()),
-        ("Room in each pool, before and after", answer.rooms.iter().map(room).collect()),
+        ("Each pod", forecast.pods.iter().filter(|_| lists_pods).map(pod).collect()),
+        ("Workloads with no ready pod meanwhile", forecast.details.unavailable.iter().map(safe).collect()),
+        ("Requested resources in each pool, before and after", forecast.details.pools.iter().map(usage).collect()),
         ("Findings that would open", aftermath.opened.iter().map(finding).collect()),
         ("Findings that would close", aftermath.closed.iter().map(finding).collect()),
         ("Workloads that would lose their last node", aftermath.stranded.iter().map(safe).collect()),
         ("Workloads that use the label as a topologyKey", aftermath.topology_users.iter().map(safe).collect()),
-        ("DaemonSet pods that would be deleted", answer.deleted.iter().map(pod).collect()),
-        ("Pods that would be evicted", aftermath.evicted.iter().filter(|_| is_edit).map(pod).collect()),
+        ("DaemonSet pods that would be deleted", answer.deleted.iter().map(deleted).collect()),
         ("Eligible nodes", aftermath.moved.iter().filter(|_| is_edit).map(moved).collect()),
     ];
-    let mut lines = vec![format!("{} {}", outcome_label(answer.outcome), safe(&answer.sentence))];
+    let mut lines = vec![format!("{} {}", outcome_label(answer.outcome), safe(&answer.summary))];
     lines.extend(answer.notes.iter().map(|note| paint(Tone::Faint, note)));
     for (title, items) in sections.into_iter().filter(|(_, items)| !items.is_empty()) {
         lines.push(format!("\n{}", paint(Tone::Strong, format!("{title} ({})", items.len()))));
-        lines.extend(items.iter().take(MOST_LINES).map(|item| format!("  {item}")));
-        let more = items.len().checked_sub(MOST_LINES).filter(|more| *more > 0);
+        lines.extend(items.iter().take(MAX_LINES).map(|item| format!("  {item}")));
+        let more = items.len().checked_sub(MAX_LINES).filter(|more| *more > 0);
         lines.extend(more.map(|more| format!("  and {more} more, which `-o json` lists")));
     }
     lines.extend(not_checked(&answer.not_checked));
     lines.join("\n") + "\n"
 }
 
-fn fate(fate: &PodFate) -> String {
-    let to = fate.to.as_ref().map(|node| format!(" -> {node}")).unwrap_or_default();
-    safe(format!("{:<7}  {}{to}: {}", fate.fate(), fate.pod.key, fate.why()))
+fn remedy(Remedy { summary, command, outcome }: &Remedy) -> String {
+    let command = command.as_ref().map(|command| format!("\n    {}", safe(command))).unwrap_or_default();
+    format!("{} {}{command}", outcome_label(*outcome), safe(summary))
 }
 
-fn room(PoolRoom { pool, before, after }: &PoolRoom) -> String {
+fn pod(result: &PodResult) -> String {
+    let to = result.to.as_ref().map(|node| format!(" -> {node}")).unwrap_or_default();
+    safe(format!("{:<11}  {}{to}: {}", result.outcome().label(), result.pod.key, result.why()))
+}
+
+fn usage(PoolUsage { pool, before, after }: &PoolUsage) -> String {
     let bar = |percent: Option<usize>| match percent {
         Some(percent) => format!("[{:<10}] {percent:>3}%", "#".repeat(percent.div_ceil(10).min(10))),
-        None => format!("{:<17}", "no room"),
+        None => format!("{:<17}", "no nodes"),
     };
-    let [(old_cpu, old_memory), (cpu, memory)] = [before, after].map(|room| room.percents());
+    let [(old_cpu, old_memory), (cpu, memory)] = [before, after].map(|usage| usage.percents());
     let (cpu, memory) =
         (format!("{} -> {}", bar(old_cpu), bar(cpu)), format!("{} -> {}", bar(old_memory), bar(memory)));
     format!(

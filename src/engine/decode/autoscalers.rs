@@ -16,6 +16,7 @@ kubernetes_form! {
         taints: Vec<Taint>,
         startup_taints: Vec<Taint>,
         node_class_ref: NodeClass,
+        termination_grace_period: Text,
     }
     pub struct NodeClass { group: Text }
 
@@ -29,7 +30,8 @@ kubernetes_form! {
 wire!(NodePool => node_pool);
 
 fn node_pool(NodePool { metadata, spec, status }: NodePool, key: &Key, _: &[u8]) -> Converted {
-    let NodeTemplateSpec { mut requirements, taints, startup_taints, node_class_ref, .. } = spec.template.spec;
+    let NodeTemplateSpec { mut requirements, taints, startup_taints, node_class_ref, termination_grace_period, .. } =
+        spec.template.spec;
     requirements.extend(Requirement::each_of(&spec.template.metadata.labels));
     requirements.push(Requirement::equals(&label::KARPENTER_POOL.into(), &key.name));
     let limits = resources(&spec.limits)?;
@@ -37,6 +39,7 @@ fn node_pool(NodePool { metadata, spec, status }: NodePool, key: &Key, _: &[u8])
         name: key.name.clone(),
         source: PoolSource::Karpenter,
         provider: node_class_ref.group,
+        has_termination_grace_period: !termination_grace_period.is_empty(),
         requirements,
         taints,
         startup_taints,

@@ -29,7 +29,6 @@ wire!(Budget => |Budget { metadata, spec: WithUnknown { known: spec, unknown }, 
         expected: status.expected_pods,
         sync_failed: status.conditions.iter().any(|condition| condition.reason == "SyncFailed"),
         owner: owner(key, &metadata),
-        labels: metadata.labels.into(),
         unknown_fields: unknown,
     };
     Ok(Some(budget.into()))

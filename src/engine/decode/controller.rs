@@ -150,7 +150,12 @@ fn without_identity(revision: model::Controller) -> Object {
 fn retries(job: &Spec, failed: u32) -> Retries {
     let limit = job.backoff_limit.unwrap_or(if job.backoff_limit_per_index.is_some() { u32::MAX } else { 6 });
     let on_disruption = job.pod_failure_policy.as_ref().map(on_disruption);
-    Retries { left: limit.saturating_sub(failed), per_index: job.backoff_limit_per_index, on_disruption }
+    Retries {
+        backoff_limit: limit,
+        left: limit.saturating_sub(failed),
+        per_index: job.backoff_limit_per_index,
+        on_disruption,
+    }
 }
 
 /// The first rule that matches decides. A disrupted container exits with 143 after SIGTERM, or 137 after SIGKILL.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{Key, Labels, Meta, Selector, Shared, Template, Text, interned};
+use super::{Key, Kind, Meta, Selector, Template, Text, interned};
 
 interned!(Controller);
 
@@ -59,6 +59,7 @@ pub struct Controller {
 /// What a Job makes of a pod that is evicted or preempted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Retries {
+    pub backoff_limit: u32,
     /// How many more pods may fail before the Job passes its `backoffLimit`.
     pub left: u32,
     /// `backoffLimitPerIndex`.
@@ -149,7 +150,13 @@ pub struct Budget {
     pub expected: Option<u32>,
     /// The disruption controller cannot work out how many pods there should be.
     pub sync_failed: bool,
-    pub labels: Shared<Labels>,
     pub owner: Option<Key>,
     pub unknown_fields: Vec<Text>,
+}
+
+impl Budget {
+    /// Whether an operator owns it, and so may rewrite it.
+    pub fn is_managed(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| Kind::of(&owner.kind).is_none())
+    }
 }

@@ -77,6 +77,16 @@ pub fn display(resource: &str, amount: i64) -> String {
     }
 }
 
+/// As a person would write it, unless that would round it.
+pub fn exactly(resource: &str, amount: i64) -> String {
+    let shown = display(resource, amount);
+    match amount % (1 << 20) {
+        _ if parse(resource, &shown) == Some(amount) => shown,
+        0 => format!("{}Mi", amount >> 20),
+        _ => amount.to_string(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

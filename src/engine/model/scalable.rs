@@ -39,6 +39,8 @@ pub struct ScalablePool {
     pub used: Resources,
     /// Not ready, being deleted, or of a fixed size.
     pub unusable: bool,
+    /// Karpenter's `terminationGracePeriod`, after which nothing holds up the draining of a node.
+    pub has_termination_grace_period: bool,
     /// When it is forgotten, for a pool that is known only from nodes that have gone.
     pub until: Option<Timestamp>,
 }

@@ -101,6 +101,8 @@ pub struct PdbOperator {
     pub waits_until: &'static str,
     /// After one eviction it closes the PDB for the other pods.
     pub tightens: bool,
+    /// It can do so only if the pod's owner has another pod.
+    pub needs_sibling: bool,
 }
 
 pub const PDB_OPERATORS: &[PdbOperator] = &[
@@ -109,24 +111,34 @@ pub const PDB_OPERATORS: &[PdbOperator] = &[
         label: ("longhorn.io/component", Some("instance-manager")),
         waits_until: "the node's volumes have a healthy replica elsewhere",
         tightens: false,
+        needs_sibling: false,
     },
     PdbOperator {
         name: "KubeVirt",
         label: ("kubevirt.io/created-by", None),
         waits_until: "the virtual machine has been live-migrated",
         tightens: false,
+        needs_sibling: false,
     },
-    PdbOperator { name: "Rook", label: ("app", Some("rook-ceph-osd")), waits_until: "Ceph is clean", tightens: true },
+    PdbOperator {
+        name: "Rook",
+        label: ("app", Some("rook-ceph-osd")),
+        waits_until: "Ceph is clean",
+        tightens: true,
+        needs_sibling: false,
+    },
     PdbOperator {
         name: "Strimzi",
         label: ("strimzi.io/cluster", None),
         waits_until: "its Drain Cleaner has had the pod moved",
         tightens: false,
+        needs_sibling: false,
     },
     PdbOperator {
         name: "CloudNativePG",
         label: ("cnpg.io/instanceRole", Some("primary")),
         waits_until: "a switchover has made another instance the primary",
         tightens: false,
+        needs_sibling: true,
     },
 ];

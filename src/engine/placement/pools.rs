@@ -18,6 +18,20 @@ pub fn is_pool_label(key: &str) -> bool {
     provider::POOL_LABELS.contains(&key) || GENERIC_LABELS.contains(&key)
 }
 
+/// Whether a cloud or an autoscaler makes the node from a template, and replaces it with a new one in an upgrade.
+pub fn is_managed(node: &Node) -> bool {
+    node.annotated_pool.is_some() || provider::POOL_LABELS.iter().any(|key| node.labels.contains_key(*key))
+}
+
+/// The keys of the labels that a managed node's replacement will lack, since kubectl set them.
+pub fn kubectl_labels(node: &Node) -> impl Iterator<Item = &Text> {
+    let writers = &node.writers.labels;
+    // A Node that was itself created with kubectl has all its labels from there.
+    let creator = || provider::POOL_LABELS.iter().find_map(|key| writers.get(*key));
+    let by_kubectl = writers.iter().filter(|(_, writer)| writer.starts_with("kubectl"));
+    by_kubectl.filter(move |(_, writer)| is_managed(node) && Some(*writer) != creator()).map(|(key, _)| key)
+}
+
 /// The pool's name, and what gave it.
 pub fn name(node: &Node, configured: &[Text]) -> (Text, Text) {
     let by_label = |key: &str| Some((node.labels.get(key)?.non_empty()?, Text::from(key)));

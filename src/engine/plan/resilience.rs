@@ -1,45 +1,55 @@
-//! What losing each node, zone and pool would do.
+//! What draining each node, upgrading each pool, and losing each zone and pool would do.
 
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
 use crate::engine::analysis::View;
-use crate::engine::model::{Key, Kind, Requirement, Text, label, words};
-use crate::engine::placement::scenario::Action;
-use crate::engine::placement::{ClusterState, Owners, Scenario};
-use crate::engine::simulation::{Fate, Outcome, Plan, Simulator};
+use crate::engine::model::{Amount, Key, Requirement, Text, label, words};
+use crate::engine::placement::proposal::Action;
+use crate::engine::placement::{NodeSet, Proposal, is_managed};
+use crate::engine::scheduler::Unschedulable;
+use crate::engine::simulation::{Cause, Forecast, Outcome, PodOutcome, Step, Unknown};
 
 /// A simulator keeps what it works out about the pods that it meets. After this many nodes' worth, a new one starts.
-const MOST_REMEMBERED: usize = 400;
+const MAX_REMEMBERED_NODES: usize = 400;
+
+const NODE: &str = "Node";
+const ROLL: &str = "Roll";
+const ZONE: &str = "Zone";
+const POOL: &str = "Pool";
 
 #[derive(Debug)]
 pub struct Resilience {
     /// That of the view which it was worked out from.
     pub time: Timestamp,
-    /// The worst first; within an outcome zones, then pools, then nodes.
+    /// In order of `Loss::rank`.
     pub losses: Vec<Loss>,
+    /// The kinds that bear on some row, and were not read in full.
     pub not_checked: Vec<Text>,
 }
 
-/// A node's drain, or the outage of a zone or a pool.
+/// A node's drain, a pool's roll, or the outage of a zone or a pool.
 #[derive(Debug)]
 pub struct Loss {
-    /// `Node/name`, `Zone/name` or `Pool/name`.
+    /// `Node/name`, `Roll/pool`, `Zone/name` or `Pool/name`.
     pub lost: Key,
     pub outcome: Outcome,
-    pub sentence: String,
-    /// Those with a pod that would not simply move, in order of key.
+    pub summary: String,
+    /// Those with a pod that is not sure to run again, in order of key.
     pub workloads: Vec<Key>,
-    /// How many pods must go, and how many of them would not simply move.
+    /// How many pods must move, and how many of them are not sure to run again.
     pub pods: usize,
-    pub troubled_pods: usize,
-    /// For a zone, the label that names it.
-    zone_label: Option<Text>,
+    pub affected_pods: usize,
+    /// A pool's outage that stops only the workloads which are pinned to that pool, as their owners intend.
+    pub is_by_design: bool,
+    /// The what-if that tells the rest.
+    pub proposal: Proposal,
 }
 
 impl Resilience {
-    pub const KINDS: [&str; 3] = ["Zone", "Pool", "Node"];
+    /// What can be acted on comes first.
+    pub const KINDS: [&str; 4] = [NODE, ROLL, ZONE, POOL];
 
     pub fn count(&self, kind: &str, outcome: Outcome) -> usize {
         self.losses.iter().filter(|loss| loss.lost.kind == kind && loss.outcome == outcome).count()
@@ -47,78 +57,120 @@ impl Resilience {
 
     /// The worst of all.
     pub fn outcome(&self) -> Outcome {
-        self.losses.first().map_or(Outcome::Uncertain, |loss| loss.outcome)
+        self.losses.iter().map(|loss| loss.outcome).max().unwrap_or(Outcome::Uncertain)
     }
 
-    /// Such as "3 of 4 nodes can be drained safely now, and 0 of 1 zone and 1 of 2 pools can be lost."
-    pub fn sentence(&self) -> String {
-        let share = |kind: &str| {
-            let all = self.losses.iter().filter(|loss| loss.lost.kind == kind).count();
-            (all > 0)
-                .then(|| format!("{} of {}", self.count(kind, Outcome::Safe), words::count(all, &kind.to_lowercase())))
-        };
-        match Self::KINDS.map(share) {
-            [zones, pools, Some(nodes)] => {
-                let others = words::all([zones, pools].into_iter().flatten());
-                format!("{nodes} can be drained safely now, and {others} can be lost.")
-            }
-            _ => "No node is known.".to_owned(),
+    /// The heading for the rows of one kind.
+    pub fn title(kind: &str) -> &'static str {
+        match kind {
+            NODE => "Draining a node",
+            ROLL => "Upgrading a pool",
+            ZONE => "Losing a zone",
+            _ => "Losing a pool",
         }
+    }
+
+    /// Such as "3 of 4 nodes can be drained safely now, and 1 of 2 pools upgraded. 0 of 1 zone can be lost."
+    pub fn summary(&self) -> String {
+        let share = |kind: &str, noun: &str| {
+            let all = self.losses.iter().filter(|loss| loss.lost.kind == kind).count();
+            (all > 0).then(|| format!("{} of {}", self.count(kind, Outcome::Safe), words::count(all, noun)))
+        };
+        let (Some(nodes), Some(rolls)) = (share(NODE, "node"), share(ROLL, "pool")) else {
+            return "No node is known.".to_owned();
+        };
+        let lost = words::all([share(ZONE, "zone"), share(POOL, "pool")].into_iter().flatten());
+        format!("{nodes} can be drained safely now, and {rolls} upgraded. {lost} can be lost.")
     }
 }
 
 impl Loss {
-    /// The what-if that tells the rest.
-    pub fn scenario(&self) -> Scenario {
-        let (name, outage) = (self.lost.name.clone(), Scenario { action: Some(Action::Outage), ..Scenario::default() });
-        match &self.zone_label {
-            Some(key) => Scenario { having: [(key.clone(), name)].into(), ..outage },
-            None if self.lost.is(Kind::Node) => Scenario { nodes: vec![name], action: Some(Action::Drain), ..outage },
-            None => Scenario { pools: vec![name], ..outage },
-        }
+    /// Its place in the table: the worst first, and what is by design after all that is not safe.
+    pub fn rank(&self) -> (u8, Reverse<Outcome>, usize, Text) {
+        let group = if self.outcome == Outcome::Safe { 2 } else { self.is_by_design.into() };
+        let kind = Resilience::KINDS.iter().position(|kind| self.lost.kind == *kind).unwrap_or_default();
+        (group, Reverse(self.outcome), kind, self.lost.name.clone())
     }
 
-    /// Its place in the table.
-    pub fn rank(&self) -> (Reverse<Outcome>, Reverse<Text>, Text) {
-        (Reverse(self.outcome), Reverse(self.lost.kind.clone()), self.lost.name.clone())
+    fn new(lost: Key, proposal: Proposal, forecast: &Forecast) -> Self {
+        let what = match lost.kind.as_str() {
+            NODE => lost.name.to_string(),
+            ZONE => format!("zone {}", lost.name),
+            _ => format!("pool {}", lost.name),
+        };
+        let affected = || forecast.pods.iter().filter(|pod| pod.outcome() != PodOutcome::Runs);
+        let is_pinned = |cause: &Cause| matches!(cause, Cause::Unschedulable(Unschedulable::NodeAffinity(_)));
+        Self {
+            outcome: forecast.outcome,
+            summary: forecast.summary(&proposal.action.unwrap_or(Action::Outage).describe(&what)),
+            workloads: forecast.affected(),
+            pods: forecast.pods.len(),
+            affected_pods: affected().count(),
+            is_by_design: lost.kind == POOL && affected().all(|pod| is_pinned(&pod.cause)),
+            lost,
+            proposal,
+        }
     }
 }
 
 impl View {
     /// `None` for a past view.
     pub fn resilience(&self) -> Option<Resilience> {
-        let (cluster, nodes) = (self.cluster.as_ref()?, &*self.nodes);
-        let (state, owners) = (ClusterState::new(cluster, nodes), Owners { cluster, settings: &self.settings });
-        let waiting = self.waiting_pods(cluster);
-        let fresh = || (Simulator::new(&state, owners, &waiting, None), 0);
-        let (mut simulator, mut nodes_met) = fresh();
-        let [zone, pool, node] = Resilience::KINDS;
-        let mut keys = nodes.labels().iter().rev().filter(|(key, _)| label::current(key) == label::ZONE);
-        let zones = keys.next().into_iter().flat_map(|(key, values)| values.keys().map(move |value| (key, value)));
-        let zones = zones.map(|(key, name)| (zone, name, nodes.matching(&Requirement::equals(key, name)), Some(key)));
-        let pools = nodes.pools().values().filter(|it| !it.nodes.is_empty());
-        let pools = pools.map(|it| (pool, &it.name, it.nodes.clone(), None));
-        let each = nodes.iter().map(|(slot, it)| (node, &it.name, nodes.set([slot]), None));
-        let mut losses = Vec::new();
-        for (kind, name, set, zone_label) in zones.chain(pools).chain(each) {
-            let action = if kind == node { Action::Drain } else { Action::Outage };
-            if nodes_met > MOST_REMEMBERED {
-                (simulator, nodes_met) = fresh();
-            }
-            nodes_met += set.len();
-            let forecast = simulator.forecast(&Plan::of(action, &set), None);
-            let what = if kind == node { name.to_string() } else { format!("{} {name}", kind.to_lowercase()) };
-            losses.push(Loss {
-                lost: Key::new(kind, "", name),
-                outcome: forecast.outcome,
-                sentence: forecast.sentence(&action.deed(&what)),
-                workloads: forecast.troubled(),
-                pods: forecast.pods.len(),
-                troubled_pods: forecast.pods.iter().filter(|pod| pod.fate() != Fate::Moves).count(),
-                zone_label: zone_label.cloned(),
+        let baseline = self.baseline()?;
+        let (mut questions, mut losses, mut not_checked) =
+            (self.resilience_questions().peekable(), Vec::new(), Vec::new());
+        while questions.peek().is_some() {
+            baseline.after(&[], |simulator| {
+                let mut nodes_met = 0;
+                while let Some((lost, proposal, step)) = questions.next_if(|_| nodes_met <= MAX_REMEMBERED_NODES) {
+                    nodes_met += step.nodes().len();
+                    let forecast = simulator.forecast(&[step]);
+                    losses.push(Loss::new(lost, proposal, &forecast));
+                    for unknown in forecast.not_modelled {
+                        if let Unknown::Kind(kind) = unknown
+                            && !not_checked.contains(&kind)
+                        {
+                            not_checked.push(kind);
+                        }
+                    }
+                }
             });
         }
         losses.sort_by_cached_key(Loss::rank);
-        Some(Resilience { time: self.time, losses, not_checked: self.not_checked() })
+        not_checked.sort();
+        Some(Resilience { time: self.time, losses, not_checked })
+    }
+
+    fn resilience_questions(&self) -> impl Iterator<Item = (Key, Proposal, Step)> {
+        let nodes = &*self.nodes;
+        let names = |set: &NodeSet| nodes.names(set).cloned().collect::<Vec<_>>();
+        let outage = move |set: &NodeSet| Step::Outage { nodes: names(set), is_out_of_service: false };
+        let of = |action| Proposal { action: Some(action), ..Proposal::default() };
+        let mut keys = nodes.labels().iter().rev().filter(|(key, _)| label::current(key) == label::ZONE);
+        let zones = keys.next().into_iter().flat_map(|(key, values)| values.keys().map(move |value| (key, value)));
+        let zones = zones.map(move |(key, name)| {
+            let proposal = Proposal { having: [(key.clone(), name.clone())].into(), ..of(Action::Outage) };
+            (Key::new(ZONE, "", name), proposal, outage(&nodes.matching(&Requirement::equals(key, name))))
+        });
+        let pools = nodes.pools().values().filter(|pool| !pool.nodes.is_empty()).flat_map(move |pool| {
+            let pools = vec![pool.name.clone()];
+            // A managed pool adds each node's replacement first, and machines of one's own are upgraded in place.
+            let surge = usize::from(nodes.members(&pool.nodes).any(|node| is_managed(node)));
+            let roll =
+                Proposal { pools: pools.clone(), surge: (surge > 0).then_some(Amount::Count(1)), ..of(Action::Roll) };
+            [
+                (Key::new(POOL, "", &pool.name), Proposal { pools, ..of(Action::Outage) }, outage(&pool.nodes)),
+                (
+                    Key::new(ROLL, "", &pool.name),
+                    roll,
+                    Step::Roll { nodes: names(&pool.nodes), surge, max_unavailable: 1 - surge },
+                ),
+            ]
+        });
+        let drains = nodes.nodes().iter().map(move |node| {
+            let nodes = vec![node.name.clone()];
+            (Key::node(&node.name), Proposal { nodes: nodes.clone(), ..of(Action::Drain) }, Step::Drain(nodes))
+        });
+        zones.chain(pools).chain(drains)
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::engine::model::{HostPort, Key, Text, named_enum, words};
+use super::unknown::Unknown;
+use crate::engine::model::{Key, Text, named_enum, provider, words};
+use crate::engine::scheduler::Unschedulable;
 
 named_enum! {
     /// Ordered from best to worst.
@@ -16,54 +18,46 @@ named_enum! {
 
 named_enum! {
     /// Ordered from best to worst.
-    pub enum Fate {
-        Moves = "moves",
+    pub enum PodOutcome {
+        Runs = "moves",
         Unknown = "unknown",
-        Lost = "lost",
-        Waits = "waits",
+        NotRecreated = "lost",
+        Pending = "waits",
         Blocked = "blocked",
     }
 }
 
-impl Fate {
+impl PodOutcome {
     pub fn outcome(self) -> Outcome {
         match self {
-            Self::Moves => Outcome::Safe,
+            Self::Runs => Outcome::Safe,
             Self::Unknown => Outcome::Uncertain,
-            Self::Lost | Self::Waits => Outcome::Breaks,
+            Self::NotRecreated | Self::Pending => Outcome::Breaks,
             Self::Blocked => Outcome::Blocked,
+        }
+    }
+
+    /// For people; the JSON keeps its released names.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Runs => "Running",
+            Self::Unknown => "Uncertain",
+            Self::NotRecreated => "Not created",
+            Self::Pending => "Pending",
+            Self::Blocked => "Blocked",
         }
     }
 }
 
-/// What keeps a pod from every node.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Hindrance {
-    Ineligible,
-    Volume {
-        claim: Text,
-        volume: Text,
-    },
-    /// What a claim wants, in words.
-    Storage(Text),
-    Resource(Text),
-    Attachments(Text),
-    Port(HostPort),
-    /// These three have the topology key.
-    AntiAffinity(Text),
-    Affinity(Text),
-    Spread(Text),
-}
-
-/// Why a budget allows no eviction.
+/// Why a PDB allows no eviction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Hold {
-    /// It would not even with every pod healthy.
+pub enum PdbBlock {
+    /// It would not even with every pod ready.
     Always,
     /// It cannot count the replicas of its pods' owner.
     Uncountable,
     Unready,
-    /// It waits for the replacement of a pod that went before.
+    /// It waits for the replacement of a pod that was evicted before.
     Replacement,
 }
 
@@ -71,98 +65,128 @@ pub enum Hold {
 pub enum Cause {
     Fits,
     Preempts,
-    /// It tolerates the cordon, or names the node.
+    /// The pod tolerates the cordon, or names the node.
     Returns,
 
-    /// It has this cause in some orders only.
+    /// The pod has this cause in some simulations only.
     Sometimes(Box<Cause>),
-    /// With the pool that must grow.
-    Autoscaler(Text),
+    NotModelled(Unknown),
+    Autoscaler {
+        pool: Text,
+    },
     AfterTerminating,
-    /// The budget waits for pods that may yet turn ready.
-    Starting(Key),
-    /// The budget stands until an operator has made another pod the primary.
-    Switchover(Key),
-    OtherScheduler(Text),
-    Devices,
-    Gated,
-    /// With the kind.
-    Unread(Text),
+    PdbPodStarting(Key),
+    PdbOperator {
+        pdb: Key,
+        operator: &'static str,
+        until: &'static str,
+    },
+    LastWebhookPod {
+        webhook: Text,
+    },
+    JobMayFail,
+    ReturnsOnEks,
+    /// With why the DaemonSet no longer wants the node.
+    DaemonPodDeleted(Text),
+    ControlPlaneQuorum,
+    TooMuchWork,
 
-    Bare,
-    JobFails,
+    NoController,
+    BackoffLimit {
+        is_per_index: bool,
+    },
+    PodFailurePolicy,
     Refused(Text),
+    Quota {
+        quota: Key,
+        resources: Vec<Text>,
+    },
+    WebhookDown {
+        webhook: Text,
+    },
     ToleratesOutage,
     StaysTerminating,
     EvictionsHalted,
 
-    NoNode(Hindrance),
-    /// With the replica that a StatefulSet waits for.
+    Unschedulable(Unschedulable),
+    /// The pod gets a node at a later step.
+    PendingMeanwhile(Unschedulable),
     AfterReplica(Text),
-    /// A DaemonSet's pod has been preempted.
-    OwnNodeTaken,
+    MultiAttach {
+        claim: Text,
+        is_node_down: bool,
+    },
+    DaemonPodPreempted,
 
-    Budget(Key, Hold),
-    Budgets(Vec<Key>),
+    Pdb(Key, PdbBlock),
+    SeveralPdbs(Vec<Key>),
+    NodeUnreachable(Text),
+    DoNotDisrupt,
+    RolloutWaitsFor(Text),
 }
 
 impl Cause {
-    pub fn fate(&self) -> Fate {
+    pub fn pod_outcome(&self) -> PodOutcome {
         match self {
-            Self::Fits | Self::Preempts | Self::Returns => Fate::Moves,
+            Self::Fits | Self::Preempts | Self::Returns => PodOutcome::Runs,
             Self::Sometimes(_)
-            | Self::Autoscaler(_)
+            | Self::NotModelled(_)
+            | Self::Autoscaler { .. }
             | Self::AfterTerminating
-            | Self::Starting(_)
-            | Self::Switchover(_)
-            | Self::OtherScheduler(_)
-            | Self::Devices
-            | Self::Gated
-            | Self::Unread(_) => Fate::Unknown,
-            Self::Bare
-            | Self::JobFails
+            | Self::PdbPodStarting(_)
+            | Self::PdbOperator { .. }
+            | Self::LastWebhookPod { .. }
+            | Self::JobMayFail
+            | Self::ReturnsOnEks
+            | Self::DaemonPodDeleted(_)
+            | Self::ControlPlaneQuorum
+            | Self::TooMuchWork => PodOutcome::Unknown,
+            Self::NoController
+            | Self::BackoffLimit { .. }
+            | Self::PodFailurePolicy
             | Self::Refused(_)
+            | Self::Quota { .. }
+            | Self::WebhookDown { .. }
             | Self::ToleratesOutage
             | Self::StaysTerminating
-            | Self::EvictionsHalted => Fate::Lost,
-            Self::NoNode(_) | Self::AfterReplica(_) | Self::OwnNodeTaken => Fate::Waits,
-            Self::Budget(..) | Self::Budgets(_) => Fate::Blocked,
+            | Self::EvictionsHalted => PodOutcome::NotRecreated,
+            Self::Unschedulable(_)
+            | Self::PendingMeanwhile(_)
+            | Self::AfterReplica(_)
+            | Self::MultiAttach { .. }
+            | Self::DaemonPodPreempted => PodOutcome::Pending,
+            Self::Pdb(..)
+            | Self::SeveralPdbs(_)
+            | Self::NodeUnreachable(_)
+            | Self::DoNotDisrupt
+            | Self::RolloutWaitsFor(_) => PodOutcome::Blocked,
         }
     }
 
-    /// What it is in the orders that go badly.
+    pub fn outcome(&self) -> Outcome {
+        self.pod_outcome().outcome()
+    }
+
+    /// The cause in the simulations that go badly.
     pub fn at_worst(&self) -> &Self {
         if let Self::Sometimes(cause) = self { cause } else { self }
     }
 
-    /// What would mend it, other than more nodes.
-    pub fn cure(&self) -> Option<String> {
-        Some(match self.at_worst() {
-            Self::Budget(budget, Hold::Always) => {
-                format!("Give budget {} `maxUnavailable: 1`, or its workload one more replica.", short(budget))
-            }
-            Self::Budget(budget, Hold::Uncountable) => {
-                format!("Give budget {} a whole number as `minAvailable`, below its number of pods.", short(budget))
-            }
-            Self::Budget(budget, Hold::Unready) => format!("Mend the unready pods of budget {} first.", short(budget)),
-            Self::Budgets(budgets) => {
-                format!("Keep only one of the budgets {}.", words::all(budgets.iter().map(short)))
-            }
-            Self::NoNode(Hindrance::Volume { claim, volume }) => {
-                format!("Move the data of claim {claim} off volume {volume}, or keep a node that can reach it.")
-            }
-            Self::NoNode(Hindrance::Spread(key)) => format!(
-                "Loosen the spread over {key}: a larger `maxSkew`, `nodeTaintsPolicy: Honor` or `ScheduleAnyway`."
-            ),
-            Self::AfterReplica(replica) => format!("Get {replica} ready first."),
-            Self::OwnNodeTaken => "Give the DaemonSet a higher priority than the pods beside it.".to_owned(),
-            Self::Bare => "Put each pod that has no controller under one, or make it again by hand.".to_owned(),
-            Self::JobFails => "Let the Job finish first, or raise its `backoffLimit`.".to_owned(),
-            Self::StaysTerminating | Self::EvictionsHalted | Self::ToleratesOutage => {
-                "In such an outage, delete the dead Node objects: their pods are then made again.".to_owned()
-            }
-            _ => return None,
-        })
+    pub fn unschedulable(&self) -> Option<&Unschedulable> {
+        match self.at_worst() {
+            Self::Unschedulable(reason) | Self::PendingMeanwhile(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// What a team could take as harmless, to be rid of this cause.
+    pub fn unknown(&self) -> Option<Unknown> {
+        match self {
+            Self::NotModelled(unknown) => Some(unknown.clone()),
+            Self::PdbOperator { pdb, .. } => Some(Unknown::Pdb(pdb.clone())),
+            Self::LastWebhookPod { webhook } => Some(Unknown::Webhook(webhook.clone())),
+            _ => None,
+        }
     }
 }
 
@@ -174,62 +198,88 @@ fn short(key: &Key) -> String {
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Fits => f.write_str("a node has room"),
-            Self::Preempts => f.write_str("preempting pods of lower priority makes room"),
+            Self::Fits => f.write_str("it fits on a node"),
+            Self::Preempts => f.write_str("it fits after preempting pods of lower priority"),
             Self::Returns => f.write_str("the cordon does not keep the replacement off the drained node"),
-            Self::Sometimes(cause) => write!(f, "depending on the scheduler's order and choice, {cause}"),
-            Self::Autoscaler(pool) => write!(f, "there is a node only if the autoscaler grows pool {pool}"),
-            Self::AfterTerminating => f.write_str("there is room only once a terminating pod has gone"),
-            Self::Starting(budget) => write!(f, "budget {} waits for a pod that may not turn ready", short(budget)),
-            Self::Switchover(budget) => write!(f, "budget {} waits for the operator to switch over", short(budget)),
-            Self::OtherScheduler(name) => write!(f, "scheduler {name} is not modelled"),
-            Self::Devices => f.write_str("whether a node has the devices that are claimed is not modelled"),
-            Self::Gated => f.write_str("scheduling gates hold the replacement until something lifts them"),
-            Self::Unread(kind) => write!(f, "the kind {kind} was not checked"),
-            Self::Bare => f.write_str("a pod with no controller is not made again"),
-            Self::JobFails => f.write_str("the Job has no retries left, and fails"),
-            Self::Refused(why) => write!(f, "the API server refuses the replacement: {}", words::one_line(why, 300)),
-            Self::ToleratesOutage => f.write_str("a pod that tolerates an unreachable node for ever is not replaced"),
+
+            Self::Sometimes(cause) => write!(f, "depending on which nodes the scheduler picks, {cause}"),
+            Self::NotModelled(unknown) => unknown.fmt(f),
+            Self::Autoscaler { pool } => write!(f, "it fits only if the autoscaler adds a node to pool {pool}"),
+            Self::AfterTerminating => f.write_str("it fits only once a Terminating pod has gone"),
+            Self::PdbPodStarting(pdb) => write!(f, "PDB {} waits for a pod that may not become ready", short(pdb)),
+            Self::PdbOperator { pdb, operator, until } => {
+                write!(f, "{operator} manages PDB {}, and allows the eviction only once {until}", short(pdb))
+            }
+            Self::LastWebhookPod { webhook } => write!(
+                f,
+                "the admission webhook {webhook} fails closed and loses its last ready pod, so requests fail meanwhile"
+            ),
+            Self::JobMayFail => {
+                f.write_str("the Job's podFailurePolicy fails it if a stopped container exits with 137 or 143")
+            }
+            Self::ReturnsOnEks => f.write_str(
+                "a pod that tolerates every taint can come back to the node, which fails an EKS upgrade with \
+                 PodEvictionFailure",
+            ),
+            Self::DaemonPodDeleted(why) => write!(f, "the DaemonSet deletes its pod and makes no other, since {why}"),
+            Self::ControlPlaneQuorum => {
+                f.write_str("half or more of the control plane's nodes would be down, and perhaps the scheduler too")
+            }
+            Self::TooMuchWork => {
+                f.write_str("the simulation was stopped at its limit, so ask about fewer nodes or pods")
+            }
+
+            Self::NoController => f.write_str("a pod with no controller is not recreated"),
+            Self::BackoffLimit { is_per_index } => {
+                let field = if *is_per_index { "backoffLimitPerIndex" } else { "backoffLimit" };
+                write!(f, "each stopped pod counts as a failure, so the Job exceeds its {field} and fails")
+            }
+            Self::PodFailurePolicy => f.write_str("the Job's podFailurePolicy fails it when a pod is disrupted"),
+            Self::Refused(why) => write!(f, "the API server refuses the new pod: {}", words::one_line(why, 300)),
+            Self::Quota { quota, resources } => {
+                write!(f, "the new pod would exceed ResourceQuota {} in {}", short(quota), words::all(resources))
+            }
+            Self::WebhookDown { webhook } => {
+                write!(f, "the admission webhook {webhook} fails closed and has no ready pod, so no pod can be created")
+            }
+            Self::ToleratesOutage => {
+                f.write_str("a pod that tolerates an unreachable node with no tolerationSeconds is never replaced")
+            }
             Self::StaysTerminating => {
-                f.write_str("with no kubelet the old pod stays terminating, and its controller waits for it to go")
+                f.write_str("with no kubelet the old pod stays Terminating, and its controller waits for it to go")
             }
             Self::EvictionsHalted => {
                 f.write_str("Kubernetes stops evicting when every node is down, or 55% of a zone of up to 50 nodes is")
             }
-            Self::NoNode(obstacle) => obstacle.fmt(f),
-            Self::OwnNodeTaken => f.write_str("a DaemonSet's pod that is preempted can use no other node"),
-            Self::AfterReplica(replica) => write!(f, "the StatefulSet waits for {replica} to be ready"),
-            Self::Budget(budget, hold) => {
-                let why = match hold {
-                    Hold::Always => "allows no eviction even with every pod healthy",
-                    Hold::Uncountable => "cannot count its pods' replicas, and so allows no eviction",
-                    Hold::Unready => "allows no eviction while some of its pods are not ready",
-                    Hold::Replacement => "waits for an earlier replacement that never turns ready",
-                };
-                write!(f, "budget {} {why}", short(budget))
-            }
-            Self::Budgets(budgets) => {
-                write!(f, "a pod under several budgets ({}) cannot be evicted", words::all(budgets.iter().map(short)))
-            }
-        }
-    }
-}
 
-impl fmt::Display for Hindrance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ineligible => f.write_str("no node that is left suits the selectors and tolerations"),
-            Self::Volume { claim, volume } => {
-                write!(f, "no eligible node that is left can reach volume {volume} of claim {claim}")
+            Self::Unschedulable(reason) => reason.fmt(f),
+            Self::PendingMeanwhile(reason) => write!(f, "until a node is back, {reason}"),
+            Self::AfterReplica(replica) => write!(f, "the StatefulSet waits for {replica} to be ready"),
+            Self::MultiAttach { claim, is_node_down } => {
+                let node = if *is_node_down { "the unreachable node" } else { "another pod's node" };
+                write!(f, "the ReadWriteOnce volume of PVC {claim} stays attached to {node} (Multi-Attach error)")
             }
-            Self::Storage(wanted) => write!(f, "no eligible node can provide {wanted}"),
-            Self::Resource(name) if name == "pods" => f.write_str("no eligible node has a free pod slot left"),
-            Self::Resource(name) => write!(f, "no eligible node has enough {name} left"),
-            Self::Attachments(driver) => write!(f, "no eligible node can attach more volumes of {driver}"),
-            Self::Port(port) => write!(f, "host port {port} is taken on every eligible node with room"),
-            Self::AntiAffinity(key) => write!(f, "pod anti-affinity by {key} rules out every eligible node with room"),
-            Self::Affinity(key) => write!(f, "pod affinity by {key} rules out every eligible node with room"),
-            Self::Spread(key) => write!(f, "the topology spread over {key} rules out every eligible node with room"),
+            Self::DaemonPodPreempted => f.write_str("a DaemonSet's pod that is preempted can use no other node"),
+
+            Self::Pdb(pdb, block) => {
+                let why = match block {
+                    PdbBlock::Always => "allows no eviction even with every pod ready",
+                    PdbBlock::Uncountable => "cannot count its pods' replicas, and so allows no eviction",
+                    PdbBlock::Unready => "allows no eviction while some of its pods are not ready",
+                    PdbBlock::Replacement => "waits for an earlier replacement that never becomes ready",
+                };
+                write!(f, "PDB {} {why}", short(pdb))
+            }
+            Self::SeveralPdbs(pdbs) => {
+                write!(f, "a pod under several PDBs ({}) cannot be evicted", words::all(pdbs.iter().map(short)))
+            }
+            Self::NodeUnreachable(node) => {
+                write!(f, "node {node} is unreachable, so its evicted pods stay Terminating and the drain waits")
+            }
+            Self::DoNotDisrupt => write!(f, "Karpenter waits for as long as {} is set", provider::DO_NOT_DISRUPT),
+            Self::RolloutWaitsFor(pod) => {
+                write!(f, "the StatefulSet updates no pod until {pod}, which is not ready, is deleted")
+            }
         }
     }
 }

@@ -1,45 +1,63 @@
-//! What a simulation foretells.
+//! What the simulator predicts.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::cause::{Cause, Fate, Outcome};
+use super::cause::{Cause, Outcome, PodOutcome};
+use super::unknown::Unknown;
 use crate::engine::model::{Key, Pod, Resources, Template, Text, quantity, words};
 
 #[derive(Debug)]
 pub struct Forecast {
     pub outcome: Outcome,
-    /// Every pod that must go: the worst fates first, and then in order of key.
-    pub pods: Vec<PodFate>,
+    /// Every pod that moves or is created: the worst results first, and then in order of key.
+    pub pods: Vec<PodResult>,
+    /// What is wrong that is no one pod's, each with the object that it is about; an empty key is the whole cluster.
+    pub other_causes: Vec<(Key, Cause)>,
     pub growth: Vec<PoolGrowth>,
-    /// `None` when the outcome is proved for every order.
-    pub orders: Option<Orders>,
-    /// Kinds that bear on the outcome and were not checked, so that it cannot be safe.
-    pub unseen: Vec<Text>,
-    /// Nor can it if too few control plane nodes are left for a quorum.
-    pub stops_control_plane: bool,
+    /// By quota, the `hard` limits that would admit the pods which it refuses.
+    pub quota_needed: BTreeMap<Key, Resources>,
+    /// `None` when the outcome is proved for every order of pods and choice of nodes.
+    pub simulations: Option<Simulations>,
+    pub not_modelled: BTreeSet<Unknown>,
+    /// What the answer takes as harmless, with the reason that the settings give.
+    pub assumed: BTreeMap<Unknown, Text>,
+    /// Empty unless asked for.
+    pub details: Details,
+}
+
+/// Of the example simulation.
+#[derive(Debug, Default)]
+pub struct Details {
+    /// The pools whose use changes.
+    pub pools: Vec<PoolUsage>,
+    /// The workloads that have no ready pod at some moment, in order of key.
+    pub unavailable: Vec<Key>,
+    /// The cluster's pods that their controller scales down or replaces.
+    pub deleted: Vec<Arc<Pod>>,
 }
 
 #[derive(Debug)]
-pub struct PodFate {
+pub struct PodResult {
+    /// The cluster's pod that is replaced. For an additional pod, a stand-in that has no node.
     pub pod: Arc<Pod>,
     pub subject: Key,
     pub cause: Cause,
     /// An example.
     pub to: Option<Text>,
-    /// The replacement, if one is made.
+    /// The new pod, if one is created.
     pub next: Option<Template>,
     pub preempted_by: Option<Key>,
-    /// An operator is taken to make it again.
-    pub is_assumed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Orders {
-    pub tried: usize,
-    /// Those that end blocked, or with some pod short of a node.
+pub struct Simulations {
+    pub run: usize,
+    /// Those that end blocked, or with some pod not Running.
     pub failed: usize,
 }
 
@@ -48,33 +66,44 @@ pub struct Orders {
 pub struct PoolGrowth {
     pub pool: Text,
     pub nodes: usize,
-    /// What the pods request for which no node's size is known; if any do, `nodes` is only the least.
-    pub unsized_requests: Resources,
+    /// The requests of the pods for which no node can be copied. With any, `nodes` is only a lower bound.
+    pub unsized_requests: Option<Resources>,
 }
 
-/// A pool's room: in the cluster as it is, and with the nodes away.
 #[derive(Debug)]
-pub struct PoolRoom {
+pub struct PoolUsage {
     pub pool: Text,
-    pub before: Room,
-    pub after: Room,
+    pub before: Usage,
+    pub after: Usage,
 }
 
 /// Of the nodes that take pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Room {
+pub struct Usage {
     pub nodes: usize,
     /// Requested and allocatable.
     pub cpu: (i64, i64),
     pub memory: (i64, i64),
 }
 
-impl Room {
+impl Usage {
     /// How much of its CPU and of its memory is requested; `None` where it has none.
     pub fn percents(&self) -> (Option<usize>, Option<usize>) {
         let percent =
             |(part, whole): (i64, i64)| (whole > 0).then(|| (part as f64 * 100.0 / whole as f64).round() as usize);
         (percent(self.cpu), percent(self.memory))
+    }
+
+    /// `free` is the node's free CPU and memory.
+    pub(super) fn add_node(&mut self, allocatable: &Resources, free: [i64; 2]) {
+        self.nodes += 1;
+        for (((requested, total), name), free) in
+            [&mut self.cpu, &mut self.memory].into_iter().zip(["cpu", "memory"]).zip(free)
+        {
+            let allocatable = allocatable.get(name).copied().unwrap_or(0);
+            *requested = requested.saturating_add(allocatable.saturating_sub(free));
+            *total = total.saturating_add(allocatable);
+        }
     }
 }
 
@@ -86,88 +115,81 @@ pub struct CauseGroup<'a> {
     pub workloads: Vec<&'a Key>,
 }
 
-impl PodFate {
-    pub fn fate(&self) -> Fate {
-        self.cause.fate()
+impl PodResult {
+    pub fn outcome(&self) -> PodOutcome {
+        self.cause.pod_outcome()
     }
 
     pub fn why(&self) -> String {
         let preempted = self.preempted_by.as_ref().map(|by| format!("{}/{} preempts it; ", by.namespace, by.name));
-        let assumed = if self.is_assumed { ", if its operator makes the same pod again" } else { "" };
-        format!("{}{}{assumed}", preempted.unwrap_or_default(), self.cause)
+        format!("{}{}", preempted.unwrap_or_default(), self.cause)
     }
 }
 
 impl Forecast {
-    /// The worst fates first, and then the largest.
-    pub fn rows(&self) -> Vec<CauseGroup<'_>> {
-        let (mut rows, mut positions) = (Vec::new(), FxHashMap::default());
-        for pod in &self.pods {
-            let position = *positions.entry(&pod.cause).or_insert(rows.len());
-            if position == rows.len() {
-                rows.push(CauseGroup { cause: &pod.cause, pods: 0, workloads: Vec::new() });
+    /// The worst results first, and then the largest groups.
+    pub fn by_cause(&self) -> Vec<CauseGroup<'_>> {
+        let (mut groups, mut positions) = (Vec::new(), FxHashMap::default());
+        let of_pods = self.pods.iter().map(|pod| (&pod.subject, &pod.cause, 1));
+        for (subject, cause, pods) in of_pods.chain(self.other_causes.iter().map(|(key, cause)| (key, cause, 0))) {
+            let position = *positions.entry(cause).or_insert(groups.len());
+            if position == groups.len() {
+                groups.push(CauseGroup { cause, pods: 0, workloads: Vec::new() });
             }
-            rows[position].pods += 1;
-            rows[position].workloads.push(&pod.subject);
+            groups[position].pods += pods;
+            groups[position].workloads.extend(Some(subject).filter(|key| !key.kind.is_empty()));
         }
-        for row in &mut rows {
-            row.workloads.sort();
-            row.workloads.dedup();
+        for group in &mut groups {
+            group.workloads.sort();
+            group.workloads.dedup();
         }
-        rows.sort_by_key(|row| Reverse((row.cause.fate(), row.pods)));
-        rows
+        groups.sort_by_key(|group| Reverse((group.cause.pod_outcome(), group.pods)));
+        groups
     }
 
-    /// The workloads with a pod that would not simply move, in order of key.
-    pub fn troubled(&self) -> Vec<Key> {
-        let troubled = self.pods.iter().filter(|pod| pod.fate() != Fate::Moves);
-        let mut subjects: Vec<Key> = troubled.map(|pod| pod.subject.clone()).collect();
-        subjects.sort();
-        subjects.dedup();
-        subjects
+    /// The workloads with a pod that is not sure to run, in order of key.
+    pub fn affected(&self) -> Vec<Key> {
+        let affected = self.pods.iter().filter(|pod| pod.outcome() != PodOutcome::Runs);
+        affected.map(|pod| pod.subject.clone()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// The verdict on `deed`, such as "Draining worker-1", in one sentence.
-    pub fn sentence(&self, deed: &str) -> String {
-        let count = |fates: &[Fate]| self.pods.iter().filter(|pod| fates.contains(&pod.fate())).count();
-        let (all, rows) = (self.pods.len(), self.rows());
-        let why = rows.first().filter(|row| row.cause.fate() != Fate::Moves).map(|row| {
-            let others = rows.iter().skip(1).filter(|other| other.cause.fate().outcome() == self.outcome).count();
-            let more =
-                if others > 0 { format!(", and {}", words::count(others, "other cause")) } else { String::new() };
-            format!("{} ({}){more}", row.cause, words::some(&row.workloads))
+    /// The verdict in one sentence, which starts with `action`, such as "Draining worker-1".
+    pub fn summary(&self, action: &str) -> String {
+        let groups = self.by_cause();
+        let why = groups.first().map(|first| {
+            let is_alike = |other: &&CauseGroup| other.cause.outcome() == first.cause.outcome();
+            let more = match groups.iter().skip(1).filter(is_alike).count() {
+                0 => String::new(),
+                others => format!(", and {}", words::count(others, "other cause")),
+            };
+            match words::some(&first.workloads) {
+                none if none.is_empty() => format!("{}{more}", first.cause),
+                workloads => format!("{} ({workloads}){more}", first.cause),
+            }
         });
-        let why = why.unwrap_or_else(|| match self.unseen.len() {
-            0 => {
-                "half or more of the control plane's nodes would be down, and with it perhaps the scheduler".to_owned()
-            }
-            kinds => format!("{} {} not checked", words::all(&self.unseen), words::agree(kinds, "was", "were")),
-        });
-        match (self.outcome, all) {
-            (Outcome::Safe, 0) => format!("{deed} is safe: no pod has to move."),
-            (Outcome::Safe, 1) => format!("{deed} is safe: the one pod that must move gets a node."),
-            (Outcome::Safe, 2) => format!("{deed} is safe: both pods that must move get a node."),
-            (Outcome::Safe, _) => format!("{deed} is safe: all {all} pods that must move get a node."),
-            (Outcome::Uncertain, _) if self.orders.is_some_and(|orders| orders.failed == orders.tried) => {
-                format!("{deed} fails one way or another: {why}.")
-            }
-            (Outcome::Uncertain, _) => format!("{deed} is not sure to be safe: {why}."),
-            (Outcome::Breaks, _) => {
-                let down = words::count(count(&[Fate::Waits, Fate::Lost]), "pod");
-                format!("{deed} would leave {down} down: {why}.")
-            }
-            (Outcome::Blocked, _) => format!("{deed} would never finish: {why}."),
+        let why = why.unwrap_or_default();
+        let down = self.pods.iter().filter(|pod| pod.cause.outcome() == Outcome::Breaks).count();
+        match (self.outcome, self.pods.len()) {
+            (Outcome::Safe, 0) => format!("{action} is safe: no pod has to move."),
+            (Outcome::Safe, 1) => format!("{action} is safe: the one pod that needs a node gets one."),
+            (Outcome::Safe, 2) => format!("{action} is safe: both pods that need a node get one."),
+            (Outcome::Safe, all) => format!("{action} is safe: all {all} pods that need a node get one."),
+            (Outcome::Uncertain, _) => format!("{action} may not be safe: {why}."),
+            (Outcome::Breaks, _) if down == 0 => format!("{action} fails in every simulation: {why}."),
+            (Outcome::Breaks, _) => format!("{action} would leave {} not Running: {why}.", words::count(down, "pod")),
+            (Outcome::Blocked, _) => format!("{action} would never finish: {why}."),
         }
     }
 }
 
-impl std::fmt::Display for PoolGrowth {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for PoolGrowth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (pool, nodes) = (&self.pool, words::count(self.nodes, "node"));
-        let wanted = self.unsized_requests.iter().filter(|(_, amount)| **amount > 0);
+        let Some(requests) = &self.unsized_requests else { return write!(f, "Pool {pool} must grow by {nodes}.") };
+        let wanted = requests.iter().filter(|(_, amount)| **amount > 0);
         match words::all(wanted.map(|(name, amount)| format!("{} {name}", quantity::display(name, *amount)))) {
-            none if none.is_empty() => write!(f, "Pool {pool} must grow by {nodes}."),
-            wanted => write!(f, "Pool {pool} must grow by at least {nodes}, with room for {wanted}."),
+            none if none.is_empty() => write!(f, "Pool {pool} must grow by at least {nodes}."),
+            wanted => write!(f, "Pool {pool} must grow by at least {nodes}, to hold {wanted}."),
         }
     }
 }

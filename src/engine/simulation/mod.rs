@@ -1,34 +1,31 @@
-//! Takes nodes away from a copy of the cluster, evicts as Kubernetes would, and places the replacements.
+//! The one simulator: what Kubernetes would do after a scenario's changes and steps, on a copy of the cluster.
 //!
-//! A `Simulator` plays a `Plan` as several `Run`s, each with its own `Tactic`. They share one `Sandbox`, whose `Ledger`
-//! is rewound after each. It knows nothing of findings or of time.
+//! A `Baseline` applies the changes and gives a `Simulator`. That plays the controllers' reactions and the steps as
+//! several `Simulation`s, each with its own `Strategy` for the order of pods and the choice of nodes. They share one
+//! `Snapshot`, which is rewound after each. This module knows nothing of findings, operands or time.
 
-mod budgets;
+mod autoscaler;
 mod cause;
-mod filter;
+mod changes;
+mod controllers;
 mod forecast;
-mod growth;
-mod ledger;
-mod places;
-mod plan;
-mod preemption;
+mod next_pod;
+mod pdb;
 mod proof;
-mod replacement;
+mod queue;
 mod run;
-mod sandbox;
-mod selecting;
-mod settle;
-mod shape;
+mod scenario;
 mod simulator;
-mod spread;
-mod summary;
-mod tactic;
-mod tallies;
+mod snapshot;
+mod steps;
+mod strategy;
+mod unknown;
+mod webhooks;
 
-pub use budgets::{Quorum, is_switched_over};
-pub use cause::{Cause, Fate, Hindrance, Outcome};
-pub use forecast::{Forecast, PodFate, PoolRoom, Room};
-pub use places::unreachable;
-pub use plan::Plan;
-pub use sandbox::WorkloadEdit;
-pub use simulator::{MoreNodes, Simulator};
+pub use cause::{Cause, Outcome, PdbBlock, PodOutcome};
+pub use forecast::{Forecast, PodResult, PoolUsage, Usage};
+pub use pdb::{PdbCounts, covered_pods, karpenter_blocks, operator_of, relaxed};
+pub use run::out_of_service;
+pub use scenario::{Change, Scenario, Step};
+pub use simulator::{Baseline, MoreNodes, Simulator};
+pub use unknown::Unknown;

@@ -1,32 +1,114 @@
-//! Turns runs into a forecast: proves what can be proved, and tries seeded orders for the rest.
+//! Turns simulations into a forecast: proves what can be proved, and tries seeded strategies for the rest.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use super::cause::{Cause, Fate, Outcome};
-use super::forecast::{Forecast, Orders, PodFate, PoolRoom};
-use super::plan::Plan;
-use super::run::{Growing, Run};
-use super::sandbox::{Sandbox, WorkloadEdit};
-use super::tactic::Tactic;
-use crate::engine::model::{Key, Kind, Pod, Text};
-use crate::engine::placement::scenario::Action;
-use crate::engine::placement::{ClusterState, Owners};
+use rustc_hash::FxHashMap;
 
-/// Orders are tried until this much work is done, within these bounds. Work is counted and not timed, so the same
+use super::autoscaler::Autoscaler;
+use super::cause::{Cause, Outcome, PodOutcome};
+use super::changes::{Changed, missing_daemon_pods};
+use super::forecast::{Details, Forecast, PodResult, PoolUsage, Simulations, Usage};
+use super::next_pod::PodFactory;
+use super::proof;
+use super::run::{Availability, Run, Stage};
+use super::scenario::{Change, Scenario, Step};
+use super::snapshot::Snapshot;
+use super::steps::{Limit, Simulation};
+use super::strategy::Strategy;
+use crate::engine::model::{Cluster, Key, Kind, Pod, Text};
+use crate::engine::placement::filters::node_resources::free;
+use crate::engine::placement::{ClusterState, NodeIndex, NodeSet, Owners};
+use crate::engine::scheduler::{NodeState, Supply};
+
+/// Simulations are run until this much work is done, within these bounds. Work is counted and not timed, so the same
 /// cluster gets the same answer on any machine.
 const WORK: usize = 400_000;
-const FEWEST_ORDERS: usize = 4;
-const MOST_ORDERS: usize = 400;
+const MIN_SIMULATIONS: usize = 4;
+const MAX_SIMULATIONS: usize = 400;
+const SIMULATIONS_PER_PAIR: usize = 16;
+/// A question that takes more than this, some seconds, is answered `uncertain`.
+const MAX_WORK: usize = 400_000_000;
 /// How often to add nodes and try again, in looking for the fewest that are enough.
-const MOST_ROUNDS: usize = 8;
+const MAX_ROUNDS: usize = 8;
 
-/// It keeps what it works out, so that many plans on one cluster cost little more than one.
+const ADMISSION_KINDS: [Kind; 6] = [
+    Kind::Namespace,
+    Kind::ResourceQuota,
+    Kind::LimitRange,
+    Kind::ServiceAccount,
+    Kind::PriorityClass,
+    Kind::RuntimeClass,
+];
+
+/// The cluster that scenarios start from.
+pub struct Baseline<'a> {
+    state: ClusterState<'a>,
+    owners: Owners<'a>,
+    pending: Vec<Arc<Pod>>,
+    missing_daemon_pods: Vec<(Key, Vec<Text>)>,
+    unread: Vec<Text>,
+    cancelled: Option<&'a AtomicBool>,
+    work: Cell<usize>,
+}
+
+impl<'a> Baseline<'a> {
+    /// `pending` are the pods that have no node.
+    pub fn new(owners: Owners<'a>, nodes: &'a NodeIndex, pending: Vec<Arc<Pod>>) -> Self {
+        let state = ClusterState::new(owners.cluster, nodes);
+        let unread = owners.cluster.unread().into_iter().map(|unread| unread.kind).collect();
+        let missing_daemon_pods = missing_daemon_pods(&state);
+        Self { state, owners, pending, missing_daemon_pods, unread, cancelled: None, work: Cell::new(0) }
+    }
+
+    /// Once the flag is set, every simulation stops soon, as if it had reached its limit.
+    pub fn cancelled_by(self, flag: &'a AtomicBool) -> Self {
+        Self { cancelled: Some(flag), ..self }
+    }
+
+    /// How much work all its simulations have done, in nodes looked at.
+    pub fn work(&self) -> usize {
+        self.work.get()
+    }
+
+    pub fn forecast(&self, scenario: &Scenario) -> Forecast {
+        self.after(&scenario.changes, |simulator| simulator.forecast(&scenario.steps))
+    }
+
+    /// Makes the changes once, for any number of questions.
+    pub fn after<T>(&self, changes: &[Change], ask: impl FnOnce(&mut Simulator) -> T) -> T {
+        let changed =
+            if changes.is_empty() { Changed::default() } else { Changed::new(self.owners, self.state.nodes, changes) };
+        let cluster = if changes.is_empty() { self.owners.cluster } else { &changed.cluster };
+        let state = ClusterState::new(cluster, changed.nodes.as_deref().unwrap_or(self.state.nodes));
+        let owners = Owners { cluster, ..self.owners };
+        let bears_on_admission = |change: &Change| matches!(change, Change::Apply(key, _) | Change::Delete(key) if key.is_any(&ADMISSION_KINDS));
+        let heeds_refusals = !changes.iter().any(bears_on_admission);
+        let factory =
+            PodFactory { state: &state, owners, before: self.owners.cluster, unread: &self.unread, heeds_refusals };
+        let snapshot = Snapshot::new(factory, &changed, &self.pending, &self.missing_daemon_pods);
+        let before = ClusterState::new(self.owners.cluster, self.state.nodes);
+        ask(&mut Simulator {
+            snapshot,
+            before: &before,
+            cancelled: self.cancelled,
+            work: &self.work,
+            constrained: Vec::new(),
+        })
+    }
+}
+
+/// A cluster after a scenario's changes. It keeps what it works out, so many questions cost little more than one.
 pub struct Simulator<'a> {
-    sandbox: Sandbox<'a>,
+    snapshot: Snapshot<'a>,
+    before: &'a ClusterState<'a>,
+    cancelled: Option<&'a AtomicBool>,
+    work: &'a Cell<usize>,
     /// The pods that moved in the last example, those with the least choice first.
-    cramped: Vec<Arc<Pod>>,
+    constrained: Vec<Key>,
 }
 
 /// Nodes that would let every pod be placed, where nodes can.
@@ -34,95 +116,147 @@ pub struct Simulator<'a> {
 pub struct MoreNodes {
     /// How many copies of which node.
     pub like: Vec<(Text, usize)>,
-    /// Some order was still short of a node with these.
-    pub is_least: bool,
+    /// Some simulation was still short of a node with these.
+    pub is_lower_bound: bool,
 }
 
 impl<'a> Simulator<'a> {
-    /// `waiting` are the pods that have no node.
-    pub fn new(
-        state: &'a ClusterState<'a>,
-        owners: Owners<'a>,
-        waiting: &[Arc<Pod>],
-        edit: Option<WorkloadEdit<'a>>,
-    ) -> Self {
-        Self { sandbox: Sandbox::new(state, owners, waiting, edit), cramped: Vec::new() }
+    /// The cluster with the changes made, and before any pod has moved.
+    pub fn cluster(&self) -> &'a Cluster {
+        self.snapshot.state.cluster
     }
 
-    fn run<T>(&mut self, number: usize, growing: Growing, play: impl FnOnce(&mut Run) -> T) -> T {
-        let result = play(&mut Run::new(&mut self.sandbox, Tactic::numbered(number, &self.cramped), growing));
-        self.sandbox.ledger.rewind(0);
+    /// `None` if no node has changed.
+    pub fn changed_nodes(&self) -> Option<&'a Arc<NodeIndex>> {
+        self.snapshot.changed.nodes.as_ref()
+    }
+
+    pub fn forecast(&mut self, steps: &[Step]) -> Forecast {
+        self.predict(steps, false)
+    }
+
+    pub fn forecast_in_detail(&mut self, steps: &[Step]) -> Forecast {
+        self.predict(steps, true)
+    }
+
+    /// Runs one simulation, within what is left of the limit after `spent`, and rewinds the snapshot.
+    fn simulate<T>(
+        &mut self,
+        (number, spent): (usize, &mut usize),
+        by_hand: Option<&NodeSet>,
+        play: impl FnOnce(&mut Simulation) -> T,
+    ) -> T {
+        let run = Run::new(&mut self.snapshot, Strategy::numbered(number, &self.constrained));
+        let limit = Limit { work: MAX_WORK.saturating_sub(*spent), cancelled: self.cancelled };
+        let mut simulation = Simulation::new(run, by_hand.map(Autoscaler::by_hand).unwrap_or_default(), limit);
+        let result = play(&mut simulation);
+        *spent += simulation.run.work;
+        self.work.set(self.work.get() + simulation.run.work);
+        self.snapshot.cache.rewind(0);
         result
     }
 
-    /// `rooms` is given each pool's room in the example.
-    pub fn forecast(&mut self, plan: &Plan, rooms: Option<&mut Vec<PoolRoom>>) -> Forecast {
-        let stops_control_plane = plan.stops_control_plane(self.sandbox.state.nodes);
-        let mut is_decided = false;
-        let (mut forecast, mut work, cramped) = self.run(0, Growing::ByAutoscaler, |run| {
-            run.play(plan, &[], |run| rooms.into_iter().for_each(|rooms| *rooms = run.rooms()));
-            is_decided = run.is_decided(plan);
-            let mut cramped: Vec<_> = run.displaced().map(|(pod, _)| pod).filter(|pod| pod.choices > 0).collect();
-            cramped.sort_by_key(|pod| pod.choices);
-            let cramped = cramped.iter().take(MOST_ORDERS).map(|pod| pod.tenant.pod.clone()).collect();
-            let (outcome, pods, growth) = (run.outcome(), run.fates(|_| true), run.growth());
-            (
-                Forecast { outcome, pods, growth, orders: None, unseen: Vec::new(), stops_control_plane },
-                run.work,
-                cramped,
-            )
+    fn predict(&mut self, steps: &[Step], in_detail: bool) -> Forecast {
+        let (before, mut work) = (self.before, 0);
+        let only_step = steps.first().filter(|_| steps.len() == 1 && std::ptr::eq(self.cluster(), before.cluster));
+        let (mut forecast, is_decided, constrained) = self.simulate((0, &mut work), None, |simulation| {
+            let mut pools = Vec::new();
+            simulation.run.availability = in_detail.then(Availability::default);
+            simulation.play(steps, &[], &mut |it| {
+                pools.extend(in_detail.then(|| pool_usage(it, before)).into_iter().flatten())
+            });
+            let mut forecast = summary(simulation, |_| true);
+            forecast.details = Details { pools, ..details(&mut simulation.run) };
+            let run = &simulation.run;
+            let mut moved: Vec<_> = run.pods.iter().filter(|pod| pod.cause.is_some() && pod.choices > 0).collect();
+            moved.sort_by_key(|pod| pod.choices);
+            let is_decided = simulation.is_given_up()
+                || run.pods.iter().all(|pod| pod.cause.is_none())
+                || only_step.is_some_and(|step| proof::is_decided(run, step));
+            (forecast, is_decided, moved.iter().take(MAX_SIMULATIONS).map(|pod| pod.pod.key.clone()).collect())
         });
-        self.cramped = cramped;
-        if !is_decided && !self.run(0, Growing::ByAutoscaler, |run| run.is_certain(plan)) {
-            let mut outcomes = vec![forecast.outcome];
-            let mut worst: BTreeMap<Key, PodFate> = BTreeMap::new();
-            while outcomes.len() < FEWEST_ORDERS || outcomes.len() < MOST_ORDERS && work < WORK {
-                self.run(outcomes.len(), Growing::ByAutoscaler, |run| {
-                    run.play(plan, &[], |_| {});
-                    for fate in run.fates(|fate| fate != Fate::Moves) {
-                        if worst.get(&fate.pod.key).is_none_or(|known| known.fate() < fate.fate()) {
-                            worst.insert(fate.pod.key.clone(), fate);
-                        }
-                    }
-                    if forecast.growth.is_empty() {
-                        forecast.growth = run.growth();
-                    }
-                    outcomes.push(run.outcome());
-                    work += run.work;
-                });
-            }
-            let failed = outcomes.iter().filter(|outcome| **outcome >= Outcome::Breaks).count();
-            forecast.orders = Some(Orders { tried: outcomes.len(), failed });
-            if outcomes.iter().any(|outcome| *outcome != forecast.outcome) {
-                forecast.outcome = Outcome::Uncertain;
-                doubt(&mut forecast.pods, worst);
-            }
+        self.constrained = constrained;
+        let is_proved = is_decided
+            || only_step.is_some_and(|step| self.simulate((0, &mut 0), None, |it| proof::is_certain(it, step)));
+        if !is_proved {
+            self.try_other_strategies(steps, &mut forecast, work);
         }
-        let has_evictions = plan.evicts() && !forecast.pods.is_empty();
-        let bearing = [(Kind::Pod, true), (Kind::PodDisruptionBudget, has_evictions)].into_iter();
-        let unseen = bearing.filter(|(kind, bears)| *bears && self.sandbox.unseen.contains(kind.text()));
-        forecast.unseen = unseen.map(|(kind, _)| kind.text().clone()).collect();
-        if !forecast.unseen.is_empty() || stops_control_plane {
-            forecast.outcome = forecast.outcome.max(Outcome::Uncertain);
-        }
-        forecast.pods.sort_unstable_by(|a, b| (Reverse(a.fate()), &a.pod.key).cmp(&(Reverse(b.fate()), &b.pod.key)));
+        forecast
+            .pods
+            .sort_unstable_by(|a, b| (Reverse(a.outcome()), &a.pod.key).cmp(&(Reverse(b.outcome()), &b.pod.key)));
         forecast
     }
 
-    /// Call it after `forecast`. From the tightest packing on, it adds nodes until no order tried needs another.
-    pub fn more_nodes(&mut self, plan: &Plan) -> MoreNodes {
-        // A copy of a dead node would be in the dead zone or pool.
-        let growing = Growing::ByHand { like_leaving: plan.action != Some(Action::Outage) || plan.nodes.len() == 1 };
-        let (mut spares, mut work, mut is_least) = (Vec::new(), 0, true);
-        for round in 0..MOST_ROUNDS {
-            let mut more = Vec::new();
-            for number in [Tactic::TIGHTEST].into_iter().chain(0..MOST_ORDERS) {
-                more = self.run(number, growing, |run| {
-                    run.play(plan, &spares, |_| {});
-                    work += run.work;
-                    run.added.iter().map(|(place, _)| run.sandbox.ledger.places.all()[*place].original).collect()
+    /// A few pods and nodes have only a few orders.
+    fn enough_simulations(&self, steps: &[Step]) -> usize {
+        let rolled = steps.iter().filter(|step| matches!(step, Step::Roll { .. })).map(|step| step.nodes().len());
+        let choices = self.constrained.len() + self.snapshot.backlog.len() + rolled.sum::<usize>();
+        choices.saturating_pow(2).saturating_mul(SIMULATIONS_PER_PAIR).clamp(SIMULATIONS_PER_PAIR, MAX_SIMULATIONS)
+    }
+
+    fn try_other_strategies(&mut self, steps: &[Step], forecast: &mut Forecast, mut work: usize) {
+        let mut outcomes = vec![forecast.outcome];
+        let mut worst: BTreeMap<Key, PodResult> = BTreeMap::new();
+        let enough = self.enough_simulations(steps);
+        while outcomes.len() < MIN_SIMULATIONS || outcomes.len() < enough && work < WORK {
+            let (other, is_given_up) = self.simulate((outcomes.len(), &mut work), None, |simulation| {
+                simulation.play(steps, &[], &mut |_| {});
+                (summary(simulation, |outcome| outcome != PodOutcome::Runs), simulation.is_given_up())
+            });
+            if is_given_up && forecast.outcome != Outcome::Safe {
+                break;
+            }
+            outcomes.push(other.outcome);
+            for result in other.pods {
+                if worst.get(&result.pod.key).is_none_or(|known| known.outcome() < result.outcome()) {
+                    worst.insert(result.pod.key.clone(), result);
+                }
+            }
+            if forecast.growth.is_empty() {
+                forecast.growth = other.growth;
+            }
+            if other.outcome > forecast.outcome {
+                let is_new = |(_, cause): &(Key, Cause)| forecast.other_causes.iter().all(|(_, it)| it != cause);
+                let new: Vec<_> = other.other_causes.into_iter().filter(is_new).collect();
+                forecast.other_causes.extend(new);
+                forecast.not_modelled.extend(other.not_modelled);
+            }
+            if forecast.quota_needed.is_empty() {
+                forecast.quota_needed = other.quota_needed;
+            }
+            forecast.assumed.extend(other.assumed);
+            if is_given_up {
+                break;
+            }
+        }
+        let failed = outcomes.iter().filter(|outcome| **outcome >= Outcome::Breaks).count();
+        forecast.simulations = Some(Simulations { run: outcomes.len(), failed });
+        if outcomes.iter().all(|outcome| *outcome == forecast.outcome) {
+            return;
+        }
+        if failed == outcomes.len() {
+            forecast.outcome = Outcome::Breaks;
+            let blocked = forecast.pods.iter_mut().filter(|pod| pod.outcome() == PodOutcome::Blocked);
+            blocked.for_each(|pod| pod.cause = Cause::Sometimes(pod.cause.clone().into()));
+        } else {
+            forecast.outcome = Outcome::Uncertain;
+            merge_worst(&mut forecast.pods, worst);
+        }
+    }
+
+    /// Call it after a forecast. From the tightest packing on, it adds nodes until no simulation needs another. No node
+    /// in `not_like` is copied.
+    pub fn more_nodes(&mut self, steps: &[Step], not_like: &NodeSet) -> MoreNodes {
+        let (mut spares, mut work, mut is_lower_bound) = (Vec::new(), 0, true);
+        for round in 0..MAX_ROUNDS {
+            let mut more: Vec<usize> = Vec::new();
+            for number in [Strategy::BIN_PACKING].into_iter().chain(0..self.enough_simulations(steps)) {
+                more = self.simulate((number, &mut work), Some(not_like), |simulation| {
+                    simulation.play(steps, &spares, &mut |_| {});
+                    let nodes = simulation.run.snapshot.cache.nodes.all();
+                    simulation.autoscaler.added.iter().map(|(node, _)| nodes[*node].original).collect()
                 });
-                is_least = !more.is_empty() || number < FEWEST_ORDERS;
+                is_lower_bound = !more.is_empty() || number < MIN_SIMULATIONS;
                 if !more.is_empty() || work > 2 * WORK {
                     break;
                 }
@@ -135,21 +269,92 @@ impl<'a> Simulator<'a> {
             }
         }
         spares.sort();
-        let named = |same: &[usize]| (self.sandbox.node(same[0]).name.clone(), same.len());
-        MoreNodes { like: spares.chunk_by(|a, b| a == b).map(named).collect(), is_least }
+        let named = |same: &[usize]| (self.snapshot.node(same[0]).name.clone(), same.len());
+        MoreNodes { like: spares.chunk_by(|a, b| a == b).map(named).collect(), is_lower_bound }
     }
 }
 
-/// Lays over the example what befell pods in the other orders. A fate that differs between them is unknown.
-fn doubt(pods: &mut Vec<PodFate>, mut worst: BTreeMap<Key, PodFate>) {
-    let sometimes = |cause: Cause| if cause.fate() == Fate::Unknown { cause } else { Cause::Sometimes(cause.into()) };
+/// What one simulation has found, with the pods whose outcome is wanted.
+fn summary(Simulation { run, autoscaler, .. }: &Simulation, is_wanted: impl Fn(PodOutcome) -> bool) -> Forecast {
+    let owners = run.snapshot.factory.owners;
+    let mut subjects: FxHashMap<&Key, Key> = FxHashMap::default();
+    let mut pods = Vec::new();
+    for moved in &run.pods {
+        let Some(cause) = moved.cause.as_ref().filter(|cause| is_wanted(cause.pod_outcome())) else { continue };
+        let subject = subjects.entry(moved.pod.owner.as_ref().unwrap_or(&moved.pod.key));
+        let has_moved = moved.next.is_some() && cause.pod_outcome() != PodOutcome::Blocked;
+        let is_real = |node: &usize| autoscaler.added.iter().all(|(added, _)| added != node);
+        pods.push(PodResult {
+            pod: moved.pod.clone(),
+            subject: subject.or_insert_with(|| owners.workload_of_pod(&moved.pod)).clone(),
+            cause: cause.clone(),
+            to: moved.node.filter(|node| has_moved && is_real(node)).map(|node| run.snapshot.node(node).name.clone()),
+            next: moved.next.as_ref().filter(|_| moved.stage != Stage::NotCreated).map(|_| moved.info.template.clone()),
+            preempted_by: moved.preempted_by.clone(),
+        });
+    }
+    let about_workloads = run.other_causes.iter().map(|(key, cause)| {
+        let pod = owners.cluster.find::<Pod>(&key.namespace, &key.name).filter(|pod| pod.key == *key);
+        (pod.map_or_else(|| key.clone(), |pod| owners.workload_of_pod(pod)), cause.clone())
+    });
+    let other_causes: Vec<(Key, Cause)> = about_workloads.collect();
+    let causes = pods.iter().map(|pod| &pod.cause).chain(other_causes.iter().map(|(_, cause)| cause));
+    Forecast {
+        outcome: causes.map(Cause::outcome).max().unwrap_or(Outcome::Safe),
+        pods,
+        other_causes,
+        growth: autoscaler.growth(),
+        quota_needed: run.quota_needed(),
+        simulations: None,
+        not_modelled: run.not_modelled.clone(),
+        assumed: run.assumed.clone(),
+        details: Details::default(),
+    }
+}
+
+fn details(run: &mut Run) -> Details {
+    let Some(availability) = run.availability.take() else { return Details::default() };
+    let deleted = run.pods.iter().filter(|pod| pod.is_original && pod.stage == Stage::Deleted && !pod.pod.terminating);
+    let is_wanted = |key: &Key| run.snapshot.state.cluster.controller(key).is_none_or(|it| it.replicas != Some(0));
+    Details {
+        pools: Vec::new(),
+        unavailable: availability.unavailable.into_iter().filter(is_wanted).collect(),
+        deleted: deleted.filter(|pod| pod.cause.is_none()).map(|pod| pod.pod.clone()).collect(),
+    }
+}
+
+/// The pools whose use is not what it was. Nodes that only an autoscaler would add are left out.
+fn pool_usage(Simulation { run, autoscaler, .. }: &mut Simulation, before: &ClusterState) -> Vec<PoolUsage> {
+    let names = ["cpu", "memory"].map(Text::from);
+    let mut pools: BTreeMap<&Text, [Usage; 2]> = BTreeMap::new();
+    let free_before = names.each_ref().map(|name| free(before, name));
+    for (slot, node) in before.nodes.iter().filter(|(_, node)| node.ready && !node.cordoned) {
+        let Some(pool) = before.nodes.pool_of(&node.name) else { continue };
+        pools.entry(pool).or_default()[0].add_node(&node.allocatable, free_before.each_ref().map(|free| free[slot]));
+    }
+    let columns = names.map(|name| run.snapshot.cache.column(Supply::Resource(name)));
+    let cache = &run.snapshot.cache;
+    for (number, info) in cache.nodes.all().iter().enumerate() {
+        let node = run.snapshot.node(number);
+        let takes_pods = if info.state == NodeState::AsIs { node.ready && !node.cordoned } else { info.takes_pods() };
+        let is_added = autoscaler.added.binary_search_by_key(&number, |(added, _)| *added).is_ok();
+        if let Some(pool) = run.snapshot.state.nodes.pool_of(&node.name).filter(|_| takes_pods && !is_added) {
+            pools.entry(pool).or_default()[1]
+                .add_node(&node.allocatable, columns.map(|it| cache.columns[it].free[number]));
+        }
+    }
+    let changed = pools.into_iter().filter(|(_, [before, after])| before != after);
+    changed.map(|(pool, [before, after])| PoolUsage { pool: pool.clone(), before, after }).collect()
+}
+
+/// Lays over the example what happened to pods in the other simulations. A result that differs is uncertain.
+fn merge_worst(pods: &mut Vec<PodResult>, mut worst: BTreeMap<Key, PodResult>) {
+    let sometimes = |it: Cause| if it.pod_outcome() == PodOutcome::Unknown { it } else { Cause::Sometimes(it.into()) };
     for pod in pods.iter_mut() {
-        let other = worst.remove(&pod.pod.key).map(|other| other.cause).filter(|other| other.fate() > pod.fate());
-        let is_sure =
-            other.is_none() && (pod.fate() == Fate::Moves || pod.fate() == Fate::Lost && pod.preempted_by.is_none());
-        if !is_sure {
+        let other = worst.remove(&pod.pod.key).map(|other| other.cause).filter(|it| it.pod_outcome() > pod.outcome());
+        if other.is_some() || pod.outcome() != PodOutcome::Runs {
             pod.cause = sometimes(other.unwrap_or_else(|| pod.cause.clone()));
         }
     }
-    pods.extend(worst.into_values().map(|pod| PodFate { cause: sometimes(pod.cause), ..pod }));
+    pods.extend(worst.into_values().map(|pod| PodResult { cause: sometimes(pod.cause), ..pod }));
 }

@@ -2,7 +2,10 @@
 
 mod agreement;
 mod budgets;
+mod remedies;
+mod rollouts;
 mod rules;
+mod unknowns;
 
 use super::what_if::try_out;
 use super::*;
@@ -21,7 +24,7 @@ fn zoned(name: &str, zone: &str) -> Value {
     node(name, &format!("topology.kubernetes.io/zone: {zone}"))
 }
 
-/// A controller with a pod on each of these nodes; an empty name gives one that waits.
+/// A controller with a pod on each of these nodes; an empty name gives one that is Pending.
 fn replicas(kind: &str, name: &str, spec: &str, nodes: &[&str]) -> Vec<Value> {
     let owner = with(workload(kind, name, spec), &format!("spec: {{replicas: {}}}", nodes.len()));
     let pods = nodes.iter().enumerate().map(|(ordinal, node)| pod_of(&owner, &format!("{name}-{ordinal}"), node));
@@ -36,20 +39,59 @@ fn cluster<const N: usize>(parts: [Vec<Value>; N]) -> World {
     World::new(&parts.concat())
 }
 
-/// Each pod's name and fate.
-fn fates(answer: &WhatIf) -> Vec<String> {
-    answer.forecast.pods.iter().map(|pod| format!("{} {}", pod.pod.key.name, pod.fate())).collect()
+/// Each pod's name and result.
+fn results(answer: &WhatIf) -> Vec<String> {
+    answer.forecast.pods.iter().map(|pod| format!("{} {}", pod.pod.key.name, pod.outcome())).collect()
 }
 
 #[track_caller]
 fn expect(world: &World, query: &str, outcome: Outcome, phrase: &str) -> WhatIf {
     let answer = try_out(world, query);
-    assert_eq!(answer.outcome, outcome, "{query}: {}", answer.sentence);
-    assert_has(
-        &[&answer.sentence].into_iter().chain(&answer.cures).chain(&answer.notes).cloned().collect::<String>(),
-        phrase,
-    );
+    assert_eq!(answer.outcome, outcome, "{query}: {}", answer.summary);
+    let remedies = answer.remedies.iter().map(|remedy| &remedy.summary);
+    let mut text: String = [&answer.summary].into_iter().chain(remedies).chain(&answer.notes).cloned().collect();
+    text.extend(answer.forecast.by_cause().iter().map(|group| group.cause.to_string()));
+    assert_has(&text, phrase);
     answer
+}
+
+fn cluster_scoped(mut object: Value) -> Value {
+    object["metadata"]["namespace"] = Value::Null;
+    object
+}
+
+/// A PVC that is bound to a CSI volume of the same name, which is attached to `node` unless that is empty.
+fn disk(name: &str, mode: &str, node: &str) -> Vec<Value> {
+    let spec = format!("spec: {{accessModes: [{mode}], csi: {{driver: disk.example.com}}}}");
+    let claim = format!(
+        "metadata: {{annotations: {{pv.kubernetes.io/bind-completed: 'yes'}}}}, \
+         spec: {{volumeName: {name}, accessModes: [{mode}]}}, status: {{phase: Bound}}"
+    );
+    let attachment = format!(
+        "spec: {{attacher: disk.example.com, nodeName: '{node}', source: {{persistentVolumeName: {name}}}}}, \
+         status: {{attached: true}}"
+    );
+    let attachment = cluster_scoped(object("storage.k8s.io/v1", "VolumeAttachment", name, &attachment));
+    let both = [
+        cluster_scoped(object("v1", "PersistentVolume", name, &spec)),
+        object("v1", "PersistentVolumeClaim", name, &claim),
+    ];
+    both.into_iter().chain((!node.is_empty()).then_some(attachment)).collect()
+}
+
+fn mounts(claims: &[&str]) -> String {
+    let volumes = claims.iter().map(|name| format!("{{name: {name}, persistentVolumeClaim: {{claimName: {name}}}}}"));
+    format!("volumes: [{}]", volumes.collect::<Vec<_>>().join(", "))
+}
+
+/// A Deployment, its ReplicaSet, and a pod on each of these nodes.
+fn deployment(name: &str, spec: &str, nodes: &[&str]) -> Vec<Value> {
+    let count = format!("spec: {{replicas: {}}}", nodes.len());
+    let owner = with(workload("Deployment", name, spec), &count);
+    let mut set = owned_by(&owner, with(workload("ReplicaSet", name, spec), &count));
+    set["metadata"]["name"] = json!(format!("{name}-r"));
+    let pods = nodes.iter().enumerate().map(|(number, node)| pod_of(&set, &format!("{name}-{number}"), node));
+    pods.chain([set.clone(), owner]).collect()
 }
 
 const DRAIN: &str = "node=a&action=drain";
@@ -58,10 +100,13 @@ const DRAIN: &str = "node=a&action=drain";
 fn each_placed_pod_uses_up_room_for_the_next() {
     let with_room = |cpus| cluster([vec![sized("a", 8), sized("b", cpus)], app("web", &cpu("3"), &["a", "a"])]);
     let answer = expect(&with_room(4), DRAIN, Breaks, "Add 1 more node like a");
-    assert_eq!(fates(&answer).iter().filter(|fate| fate.ends_with("waits")).count(), 1);
+    assert_eq!(results(&answer).iter().filter(|result| result.ends_with("waits")).count(), 1);
     let answer = expect(&with_room(6), DRAIN, Safe, "both pods");
-    assert!(answer.forecast.orders.is_none(), "it is proved");
-    assert_eq!((answer.rooms[0].before.cpu, answer.rooms[0].after.cpu), ((6000, 14000), (6000, 6000)));
+    assert!(answer.forecast.simulations.is_none(), "it is proved");
+    assert_eq!(
+        (answer.forecast.details.pools[0].before.cpu, answer.forecast.details.pools[0].after.cpu),
+        ((6000, 14000), (6000, 6000))
+    );
 }
 
 #[test]
@@ -71,8 +116,8 @@ fn one_lucky_packing_is_not_safe_and_the_answer_never_varies() {
         app("large", &cpu("3"), &["a"]),
         app("small", &cpu("1"), &["a"]),
     ];
-    let answer = expect(&cluster(objects.clone()), DRAIN, Uncertain, "order and choice");
-    assert_eq!(fates(&answer), ["large-0 unknown", "small-0 moves"]);
+    let answer = expect(&cluster(objects.clone()), DRAIN, Uncertain, "which nodes the scheduler picks");
+    assert_eq!(results(&answer), ["large-0 unknown", "small-0 moves"]);
     let mut by_parts = World::new(&[sized("c", 1)]);
     assert_eq!(
         format!("{:?}", try_out(by_parts.apply(&objects.concat()), DRAIN).forecast),
@@ -102,7 +147,7 @@ fn a_replacement_comes_from_the_present_template_and_keeps_what_a_webhook_added(
     let nodes = vec![sized("a", 4), sized("b", 2)];
     let mut world = cluster([nodes.clone(), replicas("StatefulSet", "db", &cpu("1"), &["a"])]);
     expect(&world, DRAIN, Safe, "");
-    expect(world.apply(&[workload("StatefulSet", "db", &cpu("3"))]), DRAIN, Breaks, "enough cpu");
+    expect(world.apply(&[workload("StatefulSet", "db", &cpu("3"))]), DRAIN, Breaks, "enough free cpu");
 
     let web = workload("Deployment", "web", &cpu("1"));
     let run = owned_by(&web, workload("ReplicaSet", "web-1", &cpu("1")));
@@ -134,7 +179,7 @@ fn a_replica_keeps_its_own_volume() {
         set,
         pod,
     ]);
-    expect(&world, DRAIN, Breaks, "volume disk-1 of claim data-db-0");
+    expect(&world, DRAIN, Breaks, "PersistentVolume disk-1 of PVC data-db-0");
     for query in ["node=a&action=remove", "node=a&label=disk-", "node=a&action=cordon"] {
         assert_eq!(try_out(&world, query).aftermath.stranded, ["StatefulSet/ns/db".parse().unwrap()], "{query}");
     }
@@ -143,9 +188,9 @@ fn a_replica_keeps_its_own_volume() {
 #[test]
 fn pods_that_already_wait_go_first_unless_they_are_the_workloads_own() {
     let parts = [vec![sized("a", 4), sized("b", 4)], app("web", &cpu("3"), &["a"]), app("early", &cpu("3"), &[""])];
-    assert_eq!(fates(&expect(&cluster(parts), DRAIN, Breaks, "cpu")), ["web-0 waits"]);
+    assert_eq!(results(&expect(&cluster(parts), DRAIN, Breaks, "cpu")), ["web-0 waits"]);
     let own = cluster([vec![sized("a", 4), sized("b", 4)], app("web", &cpu("3"), &["a", ""])]);
-    assert_eq!(fates(&expect(&own, DRAIN, Safe, "")), ["web-0 moves"]);
+    assert_eq!(results(&expect(&own, DRAIN, Safe, "")), ["web-0 moves"]);
 }
 
 #[test]
@@ -155,10 +200,10 @@ fn a_higher_priority_preempts_and_its_victim_must_find_room() {
         cluster([vec![sized("a", 4), sized("b", 4), sized("c", spare)], urgent, app("batch", &cpu("2"), &["b"])])
     };
     let answer = expect(&world("PreemptLowerPriority", 1), DRAIN, Breaks, "batch");
-    assert_eq!(fates(&answer), ["batch-0 waits", "urgent-0 moves"]);
+    assert_eq!(results(&answer), ["batch-0 waits", "urgent-0 moves"]);
     assert_has(&answer.forecast.pods[0].why(), "ns/urgent-0 preempts it");
     expect(&world("PreemptLowerPriority", 2), DRAIN, Safe, "both pods");
-    assert_eq!(fates(&expect(&world("Never", 2), DRAIN, Breaks, "urgent")), ["urgent-0 waits"]);
+    assert_eq!(results(&expect(&world("Never", 2), DRAIN, Breaks, "urgent")), ["urgent-0 waits"]);
 }
 
 #[test]
@@ -166,26 +211,31 @@ fn a_preempted_daemon_has_nowhere_else_to_go() {
     let urgent = app("urgent", &format!("priority: 10, {}", cpu("4")), &["a"]);
     let world =
         cluster([vec![sized("a", 4), sized("b", 4)], urgent, replicas("DaemonSet", "agent", &cpu("1"), &["b"])]);
-    assert_eq!(fates(&expect(&world, DRAIN, Breaks, "higher priority")), ["agent-0 waits", "urgent-0 moves"]);
+    assert_eq!(results(&expect(&world, DRAIN, Breaks, "can use no other node")), ["agent-0 waits", "urgent-0 moves"]);
 }
 
 #[test]
-fn what_needs_a_flag_is_listed_and_an_operator_is_taken_at_its_word() {
+fn what_needs_a_flag_is_listed_and_an_unknown_owner_is_named() {
     let operator = object("example.com/v1", "Broker", "mq", "");
     let world = cluster([
         vec![node("a", ""), node("b", ""), bare_pod("loose", "a", ""), pod_of(&operator, "mq-1", "a")],
         app("cache", "volumes: [{name: tmp, emptyDir: {}}]", &["a"]),
         replicas("DaemonSet", "agent", "", &["a"]),
     ]);
-    let answer = expect(&world, DRAIN, Breaks, "is taken to make the same pod again");
-    assert_eq!(fates(&answer), ["loose lost", "cache-0 moves", "mq-1 moves"]);
+    let answer = expect(&world, DRAIN, Breaks, "whether a Broker.example.com recreates");
+    assert_eq!(results(&answer), ["loose lost", "mq-1 unknown", "cache-0 moves"]);
     assert_eq!((&*answer.needs_force[0].name, &*answer.needs_delete_emptydir_data[0].name), ("loose", "cache-0"));
 }
 
 #[test]
 fn a_job_without_retries_is_lost_and_an_ordered_set_waits_for_its_lower_replicas() {
     let job = with(workload("Job", "once", ""), "spec: {backoffLimit: 0}");
-    expect(&World::new(&[node("a", ""), node("b", ""), pod_of(&job, "once-x", "a"), job]), DRAIN, Breaks, "no retries");
+    expect(
+        &World::new(&[node("a", ""), node("b", ""), pod_of(&job, "once-x", "a"), job]),
+        DRAIN,
+        Breaks,
+        "backoffLimit",
+    );
     let mut parts = replicas("StatefulSet", "db", "", &["b", "a"]);
     parts[0]["status"]["conditions"][0]["status"] = json!("False");
     let mut world = cluster([vec![node("a", ""), node("b", "")], parts.clone()]);
@@ -203,8 +253,8 @@ fn an_outage_replaces_no_stateful_pod_and_keeps_its_zone_in_the_spread() {
         app("web", spread, &["a", "b"]),
         app("stubborn", "tolerations: [{operator: Exists}]", &["a"]),
     ]);
-    let answer = expect(&world, "having=topology.kubernetes.io/zone=x&action=outage", Breaks, "delete the dead Node");
-    assert_eq!(fates(&answer), ["web-0 waits", "db-0 lost", "stubborn-0 lost"]);
+    let answer = expect(&world, "having=topology.kubernetes.io/zone=x&action=outage", Breaks, "delete the Node a");
+    assert_eq!(results(&answer), ["web-0 waits", "db-0 lost", "stubborn-0 lost"]);
     expect(&world, "node=a&action=remove", Safe, "all 3 pods");
 }
 
@@ -231,9 +281,9 @@ fn a_roll_is_judged_at_every_step() {
         replicas("DaemonSet", "agent", &cpu("1"), &["a", "b", "c"]),
     ]);
     let roll = |pace: &str| format!("having=tier=web&action=roll&{pace}");
-    expect(&world, &roll(""), Safe, "go 1 at a time");
+    expect(&world, &roll(""), Safe, "replaced 1 at a time");
     expect(&world, &roll("max-unavailable=2"), Breaks, "Add 1 more node like");
-    expect(&world, &roll("max-unavailable=1&surge=2"), Safe, "go 3 at a time");
+    expect(&world, &roll("max-unavailable=1&surge=2"), Safe, "replaced 3 at a time");
 }
 
 #[test]
@@ -252,8 +302,8 @@ fn an_autoscaler_makes_it_uncertain_and_says_how_far_the_pool_must_grow() {
 fn what_is_not_modelled_is_never_safe() {
     for (spec, phrase) in [
         ("schedulerName: volcano", "scheduler volcano"),
-        ("schedulingGates: [{name: quota}]", "gates"),
-        ("resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]", "devices"),
+        ("schedulingGates: [{name: quota}]", "gate quota"),
+        ("resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]", "resourceClaims"),
     ] {
         expect(&cluster([vec![node("a", ""), node("b", "")], app("web", spec, &["a"])]), DRAIN, Uncertain, phrase);
     }
@@ -268,11 +318,13 @@ fn resilience_gives_what_each_what_if_does() {
         replicas("StatefulSet", "db", "", &["c"]),
     ]);
     let table = world.view().resilience().unwrap();
-    let rows: Vec<String> = table.losses.iter().map(|loss| format!("{} {}", loss.lost, loss.outcome)).collect();
+    let (rolls, others): (Vec<_>, Vec<_>) = table.losses.iter().partition(|loss| loss.lost.kind == "Roll");
+    assert_eq!(rolls.len(), 1);
+    let rows: Vec<String> = others.iter().map(|loss| format!("{} {}", loss.lost, loss.outcome)).collect();
     let pool = "Pool/worker-linux breaks";
     assert_eq!(rows, ["Zone/x breaks", "Zone/z breaks", pool, "Node/a safe", "Node/b safe", "Node/c safe"]);
     for loss in &table.losses {
-        let answer = world.view().what_if(&loss.scenario()).unwrap();
-        assert_eq!((answer.outcome, answer.forecast.troubled()), (loss.outcome, loss.workloads.clone()));
+        let answer = world.view().what_if(&loss.proposal, &Default::default()).unwrap();
+        assert_eq!((answer.outcome, answer.forecast.affected()), (loss.outcome, loss.workloads.clone()));
     }
 }

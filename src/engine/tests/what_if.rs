@@ -1,13 +1,14 @@
 //! What-if against the same change made for real.
 
 use super::*;
-use crate::engine::plan::what_if::{Displaced, WhatIf};
+use crate::engine::model::Kind;
+use crate::engine::plan::what_if::{DeletedPod, WhatIf};
 use crate::engine::simulation::Outcome;
 use crate::query::scenario;
 
-fn ask(world: &World, query: &str) -> Result<WhatIf, String> {
+pub fn ask(world: &World, query: &str) -> Result<WhatIf, String> {
     let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
-    world.view().what_if(&scenario::read(pairs.iter().map(|(name, value)| (&**name, &**value)))?)
+    world.view().what_if(&scenario::read(pairs.iter().map(|(name, value)| (&**name, &**value)))?, &Default::default())
 }
 
 #[track_caller]
@@ -15,7 +16,7 @@ pub fn try_out(world: &World, query: &str) -> WhatIf {
     ask(world, query).unwrap()
 }
 
-fn names(pods: &[Displaced]) -> Vec<&str> {
+fn names(pods: &[DeletedPod]) -> Vec<&str> {
     pods.iter().map(|gone| gone.pod.name.as_str()).collect()
 }
 
@@ -47,7 +48,10 @@ fn only_daemon_set_pods_go_with_a_label_and_only_no_execute_evicts() {
         ("workload=DaemonSet/ns/agent&select=disk=hdd", &["agent-a"], &[]),
     ] {
         let answer = try_out(&world(), query);
-        assert_eq!((&names(&answer.deleted)[..], &names(&answer.aftermath.evicted)[..]), (deleted, evicted), "{query}");
+        let others = answer.forecast.pods.iter().filter(|it| !it.subject.is(Kind::DaemonSet));
+        let mut others: Vec<&str> = others.map(|it| it.pod.key.name.as_str()).collect();
+        others.sort_unstable();
+        assert_eq!((&names(&answer.deleted)[..], &others[..]), (deleted, evicted), "{query}");
     }
 }
 
@@ -77,7 +81,7 @@ fn each_fix_closes_its_finding_when_tried() {
 }
 
 #[test]
-fn a_slip_is_an_error_and_never_an_all_clear() {
+fn a_typo_is_an_error_and_never_an_all_clear() {
     for (query, phrase) in [
         ("", "nothing to try"),
         ("action=drain", "no node is chosen"),
@@ -90,11 +94,19 @@ fn a_slip_is_an_error_and_never_an_all_clear() {
         ("having=disk=sdd&action=drain", r#"the nodes have "ssd""#),
         ("node=a&action=cordon&workload=StatefulSet/ns/dv", "there is StatefulSet/ns/db"),
         ("workload=StatefulSet/ns/db&select=disk=ssd", "changes nothing"),
+        ("workload=StatefulSet/ns/db&select=disk-&pool=worker-linux", "nothing is done to them"),
+        ("node=b&taint=k=v:NoSchedule&workload=db&tolerate=k=w:NoSchedule", "there is k="),
         ("workload=StatefulSet/ns/db&select=dsk-", "there is disk"),
         ("workload=StatefulSet/ns/db&tolerate=sick:NoSchedule", "no node has a taint sick"),
     ] {
         assert_has(&ask(&world(), query).unwrap_err(), phrase);
     }
+}
+
+#[test]
+fn a_label_in_the_wrong_case_is_pointed_out() {
+    assert_has(&try_out(&world(), "node=b&label=disk=SSD").notes[0], "there is ssd");
+    assert_has(&try_out(&world(), "workload=db&select=DISK=ssd").notes[0], "there is disk");
 }
 
 #[test]

@@ -53,6 +53,7 @@ sparse_forms! {
         limits: Resources,
         used: Resources,
         until: Option<Timestamp>,
+        has_termination_grace_period: bool,
     }
 }
 

@@ -22,7 +22,14 @@ forms! {
         history: History,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         notify: Vec<Receiver>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        assume: Vec<Assumption>,
         ..Default::default()
+    }
+
+    struct Assumption for settings::Assumption {
+        harmless: Text,
+        reason: Text,
     }
 
     struct Pools for settings::Pools {

@@ -16,7 +16,7 @@ pub struct LossFilter {
     /// `blocked`, `breaks`, `uncertain` or `safe`.
     #[param(value_type = Option<String>)]
     outcome: Option<Outcome>,
-    /// `Node`, `Zone` or `Pool`.
+    /// `Node`, `Roll`, `Zone` or `Pool`.
     kind: Option<String>,
 }
 
@@ -32,7 +32,7 @@ pub struct Losses {
     behind: bool,
 }
 
-/// What draining each node, and losing each zone and pool, would do; worst first
+/// What draining each node, upgrading each pool, and losing each zone and pool, would do; worst first
 ///
 /// `subject` is what is lost, or a workload that its loss would harm.
 #[utoipa::path(get, path = "/resilience", params(Paging, LossFilter), responses((status = OK, body = Losses)))]

@@ -8,7 +8,7 @@ use crate::query::{WhatIfJson, scenario};
 use crate::web::{Error, Moment, Params, blocking};
 
 #[derive(Serialize, ToSchema)]
-pub struct Foreseen {
+pub struct Prediction {
     #[serde(flatten)]
     answer: WhatIfJson,
     /// It starts from the cluster as last seen, since that is out of reach.
@@ -24,25 +24,27 @@ pub struct Foreseen {
     params(
         ("node" = Option<String>, Query, description = "Choose this node."),
         ("pool" = Option<String>, Query, description = "Choose the nodes of this pool."),
-        ("having" = Option<String>, Query, description = "Choose the nodes with this `key=value`."),
+        ("having" = Option<String>, Query, description = "Choose the nodes with this `key=value`; a repeated key takes either value."),
         ("label" = Option<String>, Query, description = "`key=value` sets a label, and `key-` removes it."),
         ("taint" = Option<String>, Query, description = "`key=value:Effect` sets a taint, and `key-` removes it."),
         ("action" = Option<String>, Query, description = "`drain`, `outage`, `remove`, `roll`, `cordon` or `uncordon`."),
-        ("surge" = Option<u32>, Query, description = "In a roll, how many new nodes are added before old ones go."),
-        ("max-unavailable" = Option<u32>, Query, description = "In a roll, how many nodes may be away at once."),
+        ("surge" = Option<String>, Query, description = "In a roll, how many nodes, or what percentage, are added first."),
+        ("max-unavailable" = Option<String>, Query, description = "In a roll, how many, or what percentage, may be down."),
         ("workload" = Option<String>, Query, description = "Edit the workload with this subject."),
         ("select" = Option<String>, Query, description = "`key=value` or `key-`, in its nodeSelector."),
         ("tolerate" = Option<String>, Query, description = "`key=value:Effect`, added to its tolerations."),
         ("constraints" = Option<String>, Query, description = "JSON that replaces its constraints."),
     ),
-    responses((status = OK, body = Foreseen))
+    responses((status = OK, body = Prediction))
 )]
-pub async fn what_if(params: Params, moment: Moment) -> Result<Json<Foreseen>, Error> {
+pub async fn what_if(params: Params, moment: Moment) -> Result<Json<Prediction>, Error> {
     let moment = moment.live()?;
     let scenario = scenario::read(params.pairs()).map_err(Error::bad_request)?;
+    let request = scenario::CancelOnDrop::default();
+    let cancelled = request.flag();
     blocking(move || {
-        let answer = moment.view.what_if(&scenario).map_err(Error::bad_request)?;
-        Ok(Json(Foreseen { answer: WhatIfJson::from(&answer), stale: moment.is_stale() }))
+        let answer = moment.view.what_if(&scenario, &cancelled).map_err(Error::bad_request)?;
+        Ok(Json(Prediction { answer: WhatIfJson::from(&answer), stale: moment.is_stale() }))
     })
     .await?
 }

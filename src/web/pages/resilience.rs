@@ -1,4 +1,4 @@
-//! `/resilience`: which nodes cannot be drained now, and which zones and pools cannot be lost.
+//! `/resilience`: which nodes cannot be drained now, which pools not upgraded, and which zones and pools cannot be lost.
 
 use askama::Template;
 
@@ -60,27 +60,29 @@ impl Shown {
             outcome.is_none_or(|wanted| loss.outcome == wanted)
                 && (is_sought(&loss.lost) || loss.workloads.iter().any(|workload| is_sought(workload)))
         };
-        let section = |(kind, (id, title)): (&str, (&'static str, &'static str))| {
+        let section = |(kind, id): (&str, &'static str)| {
             let mut losses: Vec<&Loss> =
                 resilience.losses.iter().filter(|it| it.lost.kind == kind).filter(is_wanted).collect();
-            losses.sort_by_cached_key(|loss| (std::cmp::Reverse(loss.outcome), natural(&loss.lost.name)));
+            losses
+                .sort_by_cached_key(|loss| (loss.rank().0, std::cmp::Reverse(loss.outcome), natural(&loss.lost.name)));
             let total = losses.len();
             let (shown, pager) = page.paged(&format!("{id}-page"), losses, 25);
             (total > 0).then(|| Section {
                 id,
-                title,
+                title: Resilience::title(kind),
                 total,
                 rows: shown.into_iter().map(|it| Row::new(page, it)).collect(),
                 pager,
             })
         };
-        let titles = [("zones", "Losing a zone"), ("pools", "Losing a pool"), ("nodes", "Draining a node")];
+        let ids = ["nodes", "rolls", "zones", "pools"];
+        let worst = resilience.losses.iter().filter(|loss| !loss.is_by_design).map(|loss| loss.outcome).max();
         Self {
-            tone: Badge::from(resilience.outcome()).tone,
-            sentence: resilience.sentence(),
+            tone: Badge::from(worst.unwrap_or(Outcome::Uncertain)).tone,
+            sentence: resilience.summary(),
             as_of: page.time(resilience.time),
             is_behind: table.is_behind(&page.view),
-            sections: Resilience::KINDS.into_iter().zip(titles).filter_map(section).collect(),
+            sections: Resilience::KINDS.into_iter().zip(ids).filter_map(section).collect(),
         }
     }
 }
@@ -93,7 +95,7 @@ impl Row {
                 format!("{}/what-if?{}#answer", page.base, what_if_query(loss)),
                 clip(&loss.lost.name, 320),
             ),
-            sentence: clip(&loss.sentence, 600),
+            sentence: clip(&loss.summary, 600),
             workloads: Few::of(&loss.workloads, 4).map(|workload| page.subject(workload)),
         }
     }

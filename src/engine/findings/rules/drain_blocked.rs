@@ -1,104 +1,209 @@
-//! `drain-blocked`: with every pod healthy, the API server would still refuse to evict one of the workload's.
+//! `drain-blocked`: one of the workload's pods cannot be evicted. A warning while a drain is waiting for that.
 
 use std::sync::Arc;
 
-use serde_json::json;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
-use crate::engine::findings::fixes::{Kubectl, Patch};
+use crate::engine::findings::fixes::Kubectl;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice};
-use crate::engine::model::{Amount, Budget, Code, FieldPath, Key, Pod, words};
-use crate::engine::simulation::{Quorum, is_switched_over};
+use crate::engine::model::{Budget, Code, Key, Node, Pod, Severity, Text, provider, words};
+use crate::engine::simulation::{PdbCounts, covered_pods, karpenter_blocks, operator_of, relaxed};
 
 #[derive(Debug)]
-enum Blocked {
-    /// With no quorum, it cannot count its pods' replicas.
+struct Blocked {
+    by: Blocker,
+    /// The cordoned or deleting node that waits for the eviction, and the pod there.
+    held: Option<(Text, Key)>,
+}
+
+#[derive(Debug)]
+enum Blocker {
+    /// With no counts, the PDB cannot count its pods' replicas. `spec` is a patch that lets one pod go.
     Always {
-        budget: Key,
-        quorum: Option<Quorum>,
-        eased: Option<Budget>,
+        pdb: Key,
+        counts: Option<PdbCounts>,
+        spec: Option<Value>,
+    },
+    Unready {
+        pdb: Key,
+        ready: usize,
+        desired: u32,
+        is_pod_ready: bool,
     },
     Overlap(Vec<Key>),
+    DoNotDisrupt,
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
     let cluster = cx.cluster();
     let is_evicted = |pod: &&Arc<Pod>| pod.node.is_some() && !pod.is_static && !cx.subject.is_daemon_set();
     let pods: Vec<&Arc<Pod>> = cx.subject.live_pods().filter(is_evicted).collect();
-    let Some(namespace) = pods.first().map(|pod| pod.key.namespace.as_str()) else { return Vec::new() };
-    let covers =
-        |budget: &Budget, pod: &Pod| budget.selector.as_ref().is_some_and(|by| by.matches(&pod.template.labels));
+    let mut faults: Vec<Fault> = held_by_annotation(cx).into_iter().collect();
+    let Some(namespace) = pods.first().map(|pod| pod.key.namespace.as_str()) else { return faults };
+    let covers = |pdb: &Budget, pod: &Pod| pdb.selector.as_ref().is_some_and(|by| by.matches(&pod.template.labels));
     let mut unlike = pods.clone();
     unlike.dedup_by(|a, b| a.template.labels == b.template.labels);
-    let budgets = cluster.all::<Budget>(Some(namespace));
-    let budgets: Vec<_> = budgets.filter(|(_, budget)| unlike.iter().any(|pod| covers(budget, pod))).collect();
+    let pdbs = cluster.all::<Budget>(Some(namespace));
+    let pdbs: Vec<_> = pdbs.filter(|(_, pdb)| unlike.iter().any(|pod| covers(pdb, pod))).collect();
+    let covered = |pdb: &Budget| pods.iter().copied().filter(|pod| covers(pdb, pod)).collect::<Vec<_>>();
     for pod in &unlike {
-        let covering: Vec<Key> =
-            budgets.iter().filter(|(_, it)| covers(it, pod)).map(|(key, _)| (*key).clone()).collect();
-        if covering.len() > 1 {
-            return vec![Fault::new(Code::DrainBlocked, words::all(&covering), Blocked::Overlap(covering))];
+        let covering: Vec<_> = pdbs.iter().filter(|(_, pdb)| covers(pdb, pod)).collect();
+        if let [(_, first), _, ..] = covering[..] {
+            let keys: Vec<Key> = covering.iter().map(|(key, _)| (*key).clone()).collect();
+            faults.push(fault(words::all(&keys), Blocker::Overlap(keys), held_pod(cx, &covered(first))));
+            return faults;
         }
     }
-    let fault = |(key, budget): (&Key, &Arc<Budget>)| {
-        let allows = |budget: &Budget, pods: &[&Arc<Pod>]| {
-            Quorum::of(cluster, budget, pods).is_some_and(|it| !it.never_allows())
-        };
-        let own: Vec<&Arc<Pod>> = pods.iter().copied().filter(|pod| covers(budget, pod)).collect();
-        // Other workloads' pods can only add to what it allows, so they are read only where that could matter.
-        if allows(budget, &own) || own.iter().any(|pod| is_switched_over(cluster, pod)) {
-            return None;
-        }
-        let all: Vec<&Arc<Pod>> = cluster.pods(Some(namespace)).filter(|pod| covers(budget, pod)).collect();
-        let one_less = Amount::Count((all.len() as u32).saturating_sub(1));
-        let eased = [(None, Some(Amount::Count(1))), (Some(one_less), None)]
-            .map(|(min_available, max_unavailable)| Budget { min_available, max_unavailable, ..Budget::clone(budget) });
-        let eased = eased.into_iter().find(|eased| allows(eased, &all));
-        let facts = Blocked::Always { budget: key.clone(), quorum: Quorum::of(cluster, budget, &all), eased };
-        (!allows(budget, &all)).then(|| Fault::new(Code::DrainBlocked, key.to_string(), facts))
+    faults.extend(pdbs.iter().filter_map(|(key, pdb)| check_pdb(cx, key, pdb, &covered(pdb))));
+    faults
+}
+
+fn fault(cause: String, by: Blocker, held: Option<&Arc<Pod>>) -> Fault {
+    let severity = if held.is_some() { Severity::Warning } else { Severity::Info };
+    let held = held.and_then(|pod| Some((pod.node.clone()?, pod.key.clone())));
+    Fault::new(Code::DrainBlocked, cause, Blocked { by, held }).graded(severity)
+}
+
+/// Since when a node has been cordoned or deleting; the inner `None` is a date that is not known.
+fn leaving_since(node: &Node) -> Option<Option<Timestamp>> {
+    node.deleted_at.map(Some).or(node.cordoned.then_some(node.writers.cordoned_at))
+}
+
+/// A pod on a node that has been cordoned or deleting for longer than the grace period. An eviction never asks a PDB
+/// about a pod that is Pending.
+fn held_pod<'p>(cx: &RuleContext, pods: &[&'p Arc<Pod>]) -> Option<&'p Arc<Pod>> {
+    pods.iter().copied().filter(|pod| pod.running || pod.ready).find(|pod| {
+        let since = pod.node.as_ref().and_then(|name| cx.node(name)).and_then(|node| leaving_since(node));
+        since.is_some_and(|since| cx.has_lasted(since, cx.settings.grace_period))
+    })
+}
+
+fn held_by_annotation(cx: &RuleContext) -> Option<Fault> {
+    let mut annotated =
+        cx.subject.live_pods().filter(|it| it.template.needs.annotations.contains_key(provider::DO_NOT_DISRUPT));
+    let pod = annotated.find(|pod| {
+        pod.node.as_ref().and_then(|name| cx.node(name)).is_some_and(|node| {
+            node.deleted_at.is_some()
+                && karpenter_blocks(cx.cluster(), node, pod)
+                && cx.has_lasted(node.deleted_at, cx.settings.grace_period)
+        })
+    })?;
+    Some(fault(format!("do-not-disrupt {}", cx.subject.key), Blocker::DoNotDisrupt, Some(pod)))
+}
+
+fn check_pdb(cx: &RuleContext, key: &Key, pdb: &Budget, own: &[&Arc<Pod>]) -> Option<Fault> {
+    let cluster = cx.cluster();
+    let allows = |counts: Option<PdbCounts>| counts.is_some_and(|counts| !counts.never_allows());
+    // An operator that lifts its PDB takes its time, and a patch would only weaken its protection.
+    if own.iter().any(|pod| operator_of(cluster, pod).is_some()) {
+        return None;
+    }
+    let held = held_pod(cx, own);
+    // Other workloads' pods can only add to what it allows, so they are read only where that could matter.
+    if held.is_none() && allows(PdbCounts::of(cluster, pdb, own)) {
+        return None;
+    }
+    let all = covered_pods(cluster, key, pdb);
+    let counts = PdbCounts::of(cluster, pdb, &all);
+    if !allows(counts) {
+        let spec = relaxed(cluster, pdb, &all, 1).filter(|_| !pdb.is_managed()).map(|(_, spec)| spec);
+        return Some(fault(key.to_string(), Blocker::Always { pdb: key.clone(), counts, spec }, held));
+    }
+    let (pod, desired) = (held?, counts?.desired);
+    let ready = all.iter().filter(|pod| pod.ready && !pod.terminating).count();
+    let may_go = match pod.ready {
+        true => ready > desired as usize,
+        false => pdb.always_allows_unhealthy || ready >= desired as usize,
     };
-    budgets.into_iter().filter_map(fault).collect()
+    // In an ordinary drain, the PDB is closed for as long as the last replacement takes to start.
+    let is_stuck = !may_go && cx.has_lasted(all.iter().filter_map(|pod| pod.since).max(), cx.settings.grace_period);
+    let blocker = Blocker::Unready { pdb: key.clone(), ready, desired, is_pod_ready: pod.ready };
+    is_stuck.then(|| fault(key.to_string(), blocker, held))
 }
 
 impl Evidence for Blocked {
     fn say(&self, voice: &Voice) -> String {
-        let why = match self {
-            Self::Always { budget, quorum: Some(Quorum { desired, expected }), .. } => {
+        let why = match &self.by {
+            Blocker::Always { pdb, counts: Some(PdbCounts { desired, expected }), .. } => {
                 let (desired, expected) =
                     (voice.passing(desired), voice.passing(words::count(*expected as usize, "pod")));
-                format!("Budget {} wants {desired} of {expected} available, and so allows no eviction", budget.name)
+                format!(
+                    "PodDisruptionBudget {} wants {desired} of {expected} available, and so allows no eviction",
+                    pdb.name
+                )
             }
-            Self::Always { budget, .. } => {
-                format!("Budget {} cannot count its pods' replicas, and so allows no eviction", budget.name)
+            Blocker::Always { pdb, .. } => {
+                format!("PodDisruptionBudget {} cannot count its pods' replicas, and so allows no eviction", pdb.name)
             }
-            Self::Overlap(budgets) => {
-                let names = words::all(budgets.iter().map(|budget| &budget.name));
-                format!("Budgets {names} cover the same pod, and the API server evicts none that has several")
+            Blocker::Unready { pdb, ready, desired, .. } => {
+                let (ready, desired) = (voice.passing(ready), voice.passing(words::count(*desired as usize, "pod")));
+                format!(
+                    "PodDisruptionBudget {} wants {desired} ready and has {ready}, and so allows no eviction",
+                    pdb.name
+                )
+            }
+            Blocker::Overlap(pdbs) => {
+                let names = words::all(pdbs.iter().map(|pdb| &pdb.name));
+                format!(
+                    "PodDisruptionBudgets {names} cover the same pod, and the API server evicts none that has several"
+                )
+            }
+            Blocker::DoNotDisrupt => {
+                format!("Its pod has {}, and the NodePool has no terminationGracePeriod", provider::DO_NOT_DISRUPT)
             }
         };
-        format!("{why}: a drain of its node would never finish.")
-    }
-
-    fn rows(&self, voice: &Voice) -> Vec<Row> {
-        match self {
-            Self::Always { budget, quorum, .. } => vec![
-                ("Budget", budget.name.to_string()),
-                ("Pods expected", quorum.map(|quorum| voice.passing(quorum.expected)).unwrap_or_default()),
-                ("Must stay available", quorum.map(|quorum| voice.passing(quorum.desired)).unwrap_or_default()),
-            ],
-            Self::Overlap(budgets) => vec![("Budgets", words::all(budgets.iter().map(|budget| &budget.name)))],
+        match &self.held {
+            Some((node, _)) => format!("{why}: the drain of node {} is waiting for it.", voice.node(node)),
+            None => format!("{why}: a drain of its node would never finish."),
         }
     }
 
+    fn rows(&self, voice: &Voice) -> Vec<Row> {
+        let mut rows = match &self.by {
+            Blocker::Always { pdb, counts, .. } => vec![
+                ("PodDisruptionBudget", pdb.name.to_string()),
+                ("Pods expected", counts.map(|counts| voice.passing(counts.expected)).unwrap_or_default()),
+                ("Must stay available", counts.map(|counts| voice.passing(counts.desired)).unwrap_or_default()),
+            ],
+            Blocker::Unready { pdb, ready, desired, .. } => vec![
+                ("PodDisruptionBudget", pdb.name.to_string()),
+                ("Pods ready", voice.passing(ready)),
+                ("Must stay available", voice.passing(desired)),
+            ],
+            Blocker::Overlap(pdbs) => vec![("PodDisruptionBudgets", words::all(pdbs.iter().map(|pdb| &pdb.name)))],
+            Blocker::DoNotDisrupt => vec![("Annotation", provider::DO_NOT_DISRUPT.to_owned())],
+        };
+        rows.extend(self.held.iter().map(|(node, _)| ("Node", voice.node(node).to_owned())));
+        rows
+    }
+
     fn fixes(&self, cx: &RuleContext, _: &Spec) -> Vec<Option<Fix>> {
-        let Self::Always { budget, eased: Some(eased), .. } = self else { return Vec::new() };
-        let field =
-            |name, amount: Option<Amount>| (FieldPath::of(&["spec", name]), json!(amount.map(|it| it.rounded_up(0))));
-        let edits = [field("minAvailable", eased.min_available), field("maxUnavailable", eased.max_unavailable)];
-        let summary =
-            format!("Let budget {} spare one pod at a time. A lone replica is down while it moves.", budget.name);
-        vec![Some(Fix {
-            summary,
-            command: Kubectl::of(cx).patch(budget, &Patch::new(&json!({}), &edits)),
-            ..Fix::default()
-        })]
+        let kubectl = Kubectl::of(cx);
+        let patch = |pdb, spec: &Value| {
+            kubectl.on(pdb, &["patch"], &["--type", "merge", "-p", &json!({"spec": spec}).to_string()])
+        };
+        let (summary, command) = match (&self.by, &self.held) {
+            (Blocker::Always { pdb, spec: Some(spec), .. }, _) => (
+                format!(
+                    "Let PDB {} have one pod unavailable at a time. A lone replica is down while it moves.",
+                    pdb.name
+                ),
+                patch(pdb, spec),
+            ),
+            (Blocker::Unready { pdb, is_pod_ready: false, .. }, _) => (
+                format!(
+                    "Let PDB {} evict pods that are not ready, with unhealthyPodEvictionPolicy: AlwaysAllow.",
+                    pdb.name
+                ),
+                patch(pdb, &json!({"unhealthyPodEvictionPolicy": "AlwaysAllow"})),
+            ),
+            (Blocker::DoNotDisrupt, Some((_, pod))) => (
+                "Once its work may be interrupted, remove the annotation from the pod.".to_owned(),
+                kubectl.on(pod, &["annotate"], &[&format!("{}-", provider::DO_NOT_DISRUPT)]),
+            ),
+            _ => return Vec::new(),
+        };
+        vec![Some(Fix { summary, command, ..Fix::default() })]
     }
 }

@@ -1,5 +1,7 @@
 //! VolumeBinding: where bound volumes are, and where unbound claims could get one.
 
+use std::sync::Arc;
+
 use super::volume_zone;
 use crate::engine::model::{
     Claim, Cluster, CsiNode, Key, Kind, Needs, StorageClass, Term, Text, Volume, label, provider,
@@ -173,6 +175,16 @@ fn delayed_checks(state: &ClusterState, namespace: &Text, mut claims: Vec<Delaye
         checks.push(Check::for_now(Rule::Provisioning(name.clone(), class_name.clone()), served));
     }
     checks
+}
+
+/// By slot, how many available volumes each node could bind to a new PVC like this one.
+pub fn free_volumes(state: &ClusterState, claim: &Claim) -> Arc<[i64]> {
+    let mut free = vec![0; state.nodes.slot_count()];
+    let class = class_of(state.cluster, claim).map(|(name, _)| name.clone()).unwrap_or_default();
+    for (_, volume) in candidates(state, &Key::default(), claim, &class) {
+        in_reach(volume.affinity.as_deref(), state.nodes).iter().for_each(|slot| free[slot] += 1);
+    }
+    free.into()
 }
 
 /// The volumes that could be bound to a claim, smallest first. One reserved for it rules out the rest.

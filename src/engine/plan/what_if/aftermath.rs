@@ -1,89 +1,67 @@
-//! Compares the view with that of the cluster as a scenario would leave it, in the simulator's example.
+//! Compares the view with that of the cluster as a proposal would leave it, in the simulator's example.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::answer::{Aftermath, Displaced};
-use super::edits::{Edited, is_daemon};
-use crate::engine::analysis::Supposition;
-use crate::engine::analysis::{View, Workload};
+use super::answer::Aftermath;
+use crate::engine::analysis::{Supposition, View, Workload};
 use crate::engine::findings::Finding;
 use crate::engine::history::changed_workloads;
 use crate::engine::model::{Activity, Change, Cluster, Code, Key, Node, Pod, Requirement, Text};
-use crate::engine::placement::scenario::Action;
-use crate::engine::placement::{ClusterState, NodeIndex, NodeSet, Owners, Scenario, admit_pod};
-use crate::engine::simulation::{Cause, Fate, Forecast, Hindrance, PodFate, unreachable};
+use crate::engine::placement::proposal::Action;
+use crate::engine::placement::{ClusterState, NodeIndex, NodeSet, Owners, Proposal, admit_pod};
+use crate::engine::scheduler::unreachable;
+use crate::engine::simulation::{Cause, Forecast, PodOutcome, PodResult, Simulator};
 
-pub fn compare(view: &View, scenario: &Scenario, targets: &NodeSet, edited: &Edited, forecast: &Forecast) -> Aftermath {
-    let mut aftermath =
-        Aftermath { evicted: evicted(view, scenario, targets, edited, forecast), ..Aftermath::default() };
-    if scenario.action == Some(Action::Roll) && !scenario.edits_nodes() && !scenario.edits_workload() {
+pub fn compare(
+    view: &View,
+    proposal: &Proposal,
+    targets: &NodeSet,
+    simulator: &Simulator,
+    forecast: &Forecast,
+) -> Aftermath {
+    let mut aftermath = Aftermath::default();
+    let has_edits = proposal.edits_nodes() || proposal.edits_workload();
+    if proposal.action == Some(Action::Roll) && !has_edits {
         return aftermath;
     }
     // Most workloads only lose a few of many nodes to a drain or an outage, and need not be judged again.
-    let is_quick = matches!(scenario.action, Some(Action::Drain | Action::Outage))
-        && !scenario.edits_nodes()
-        && !scenario.edits_workload();
+    let is_quick = matches!(proposal.action, Some(Action::Drain | Action::Outage)) && !has_edits;
     let subjects = is_quick.then(|| at_risk(view, targets, forecast));
-    let mut cluster = take_nodes(view, scenario, targets, edited);
-    for fate in forecast.pods.iter().filter(|fate| subjects.as_ref().is_none_or(|all| all.contains(&fate.subject))) {
-        befall(view, &mut cluster, fate);
+    let mut cluster = simulator.cluster().clone();
+    take_nodes(&mut cluster, proposal.action, view.nodes.names(targets));
+    forecast.details.deleted.iter().for_each(|pod| _ = cluster.apply(Change::Delete(pod.key.clone())));
+    for result in forecast.pods.iter().filter(|it| subjects.as_ref().is_none_or(|all| all.contains(&it.subject))) {
+        move_pod(view, &mut cluster, result);
     }
-    let after = view.supposing(&cluster, Supposition { nodes: edited.nodes.as_deref(), subjects });
+    let after = view.supposing(&cluster, Supposition { nodes: simulator.changed_nodes().map(|it| &**it), subjects });
     (aftermath.opened, aftermath.closed) = (only_in(&after, view), only_in(view, &after));
     // A finding that only changes severity is told once, as it would then be.
     aftermath.closed.retain(|closed| !aftermath.opened.iter().any(|opened| opened.is_same(closed)));
-    // Whether replicas end up together is up to the scheduler.
-    aftermath.opened.retain(|opened| opened.code != Code::SinglePointOfFailure);
-    count_eligible(view, &after, scenario, &mut aftermath);
+    // Whether replicas end up together is up to the scheduler, and the answer itself tells of a drain that hangs.
+    aftermath.opened.retain(|opened| ![Code::SinglePointOfFailure, Code::DrainBlocked].contains(&opened.code));
+    aftermath.closed.retain(|closed| closed.code != Code::DrainBlocked);
+    count_eligible(view, &after, proposal, &mut aftermath);
     aftermath.stranded.extend(stranded_pods(view, targets, &after, forecast));
     aftermath.stranded.sort();
     aftermath.stranded.dedup();
     aftermath
 }
 
-fn evicted(
-    view: &View,
-    scenario: &Scenario,
-    targets: &NodeSet,
-    edited: &Edited,
-    forecast: &Forecast,
-) -> Vec<Displaced> {
-    let owners = Owners { cluster: &edited.cluster, settings: &view.settings };
-    let why = match scenario.action {
-        None => {
-            let tainted = edited.tainted_off.iter().zip(&edited.reasons);
-            return tainted.map(|(pod, why)| Displaced::new(owners, pod, why.clone())).collect();
-        }
-        Some(Action::Remove) => {
-            let pods = view.nodes.names(targets).flat_map(|node| edited.cluster.pods_on(node));
-            let pods = pods.filter(|pod| !is_daemon(pod));
-            return pods.map(|pod| Displaced::new(owners, pod, "its node is removed".to_owned())).collect();
-        }
-        Some(Action::Outage) => "its node falls silent",
-        Some(Action::Drain | Action::Roll) => "its node is drained",
-    };
-    let gone = forecast.pods.iter().filter(|fate| fate.fate() != Fate::Blocked).filter_map(|fate| {
-        let node = fate.pod.node.clone().filter(|node| view.nodes.slot(node).is_some_and(|at| targets.contains(at)))?;
-        Some(Displaced { pod: fate.pod.key.clone(), workload: fate.subject.clone(), node, why: why.to_owned() })
-    });
-    gone.collect()
-}
-
 /// The workloads that could gain or lose a finding when the nodes go.
 fn at_risk(view: &View, targets: &NodeSet, forecast: &Forecast) -> BTreeSet<Key> {
     let has_findings = |subject| view.workloads.get(subject).is_some_and(|known| !known.findings.is_empty());
-    let moved = forecast.pods.iter().filter(|pod| pod.fate() != Fate::Moves || has_findings(&pod.subject));
+    let moved = forecast.pods.iter().filter(|pod| pod.outcome() != PodOutcome::Runs || has_findings(&pod.subject));
     let confined = view.workloads.values().filter(|it| it.eligible.is_subset(targets) && !it.eligible.is_empty());
     moved.map(|pod| &pod.subject).chain(confined.map(|it| &it.subject)).cloned().collect()
 }
 
-fn take_nodes(view: &View, scenario: &Scenario, targets: &NodeSet, edited: &Edited) -> Cluster {
-    let mut cluster = edited.cluster.clone();
-    for node in edited.nodes.as_ref().unwrap_or(&view.nodes).members(targets) {
-        let (key, mut node) = (Key::node(&node.name), Node::clone(node));
-        match scenario.action {
+fn take_nodes<'n>(cluster: &mut Cluster, action: Option<Action>, names: impl Iterator<Item = &'n Text>) {
+    for name in names {
+        let Some(mut node) = cluster.find::<Node>("", name).map(|node| Node::clone(node)) else { continue };
+        let key = Key::node(name);
+        match action {
             None | Some(Action::Roll) => continue,
             Some(Action::Drain) => node.cordoned = true,
             Some(Action::Outage) => {
@@ -93,27 +71,26 @@ fn take_nodes(view: &View, scenario: &Scenario, targets: &NodeSet, edited: &Edit
                 node.taints.dedup();
             }
             Some(Action::Remove) => {
-                let pods = edited.cluster.pods_on(&node.name).iter().map(|pod| pod.key.clone());
-                pods.chain([key]).for_each(|key| _ = cluster.apply(Change::Delete(key)));
+                let pods: Vec<Key> = cluster.pods_on(name).iter().map(|pod| pod.key.clone()).collect();
+                pods.into_iter().chain([key]).for_each(|key| _ = cluster.apply(Change::Delete(key)));
                 continue;
             }
         }
         cluster.apply(Change::Apply(key, node.into()));
     }
-    cluster
 }
 
 /// A replacement keeps the old pod's name here.
-fn befall(view: &View, cluster: &mut Cluster, fate: &PodFate) {
-    let key = fate.pod.key.clone();
-    match &fate.next {
+fn move_pod(view: &View, cluster: &mut Cluster, result: &PodResult) {
+    let key = result.pod.key.clone();
+    match result.next.as_ref().filter(|_| result.outcome() != PodOutcome::Blocked) {
         Some(template) => {
-            let (node, is_placed) = (fate.to.clone(), fate.to.is_some());
+            let (node, is_placed) = (result.to.clone(), result.to.is_some());
             let pod = Pod {
                 key: key.clone(),
-                owner: fate.pod.owner.clone(),
-                controlled: fate.pod.controlled,
-                meta: fate.pod.meta.clone(),
+                owner: result.pod.owner.clone(),
+                controlled: result.pod.controlled,
+                meta: result.pod.meta.clone(),
                 template: template.clone(),
                 since: Some(view.time),
                 running: is_placed,
@@ -123,7 +100,10 @@ fn befall(view: &View, cluster: &mut Cluster, fate: &PodFate) {
             };
             cluster.apply(Change::Apply(key, pod.into()))
         }
-        None => fate.fate() == Fate::Lost && cluster.apply(Change::Delete(key)),
+        None => {
+            (result.outcome() == PodOutcome::NotRecreated || matches!(result.cause, Cause::DaemonPodDeleted(_)))
+                && cluster.apply(Change::Delete(key))
+        }
     };
 }
 
@@ -138,9 +118,9 @@ fn only_in(one: &View, other: &View) -> Vec<Finding> {
     found
 }
 
-fn count_eligible(view: &View, after: &View, scenario: &Scenario, aftermath: &mut Aftermath) {
+fn count_eligible(view: &View, after: &View, proposal: &Proposal, aftermath: &mut Aftermath) {
     let (mut eligible, mut counts) = (FxHashMap::default(), FxHashMap::default());
-    let is_edited = |key: &Text| scenario.labels.iter().any(|edit| edit.key() == key);
+    let is_edited = |key: &Text| proposal.labels.iter().any(|edit| edit.key() == key);
     let judged_again: FxHashMap<&Key, _> =
         (changed_workloads(view, after).into_iter()).filter_map(|(old, new)| Some((&old?.subject, new))).collect();
     for (subject, old) in view.workloads.iter().filter(|(_, old)| old.facts.activity != Activity::Finished) {
@@ -163,11 +143,12 @@ fn count_eligible(view: &View, after: &View, scenario: &Scenario, aftermath: &mu
 
 /// The workloads that a look at their next pod misses: a replica has its own volumes, and a pod may have no template.
 fn stranded_pods(view: &View, targets: &NodeSet, after: &View, forecast: &Forecast) -> Vec<Key> {
-    let is_stranded = |fate: &&PodFate| {
-        matches!(fate.cause, Cause::Bare | Cause::NoNode(Hindrance::Ineligible | Hindrance::Volume { .. }))
-            && fate.pod.node.is_some()
+    let is_stranded = |result: &&PodResult| {
+        (result.cause == Cause::NoController || matches!(&result.cause, Cause::Unschedulable(why) if why.is_lasting()))
+            && result.pod.node.is_some()
     };
-    let mut stranded: Vec<Key> = forecast.pods.iter().filter(is_stranded).map(|fate| fate.subject.clone()).collect();
+    let mut stranded: Vec<Key> =
+        forecast.pods.iter().filter(is_stranded).map(|result| result.subject.clone()).collect();
     let Some(cluster) = &view.cluster else { return stranded };
     let (state, owners) = (ClusterState::new(cluster, &view.nodes), Owners { cluster, settings: &view.settings });
     let pods = view.nodes.names(targets).flat_map(|node| cluster.pods_on(node));

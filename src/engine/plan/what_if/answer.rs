@@ -1,34 +1,33 @@
-//! A what-if's answer: the verdict in one sentence, what would cure it, and what it rests on.
+//! A what-if's answer: the verdict in one sentence, the remedies, and what the verdict rests on.
 
-use super::scope::alike;
+use super::scope::{alike, requirements};
 use crate::engine::analysis::View;
 use crate::engine::findings::Finding;
-use crate::engine::model::{Key, Kind, Pod, Requirement, Text, words};
-use crate::engine::placement::scenario::Action;
-use crate::engine::placement::{LabelEdit, Owners, Scenario};
-use crate::engine::simulation::{Cause, Forecast, MoreNodes, Outcome, Plan, PodFate, PoolRoom};
-
-const MOST_CURES: usize = 10;
+use crate::engine::model::{Key, Kind, Pod, Text, Unread, label, provider, words};
+use crate::engine::placement::proposal::Action;
+use crate::engine::placement::{LabelEdit, NodeSet, Owners, Proposal};
+use crate::engine::plan::remedies::{Advice, Remedy};
+use crate::engine::simulation::{Cause, Forecast, MoreNodes, Outcome, PodResult, Scenario, Step, Unknown};
 
 #[derive(Debug)]
 pub struct WhatIf {
     pub outcome: Outcome,
-    pub sentence: String,
-    /// The smallest changes that would mend it, each a sentence.
-    pub cures: Vec<String>,
+    pub summary: String,
+    /// Each has been simulated, and gives a better outcome. The best come first.
+    pub remedies: Vec<Remedy>,
     /// Sentences on which nodes are meant, and on what the verdict assumes.
     pub notes: Vec<String>,
     pub action: Option<Action>,
     pub edited_nodes: Vec<Text>,
     pub forecast: Forecast,
-    pub rooms: Vec<PoolRoom>,
     pub more_nodes: MoreNodes,
     /// Pods that `kubectl drain` refuses without `--force`, and without `--delete-emptydir-data`.
     pub needs_force: Vec<Key>,
     pub needs_delete_emptydir_data: Vec<Key>,
     /// DaemonSet pods that their controller would delete.
-    pub deleted: Vec<Displaced>,
+    pub deleted: Vec<DeletedPod>,
     pub aftermath: Aftermath,
+    /// The kinds that bear on the answer, and were not read in full.
     pub not_checked: Vec<Text>,
 }
 
@@ -43,157 +42,172 @@ pub struct Aftermath {
     pub moved: Vec<(Key, usize, usize)>,
     /// Workloads that use an edited label as a `topologyKey`.
     pub topology_users: Vec<Key>,
-    /// Pods that a `NoExecute` taint would evict, or that would go with their node.
-    pub evicted: Vec<Displaced>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Displaced {
+pub struct DeletedPod {
     pub pod: Key,
     pub workload: Key,
     pub node: Text,
     pub why: String,
 }
 
-impl Displaced {
-    pub(super) fn new(owners: Owners, pod: &Pod, why: String) -> Self {
-        let (workload, node) = (owners.workload_of_pod(pod), pod.node.clone().unwrap_or_default());
-        Self { pod: pod.key.clone(), workload, node, why }
-    }
-}
-
 impl WhatIf {
     pub(super) fn new(
         view: &View,
-        (scenario, plan): (&Scenario, &Plan),
-        deleted: Vec<Displaced>,
-        (forecast, rooms, more_nodes): (Forecast, Vec<PoolRoom>, MoreNodes),
+        (proposal, scenario, targets): (&Proposal, &Scenario, &NodeSet),
+        (forecast, more_nodes, advice): (Forecast, MoreNodes, Advice),
         aftermath: Aftermath,
     ) -> Self {
-        let is_about_nodes = scenario.edits_nodes() || scenario.action.is_some();
-        let edited_nodes: Vec<Text> = view.nodes.names(plan.nodes).filter(|_| is_about_nodes).cloned().collect();
-        let drained = |wanted: fn(&PodFate) -> bool| {
-            let pods = forecast.pods.iter().filter(|it| plan.evicts() && it.preempted_by.is_none() && wanted(it));
+        let edited_nodes: Vec<Text> = view.nodes.names(targets).cloned().collect();
+        let drained = |is_wanted: fn(&PodResult) -> bool| {
+            let evicts = matches!(proposal.action, Some(Action::Drain | Action::Roll));
+            let is_there = |node: &Text| view.nodes.slot(node).is_some_and(|slot| evicts && targets.contains(slot));
+            let pods = forecast.pods.iter().filter(|it| it.pod.node.as_ref().is_some_and(is_there) && is_wanted(it));
             pods.map(|it| it.pod.key.clone()).collect()
         };
+        let unread = |unknown: &Unknown| if let Unknown::Kind(kind) = unknown { Some(kind.clone()) } else { None };
         let mut answer = Self {
             outcome: forecast.outcome,
-            sentence: forecast.sentence(&deed(scenario, &edited_nodes)),
-            cures: cures(view, &forecast, &more_nodes),
+            summary: forecast.summary(&describe(proposal, &edited_nodes)),
+            remedies: advice.remedies,
             notes: Vec::new(),
-            action: scenario.action,
-            needs_force: drained(|it| !it.pod.controlled || it.cause == Cause::Bare),
+            action: proposal.action,
+            needs_force: drained(|it| !it.pod.controlled || it.cause == Cause::NoController),
             needs_delete_emptydir_data: drained(|it| it.pod.template.needs.has_empty_dir),
-            not_checked: view.not_checked(),
+            not_checked: forecast.not_modelled.iter().filter_map(unread).collect(),
+            deleted: deleted_daemon_pods(view, proposal, &edited_nodes, &forecast),
             edited_nodes,
             forecast,
-            rooms,
             more_nodes,
-            deleted,
             aftermath,
         };
         let stranded = &answer.aftermath.stranded;
-        if answer.outcome == Outcome::Safe && scenario.action.is_none() && !stranded.is_empty() {
+        if answer.outcome == Outcome::Safe && proposal.action.is_none() && !stranded.is_empty() {
             answer.outcome = Outcome::Uncertain;
             let stranded = words::some(stranded);
-            answer.sentence =
-                format!("This change leaves {stranded} with no node for the next pod, whenever that is made.");
+            answer.summary = format!("This change leaves {stranded} with no eligible node for the next pod.");
         }
-        answer.notes = answer.notes(view, scenario, plan);
+        answer.notes = answer.notes(view, proposal, scenario.steps.first());
+        answer.notes.extend(advice.obstacle);
         answer
     }
 
-    fn notes(&self, view: &View, scenario: &Scenario, plan: &Plan) -> Vec<String> {
+    fn notes(&self, view: &View, proposal: &Proposal, step: Option<&Step>) -> Vec<String> {
+        let forecast = &self.forecast;
         let pods = |keys: &[Key]| words::some(keys.iter().map(|key| format!("{}/{}", key.namespace, key.name)));
         let flag = |flag: &str, keys: &[Key]| {
-            (!keys.is_empty()).then(|| format!("The drain needs `{flag}` for {}; that is taken as given.", pods(keys)))
+            (!keys.is_empty()).then(|| format!("The drain needs `{flag}` for {}, which this assumes.", pods(keys)))
         };
-        let mut assumed: Vec<&Key> =
-            self.forecast.pods.iter().filter(|it| it.is_assumed).map(|it| &it.subject).collect();
-        assumed.sort();
-        assumed.dedup();
-        let assumed = (!assumed.is_empty()).then(|| words::some(assumed));
-        let has_no_budgets = plan.evicts()
-            && self.not_checked.contains(Kind::PodDisruptionBudget.text())
-            && self.forecast.unseen.is_empty()
-            && !self.forecast.pods.is_empty();
-        let unseen = (!self.forecast.unseen.is_empty()).then(|| words::all(&self.forecast.unseen));
-        let orders = self.forecast.orders.filter(|_| self.forecast.pods.len() > 1).map(|orders| match orders.failed {
-            0 => format!("None of the {} orders and choices of node that were tried fails.", orders.tried),
-            all if all == orders.tried => format!("Each of the {all} orders tried fails; the fates are those of one."),
-            some => format!(
-                "{some} of the {} orders tried fail; they seek the worst case, so those are not odds.",
-                orders.tried
-            ),
+        let protected =
+            forecast.pods.iter().filter(|it| it.pod.template.needs.annotations.contains_key(provider::DO_NOT_DISRUPT));
+        let protected: Vec<Key> = protected.map(|it| it.pod.key.clone()).collect();
+        let is_on = |key: &str| {
+            self.edited_nodes.iter().filter_map(|it| view.nodes.get(it)).any(|it| it.labels.contains_key(key))
+        };
+        let is_blocked_roll = self.action == Some(Action::Roll) && self.outcome == Outcome::Blocked;
+        let is_from_files = |kind: &Text| {
+            view.cluster_wide.not_checked.iter().any(|it| it.kind == *kind && it.reason == Unread::NOT_SAVED)
+        };
+        let simulations = forecast.simulations.filter(|_| forecast.pods.len() > 1).map(|it| match it.failed {
+            0 => {
+                format!("No pod is left down in {} simulations with other orders of pods and choices of node.", it.run)
+            }
+            all if all == it.run => format!("All {all} simulations fail; the results shown are those of one."),
+            some => {
+                format!("{some} of {} simulations fail. They look for the worst case, so these are not odds.", it.run)
+            }
         });
         let notes = [
-            (!self.edited_nodes.is_empty()).then(|| chosen(scenario, &self.edited_nodes)),
-            match scenario.action {
-                Some(Action::Roll) => Some(format!(
-                    "The nodes go {} at a time: a surge of {}, and {} unavailable.",
-                    plan.surge + plan.max_unavailable,
-                    plan.surge,
-                    plan.max_unavailable
+            (!self.edited_nodes.is_empty()).then(|| chosen(proposal, &self.edited_nodes)),
+            match step {
+                Some(Step::Roll { surge, max_unavailable, .. }) => Some(format!(
+                    "The nodes are replaced {} at a time: maxSurge {surge}, maxUnavailable {max_unavailable}.",
+                    surge + max_unavailable,
                 )),
-                Some(Action::Outage) => {
-                    Some("By default a silent node's pods are replaced after about 6 minutes.".into())
+                Some(Step::Outage { .. }) => {
+                    Some("By default an unreachable node's pods are replaced after about 6 minutes.".into())
                 }
                 _ => None,
             },
             flag("--force", &self.needs_force),
             flag("--delete-emptydir-data", &self.needs_delete_emptydir_data),
-            assumed.map(|subjects| format!("The operator of {subjects} is taken to make the same pod again.")),
-            has_no_budgets.then(|| "The files hold no PodDisruptionBudget, so there is taken to be none.".to_owned()),
-            unseen.map(|kinds| format!("{kinds} could not be read in full, so it may be worse than this says.")),
-            (self.forecast.stops_control_plane && self.forecast.outcome > Outcome::Uncertain).then(|| {
-                "Half or more of the control plane's nodes would be down too, so perhaps nothing moves.".into()
+            (self.action == Some(Action::Drain) && !protected.is_empty() && is_on(label::KARPENTER_POOL)).then(|| {
+                format!(
+                    "`kubectl drain` ignores {} on {}; Karpenter does not.",
+                    provider::DO_NOT_DISRUPT,
+                    pods(&protected)
+                )
             }),
-            orders,
+            (is_blocked_roll && is_on("cloud.google.com/gke-nodepool"))
+                .then(|| "GKE waits an hour for each blocked node, and then evicts by force.".into()),
+            self.not_checked.iter().any(is_from_files).then(|| {
+                "The saved files lack kinds that bear on this. If the cluster has none, add `--assume-complete`.".into()
+            }),
+            simulations,
         ];
-        let slips = scenario.labels.iter().filter_map(|edit| match edit {
-            LabelEdit::Set(key, _) if !view.nodes.labels().contains_key(key) => {
-                Some(format!("No node has the label {key} today{}.", alike(key, view.nodes.labels().keys())))
-            }
-            _ => None,
+        let assumed = forecast.assumed.iter().map(|(unknown, reason)| {
+            format!("The settings assume that {} is harmless: {}.", unknown.name(), reason.trim_end_matches('.'))
         });
-        notes.into_iter().flatten().chain(slips).collect()
+        let growth = forecast.growth.iter().map(ToString::to_string);
+        let typos = proposal.labels.iter().chain(&proposal.select).filter_map(|edit| unknown_label(view, edit));
+        typos.chain(notes.into_iter().flatten()).chain(assumed).chain(growth).collect()
     }
 }
 
-/// Such as "Draining worker-1".
-fn deed(scenario: &Scenario, nodes: &[Text]) -> String {
-    let what = match (nodes, &scenario.pools[..]) {
-        (_, [pool]) if scenario.nodes.is_empty() && scenario.having.is_empty() => format!("pool {pool}"),
-        ([_] | [_, _], _) => words::all(nodes),
-        _ => words::count(nodes.len(), "node"),
-    };
-    scenario.action.map_or_else(|| "This change".to_owned(), |action| action.deed(&what))
+/// A label that no node has may be a typo.
+fn unknown_label(view: &View, edit: &LabelEdit) -> Option<String> {
+    let (LabelEdit::Set(key, value), labels) = (edit, view.nodes.labels()) else { return None };
+    match labels.get(key) {
+        None => Some(format!("No node has the label {key} today{}.", alike(key, labels.keys()))),
+        Some(values) if values.contains_key(value) => None,
+        Some(values) => Some(format!("No node has {key}={value} today{}.", alike(value, values.keys()))),
+    }
 }
 
-fn chosen(scenario: &Scenario, nodes: &[Text]) -> String {
-    let pools = words::agree(scenario.pools.len(), "pool", "pools");
+fn deleted_daemon_pods(view: &View, proposal: &Proposal, nodes: &[Text], forecast: &Forecast) -> Vec<DeletedPod> {
+    let Some(cluster) = &view.cluster else { return Vec::new() };
+    let deleted = |pod: &Pod, why: &str| DeletedPod {
+        pod: pod.key.clone(),
+        workload: Owners { cluster, settings: &view.settings }.workload_of_pod(pod),
+        node: pod.node.clone().unwrap_or_default(),
+        why: why.to_owned(),
+    };
+    let unwanted = forecast.pods.iter().filter_map(|it| match &it.cause {
+        Cause::DaemonPodDeleted(why) => Some(deleted(&it.pod, why)),
+        _ => None,
+    });
+    let removed =
+        nodes.iter().filter(|_| proposal.action == Some(Action::Remove)).flat_map(|node| cluster.pods_on(node));
+    let removed = removed.filter(|pod| pod.owner.as_ref().is_some_and(|owner| owner.is(Kind::DaemonSet)));
+    unwanted.chain(removed.map(|pod| deleted(pod, "its node is removed"))).collect()
+}
+
+/// Such as "Draining worker-1".
+fn describe(proposal: &Proposal, nodes: &[Text]) -> String {
+    let zones: Vec<&Text> =
+        proposal.having.iter().filter(|(key, _)| label::is_zone(key)).map(|(_, zone)| zone).collect();
+    let is_only =
+        |count: usize| count > 0 && count == proposal.nodes.len() + proposal.pools.len() + proposal.having.len();
+    let what = match nodes {
+        _ if is_only(proposal.pools.len()) => {
+            format!("{} {}", words::agree(proposal.pools.len(), "pool", "pools"), words::some(&proposal.pools))
+        }
+        _ if is_only(zones.len()) => format!("{} {}", words::agree(zones.len(), "zone", "zones"), words::some(zones)),
+        [_] | [_, _] => words::all(nodes),
+        _ => words::count(nodes.len(), "node"),
+    };
+    proposal.action.map_or_else(|| "This change".to_owned(), |action| action.describe(&what))
+}
+
+fn chosen(proposal: &Proposal, nodes: &[Text]) -> String {
+    let pools = words::agree(proposal.pools.len(), "pool", "pools");
     let ways = [
-        (!scenario.nodes.is_empty()).then(|| "those named".to_owned()),
-        (!scenario.pools.is_empty()).then(|| format!("all of {pools} {}", words::some(&scenario.pools))),
-        (!scenario.having.is_empty()).then(|| format!("all that have {}", Requirement::describe_all(&scenario.having))),
+        (!proposal.nodes.is_empty()).then(|| "those named".to_owned()),
+        (!proposal.pools.is_empty()).then(|| format!("all of {pools} {}", words::some(&proposal.pools))),
+        (!proposal.having.is_empty()).then(|| format!("all that have {}", words::all(requirements(proposal)))),
     ];
     let ways: Vec<String> = ways.into_iter().flatten().collect();
     let union = (ways.len() > 1).then(|| format!(" That is the union of {}: either is enough.", words::all(ways)));
     format!("{} chosen: {}.{}", words::count(nodes.len(), "node"), words::some(nodes), union.unwrap_or_default())
-}
-
-fn cures(view: &View, forecast: &Forecast, more: &MoreNodes) -> Vec<String> {
-    let like = |(node, count): &(Text, usize)| {
-        let pool = view.nodes.pool_of(node).map(|pool| format!(" (pool {pool})")).unwrap_or_default();
-        format!("{} like {node}{pool}", words::count(*count, "more node"))
-    };
-    let least = if more.is_least { "at least " } else { "" };
-    let nodes = (!more.like.is_empty()).then(|| format!("Add {least}{}.", words::some(more.like.iter().map(like))));
-    let mut cures: Vec<String> = nodes.into_iter().chain(forecast.growth.iter().map(ToString::to_string)).collect();
-    for cure in forecast.rows().iter().filter_map(|row| row.cause.cure()) {
-        if cures.len() < MOST_CURES && !cures.contains(&cure) {
-            cures.push(cure);
-        }
-    }
-    cures
 }

@@ -1,47 +1,91 @@
-//! Finds what a scenario names. A slip must be an error, since it would otherwise get an all-clear.
+//! Finds what a proposal names. A typo must be an error, since it would otherwise get an all-clear.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use crate::engine::analysis::View;
-use crate::engine::model::{Requirement, Text, words};
-use crate::engine::placement::scenario::{Action, TaintEdit};
-use crate::engine::placement::{LabelEdit, NodeIndex, NodeSet, Scenario};
+use crate::engine::model::{Amount, Operator, Requirement, Text, words};
+use crate::engine::placement::proposal::{Action, TaintEdit};
+use crate::engine::placement::{LabelEdit, NodeIndex, NodeSet, Proposal};
+use crate::engine::simulation::Step;
 
 pub const NOTHING_TO_TRY: &str =
     "there is nothing to try yet; give an action such as drain, a label, a taint or a selector";
 
-/// The scenario with its nodes and workload under their full names, and the nodes that it chooses.
-pub fn resolve(view: &View, scenario: &Scenario) -> Result<(Scenario, NodeSet), String> {
-    let (nodes, mut scenario) = (&*view.nodes, scenario.clone());
-    if let Some(written) = &mut scenario.workload {
+/// The proposal with its nodes and workload under their full names, and the nodes that it chooses.
+pub fn resolve(view: &View, proposal: &Proposal) -> Result<(Proposal, NodeSet), String> {
+    let (nodes, mut proposal) = (&*view.nodes, proposal.clone());
+    if let Some(written) = &mut proposal.workload {
         *written = view.find_subject(written.to_string().trim_start_matches('/'), None, None)?;
     }
-    scenario.nodes = scenario.nodes.iter().map(|name| node_named(nodes, name)).collect::<Result<_, _>>()?;
-    let mut targets = nodes.named(&scenario.nodes).or(&having(nodes, &scenario)?);
-    for name in &scenario.pools {
+    proposal.nodes = proposal.nodes.iter().map(|name| node_named(nodes, name)).collect::<Result<_, _>>()?;
+    let mut targets = nodes.named(&proposal.nodes).or(&having(nodes, &proposal)?);
+    for name in &proposal.pools {
         let unknown = || format!("there is no pool named {name:?}{}", alike(name, nodes.pools().keys()));
         targets = targets.or(&nodes.pools().get(name).ok_or_else(unknown)?.nodes);
     }
-    if scenario.is_empty() {
+    if proposal.is_empty() {
         return Err(NOTHING_TO_TRY.to_owned());
     }
-    if (scenario.edits_nodes() || scenario.action.is_some()) && targets.is_empty() {
+    if (proposal.edits_nodes() || proposal.action.is_some()) && targets.is_empty() {
         return Err("no node is chosen: name nodes, a pool that has some, or a label that they have".to_owned());
     }
-    check_removals(nodes, &scenario, &targets)?;
-    Ok((scenario, targets))
+    if !proposal.edits_nodes() && proposal.action.is_none() && !targets.is_empty() {
+        let pool = proposal.pools.first().and_then(|name| nodes.pools().get(name));
+        let label = pool.filter(|pool| nodes.labels().contains_key(&pool.named_by));
+        let example = label.map(|pool| format!(", such as {}={}", pool.named_by, pool.name)).unwrap_or_default();
+        return Err(format!(
+            "nodes are chosen, and nothing is done to them; to move the workload there, select a label of theirs{example}"
+        ));
+    }
+    check_removals(nodes, &proposal, &targets)?;
+    Ok((proposal, targets))
 }
 
-/// A roll's surge, and how many nodes may be unavailable. As on a managed pool, a surge alone takes none away.
-pub fn pace(scenario: &Scenario) -> Result<(usize, usize), String> {
-    let surge = scenario.surge.unwrap_or(0);
-    match scenario.max_unavailable.unwrap_or((surge == 0).into()) {
-        _ if scenario.action != Some(Action::Roll) && scenario.surge.or(scenario.max_unavailable).is_some() => {
-            Err("surge and max-unavailable are for a roll".to_owned())
-        }
-        0 if surge == 0 => Err("a roll needs a surge or a max-unavailable of at least 1".to_owned()),
-        unavailable => Ok((surge, unavailable)),
+/// The proposal's action as a step. As on a managed pool, a surge alone takes no node away, a percentage of surge is
+/// rounded up, and one of unavailable nodes down, to at least one node.
+pub fn step(view: &View, proposal: &Proposal, targets: &NodeSet) -> Result<Option<Step>, String> {
+    if proposal.action != Some(Action::Roll) && proposal.surge.or(proposal.max_unavailable).is_some() {
+        return Err("surge and max-unavailable are for a roll".to_owned());
     }
+    let Some(action) = proposal.action else { return Ok(None) };
+    let (nodes, total) = (view.nodes.names(targets).cloned().collect(), targets.len() as u32);
+    let surge = proposal.surge.map_or(0, |surge| surge.rounded_up(total)) as usize;
+    let max_unavailable = match proposal.max_unavailable {
+        Some(share @ Amount::Percent(1..)) => share.rounded_down(total).max(1) as usize,
+        Some(count) => count.rounded_down(total) as usize,
+        None => (surge == 0).into(),
+    };
+    Ok(Some(match action {
+        Action::Drain => Step::Drain(nodes),
+        Action::Outage => Step::Outage { nodes, is_out_of_service: false },
+        Action::Remove => Step::Remove(nodes),
+        Action::Roll if surge + max_unavailable == 0 => {
+            return Err("a roll needs a surge or a max-unavailable of at least 1".to_owned());
+        }
+        Action::Roll => Step::Roll { nodes, surge, max_unavailable },
+    }))
+}
+
+/// Advice to add nodes must not grow a pool that is being retired, nor a zone that is down.
+pub fn nodes_not_to_copy(view: &View, proposal: &Proposal, targets: &NodeSet) -> NodeSet {
+    let nodes = &*view.nodes;
+    match proposal.action {
+        None | Some(Action::Roll) => nodes.none(),
+        Some(Action::Outage) if targets.len() > 1 => targets.clone(),
+        Some(_) => {
+            let leaving = nodes.pools().values().filter(|pool| pool.nodes.is_subset(targets));
+            let retired = leaving.filter(|pool| pool.nodes.len() > 1 || proposal.pools.contains(&pool.name));
+            retired.fold(nodes.none(), |set, pool| set.or(&pool.nodes))
+        }
+    }
+}
+
+/// What `having` asks of a node: for each key, one of its values.
+pub fn requirements(proposal: &Proposal) -> Vec<Requirement> {
+    let mut by_key: BTreeMap<&Text, Vec<Text>> = BTreeMap::new();
+    proposal.having.iter().for_each(|(key, value)| by_key.entry(key).or_default().push(value.clone()));
+    by_key.into_iter().map(|(key, values)| Requirement { key: key.clone(), operator: Operator::In, values }).collect()
 }
 
 /// Takes `node/NAME` too, and the start of one node's name up to a dot.
@@ -60,8 +104,8 @@ fn node_named(nodes: &NodeIndex, written: &Text) -> Result<Text, String> {
     }
 }
 
-fn having(nodes: &NodeIndex, scenario: &Scenario) -> Result<NodeSet, String> {
-    for (key, value) in &scenario.having {
+fn having(nodes: &NodeIndex, proposal: &Proposal) -> Result<NodeSet, String> {
+    for (key, value) in &proposal.having {
         let unknown = || format!("no node has the label {key}{}", alike(key, nodes.labels().keys()));
         let values = nodes.labels().get(key).ok_or_else(unknown)?;
         if !values.contains_key(value) {
@@ -69,16 +113,17 @@ fn having(nodes: &NodeIndex, scenario: &Scenario) -> Result<NodeSet, String> {
             return Err(format!("no node has {key}={value:?}; the nodes have {values}"));
         }
     }
-    match nodes.matching_labels(&scenario.having) {
-        _ if scenario.having.is_empty() => Ok(nodes.none()),
-        none if none.is_empty() => Err(format!("no node has all of {}", Requirement::describe_all(&scenario.having))),
+    let wanted = requirements(proposal);
+    match wanted.iter().fold(nodes.all(), |set, wanted| set.and(&nodes.matching(wanted))) {
+        _ if proposal.having.is_empty() => Ok(nodes.none()),
+        none if none.is_empty() => Err(format!("no node has all of {}", words::all(&wanted))),
         chosen => Ok(chosen),
     }
 }
 
-fn check_removals(nodes: &NodeIndex, scenario: &Scenario, targets: &NodeSet) -> Result<(), String> {
+fn check_removals(nodes: &NodeIndex, proposal: &Proposal, targets: &NodeSet) -> Result<(), String> {
     let keys = || nodes.members(targets).flat_map(|node| node.labels.keys());
-    for edit in &scenario.labels {
+    for edit in &proposal.labels {
         if let LabelEdit::Remove(key) = edit
             && !keys().any(|known| known == key)
         {
@@ -89,7 +134,7 @@ fn check_removals(nodes: &NodeIndex, scenario: &Scenario, targets: &NodeSet) -> 
         }
     }
     let taints = || nodes.members(targets).flat_map(|node| &node.taints);
-    for edit in &scenario.taints {
+    for edit in &proposal.taints {
         if let TaintEdit::Remove(key, effect) = edit
             && !taints().any(|taint| taint.key == *key && (effect.is_empty() || taint.effect == *effect))
         {
@@ -103,7 +148,10 @@ fn check_removals(nodes: &NodeIndex, scenario: &Scenario, targets: &NodeSet) -> 
 
 /// `; there is a and b`, or nothing.
 pub fn alike<T: AsRef<str> + Display + Ord>(written: &str, known: impl Iterator<Item = T>) -> String {
-    let is_close = |name: &str| name.len().abs_diff(written.len()) <= 2 && strsim::osa_distance(name, written) <= 2;
+    let is_close = |name: &str| {
+        name.eq_ignore_ascii_case(written)
+            || name.len().abs_diff(written.len()) <= 2 && strsim::osa_distance(name, written) <= 2
+    };
     let is_near = |name: &str| name != written && (is_close(name) || name.rsplit('/').next() == Some(written));
     let mut near: Vec<T> = known.filter(|name| is_near(name.as_ref())).collect();
     near.sort();

@@ -1,21 +1,21 @@
-//! A what-if's answer as the page shows it: the verdict, the causes, each pool's room, and each pod's fate.
+//! A what-if's answer as the page shows it: the verdict, the causes, each pool's use, and each pod's result.
 
 use crate::engine::findings::Finding;
 use crate::engine::model::{Key, Severity, words};
-use crate::engine::plan::what_if::{Displaced, WhatIf};
-use crate::engine::simulation::{Fate, Outcome, PodFate, PoolRoom};
+use crate::engine::plan::remedies::Remedy;
+use crate::engine::plan::what_if::{DeletedPod, WhatIf};
+use crate::engine::simulation::{Outcome, PodOutcome, PodResult, PoolUsage};
 use crate::web::pages::Page;
 use crate::web::pages::parts::{Badge, Few, FindingItem, Gauge, Link, Pager, SubjectLink, clip};
 
-pub struct Foreseen {
+pub struct Prediction {
     pub tone: &'static str,
     pub outcome: Outcome,
     pub sentence: String,
     pub notes: Vec<String>,
-    /// In pieces, every second of which is code.
-    pub cures: Vec<Vec<String>>,
+    pub remedies: Vec<RemedyRow>,
     pub causes: Section<CauseRow>,
-    pub rooms: Section<RoomRow>,
+    pub pools: Section<UsageRow>,
     pub pods: Section<PodRow>,
     pub findings: [Section<FindingItem>; 2],
     pub effects: [Section<(SubjectLink, String)>; 5],
@@ -29,14 +29,21 @@ pub struct Section<T> {
     pub pager: Pager,
 }
 
+pub struct RemedyRow {
+    /// In pieces, every second of which is code.
+    pub summary: Vec<String>,
+    pub command: Option<String>,
+    pub outcome: Badge,
+}
+
 pub struct CauseRow {
-    pub fate: Badge,
+    pub result: Badge,
     pub pods: usize,
     pub why: String,
     pub workloads: Few<SubjectLink>,
 }
 
-pub struct RoomRow {
+pub struct UsageRow {
     pub pool: Link,
     pub nodes: String,
     /// CPU before and after, and then memory; each with its heading.
@@ -44,7 +51,7 @@ pub struct RoomRow {
 }
 
 pub struct PodRow {
-    pub fate: Badge,
+    pub result: Badge,
     pub name: String,
     pub subject: SubjectLink,
     pub to: Option<Link>,
@@ -57,9 +64,9 @@ impl From<Outcome> for Badge {
     }
 }
 
-impl From<Fate> for Badge {
-    fn from(fate: Fate) -> Self {
-        Self::new(tone(fate.outcome()), fate)
+impl From<PodOutcome> for Badge {
+    fn from(result: PodOutcome) -> Self {
+        Self::new(tone(result.outcome()), result.label())
     }
 }
 
@@ -78,12 +85,12 @@ impl<T> Section<T> {
     }
 }
 
-impl Foreseen {
+impl Prediction {
     pub fn new(page: &Page, answer: &WhatIf) -> Self {
         let WhatIf { forecast, aftermath, .. } = answer;
         let finding = |finding: &Finding| FindingItem::foreseen(page, finding);
         let named = |key: &Key| (page.subject(key), String::new());
-        let displaced = |pod: &Displaced| {
+        let displaced = |pod: &DeletedPod| {
             (page.subject(&pod.workload), clip(&format!("{} on {}: {}", pod.pod.name, pod.node, pod.why), 500))
         };
         let alarms = aftermath.opened.iter().filter(|finding| finding.severity > Severity::Info).count();
@@ -92,32 +99,38 @@ impl Foreseen {
                 .then(|| "This starts from the cluster as it was last seen, which may be out of date.".into()),
             (alarms > 0).then(|| format!("It would open {}.", words::count(alarms, "finding"))),
         ];
-        // When nodes go, every pod on them is evicted and nearly every workload has fewer.
+        // When nodes go, nearly every workload has fewer.
         let is_edit = answer.action.is_none();
-        let (evicted, moved) =
-            if is_edit { (&aftermath.evicted[..], &aftermath.moved[..]) } else { Default::default() };
+        let moved = if is_edit { &aftermath.moved[..] } else { &[] };
+        let remedy = |remedy: &Remedy| RemedyRow {
+            summary: clip(&remedy.summary, 1600).split('`').map(str::to_owned).collect(),
+            command: remedy.command.clone(),
+            outcome: remedy.outcome.into(),
+        };
         Self {
             tone: match answer.outcome {
                 Outcome::Safe if page.is_stale() => "idle",
-                Outcome::Safe if alarms > 0 || is_edit && !answer.deleted.is_empty() => "warning",
+                Outcome::Safe if alarms > 0 => "warning",
                 outcome => tone(outcome),
             },
             outcome: answer.outcome,
-            sentence: clip(&answer.sentence, 800),
+            sentence: clip(&answer.summary, 800),
             notes: cautions
                 .into_iter()
                 .flatten()
                 .chain(answer.notes.iter().map(|note| clip(note, 800).replace('`', "")))
                 .collect(),
-            cures: answer.cures.iter().map(|cure| clip(cure, 800).split('`').map(str::to_owned).collect()).collect(),
-            causes: Section::new(page, "causes", "By cause", &forecast.rows(), |row| CauseRow {
-                fate: row.cause.fate().into(),
+            remedies: answer.remedies.iter().map(remedy).collect(),
+            causes: Section::new(page, "causes", "By cause", &forecast.by_cause(), |row| CauseRow {
+                result: row.cause.pod_outcome().into(),
                 pods: row.pods,
                 why: clip(&row.cause.to_string(), 500),
                 workloads: Few::of(&row.workloads, 3).map(|workload| page.subject(workload)),
             }),
-            rooms: Section::new(page, "room", "Each pool’s room", &answer.rooms, |room| RoomRow::new(page, room)),
-            pods: Section::new(page, "pods", "Each pod that must go", &forecast.pods, |pod| PodRow::new(page, pod)),
+            pools: Section::new(page, "pools", "Requested resources in each pool", &forecast.details.pools, |usage| {
+                UsageRow::new(page, usage)
+            }),
+            pods: Section::new(page, "pods", "Each pod", &forecast.pods, |pod| PodRow::new(page, pod)),
             findings: [
                 Section::new(page, "opened", "Findings that would open", &aftermath.opened, finding),
                 Section::new(page, "closed", "Findings that would close", &aftermath.closed, finding),
@@ -131,7 +144,13 @@ impl Foreseen {
                     &aftermath.topology_users,
                     named,
                 ),
-                Section::new(page, "evicted", "Pods that would be evicted", evicted, displaced),
+                Section::new(
+                    page,
+                    "unavailable",
+                    "Workloads with no ready pod meanwhile",
+                    &forecast.details.unavailable,
+                    named,
+                ),
                 Section::new(page, "deleted", "DaemonSet pods that would be deleted", &answer.deleted, displaced),
                 Section::new(page, "moved", "Workloads whose eligible nodes would change", moved, |(key, from, to)| {
                     (page.subject(key), format!("{from} → {}", words::count(*to, "node")))
@@ -141,9 +160,9 @@ impl Foreseen {
     }
 }
 
-impl RoomRow {
-    fn new(page: &Page, PoolRoom { pool, before, after }: &PoolRoom) -> Self {
-        let [(old_cpu, old_memory), (cpu, memory)] = [before, after].map(|room| room.percents());
+impl UsageRow {
+    fn new(page: &Page, PoolUsage { pool, before, after }: &PoolUsage) -> Self {
+        let [(old_cpu, old_memory), (cpu, memory)] = [before, after].map(|usage| usage.percents());
         let shares =
             [("CPU before", old_cpu), ("CPU after", cpu), ("Memory before", old_memory), ("Memory after", memory)];
         Self {
@@ -155,13 +174,13 @@ impl RoomRow {
 }
 
 impl PodRow {
-    fn new(page: &Page, fate: &PodFate) -> Self {
+    fn new(page: &Page, result: &PodResult) -> Self {
         Self {
-            fate: fate.fate().into(),
-            name: clip(&fate.pod.key.name, 320),
-            subject: page.subject(&fate.subject),
-            to: fate.to.as_ref().map(|node| page.item("/nodes", node)),
-            why: clip(&fate.why(), 500),
+            result: result.outcome().into(),
+            name: clip(&result.pod.key.name, 320),
+            subject: page.subject(&result.subject),
+            to: result.to.as_ref().map(|node| page.item("/nodes", node)),
+            why: clip(&result.why(), 500),
         }
     }
 }

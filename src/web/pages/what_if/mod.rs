@@ -5,7 +5,7 @@ mod answer;
 use askama::Template;
 use http::StatusCode;
 
-use self::answer::Foreseen;
+use self::answer::Prediction;
 use super::parts::{Field, clip};
 use super::{Answer, Page};
 use crate::engine::plan::what_if::NOTHING_TO_TRY;
@@ -18,16 +18,18 @@ struct WhatIfPage<'a> {
     groups: [(&'static str, Vec<Field>); 4],
     /// With its tone.
     message: Option<(&'static str, String)>,
-    answer: Option<Foreseen>,
+    answer: Option<Prediction>,
 }
 
 pub async fn show(page: Page) -> Answer {
-    page.render_with_status(|page| {
+    let request = scenario::CancelOnDrop::default();
+    let cancelled = request.flag();
+    page.render_with_status(move |page| {
         let is_asked = page.params.pairs().any(|(name, _)| name != "at");
-        let result = scenario::read(page.params.pairs()).and_then(|scenario| page.view.what_if(&scenario));
+        let result = scenario::read(page.params.pairs()).and_then(|scenario| page.view.what_if(&scenario, &cancelled));
         let (status, message, answer) = match result {
             _ if !is_asked => (StatusCode::OK, None, None),
-            Ok(answer) => (StatusCode::OK, None, Some(Foreseen::new(page, &answer))),
+            Ok(answer) => (StatusCode::OK, None, Some(Prediction::new(page, &answer))),
             // Other pages link here with only a node or a workload filled in.
             Err(why) if why == NOTHING_TO_TRY || page.at.is_some() => (StatusCode::OK, Some(("info", why)), None),
             Err(why) => (StatusCode::BAD_REQUEST, Some(("error", why)), None),
@@ -46,8 +48,8 @@ fn form(page: &Page) -> [(&'static str, Vec<Field>); 4] {
     ];
     let action = vec![
         page.choice("action", "Action", ["drain", "outage", "remove", "roll", "cordon", "uncordon"]).hinted("None"),
-        page.text_field("max-unavailable", "In a roll: nodes away at once", "1"),
-        page.text_field("surge", "In a roll: nodes added first", "0"),
+        page.text_field("max-unavailable", "In a roll: maxUnavailable", "1 or 25%"),
+        page.text_field("surge", "In a roll: maxSurge", "0 or 10%"),
     ];
     let edits = vec![
         page.text_field("label", "Labels: set, or remove with key-", "disk=nvme, legacy-"),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::places::Places;
-use super::selecting::{PodFinder, Selectors};
+use super::nodes::NodeList;
+use super::selectors::{PodFinder, Selectors};
 use crate::engine::model::{HostPort, Labels, Pod, PodTerm, Selector, Template, Text, label};
 use crate::engine::placement::filters::inter_pod_affinity::selects;
 use crate::engine::placement::{ClusterState, NodeIndex};
@@ -21,33 +21,33 @@ pub struct Topology {
 
 impl Topology {
     /// With no key, every node is a domain.
-    fn new(nodes: &NodeIndex, key: &Text) -> Self {
-        let mut by_slot = vec![key.is_empty().then_some(0); nodes.slot_count()];
-        let values = nodes.labels().get(key).into_iter().flatten();
+    fn new(index: &NodeIndex, key: &Text) -> Self {
+        let mut by_slot = vec![key.is_empty().then_some(0); index.slot_count()];
+        let values = index.labels().get(key).into_iter().flatten();
         let mut is_per_node = true;
         for ((value, slots), domain) in values.zip(0..) {
-            is_per_node &= slots.len() == 1 && (key == label::HOSTNAME || nodes.slot(value) == Some(slots[0]));
+            is_per_node &= slots.len() == 1 && (key == label::HOSTNAME || index.slot(value) == Some(slots[0]));
             slots.iter().for_each(|slot| by_slot[*slot] = Some(domain));
         }
         Self { key: key.clone(), by_slot, is_per_node }
     }
 
-    pub fn domain(&self, places: &Places, place: usize) -> Option<u32> {
-        let shared = self.by_slot[places.all()[place].slot]?;
-        Some(if self.is_per_node { place as u32 } else { shared })
+    pub fn domain(&self, nodes: &NodeList, node: usize) -> Option<u32> {
+        let shared = self.by_slot[nodes.all()[node].slot]?;
+        Some(if self.is_per_node { node as u32 } else { shared })
     }
 }
 
-/// Which pods a tally counts. The text is the namespace in which the rule is written.
+/// Which pods a counter counts. The text is the namespace in which the rule is written.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Counted {
     /// Those that all of these terms select.
     Selected(Text, Vec<PodTerm>),
     /// Those that have this anti-affinity.
-    Repelling(Text, PodTerm),
+    WithAntiAffinity(Text, PodTerm),
     /// Those that a spread constraint counts, and so none that is terminating.
-    Siblings(Text, Selector),
-    Holding(HostPort),
+    Spreading(Text, Selector),
+    UsingPort(HostPort),
 }
 
 impl Counted {
@@ -55,13 +55,13 @@ impl Counted {
     pub fn namespace(&self) -> Option<&Text> {
         match self {
             Self::Selected(home, terms) => scope(home, &terms[0]),
-            Self::Siblings(home, _) => Some(home),
-            Self::Repelling(..) | Self::Holding(_) => None,
+            Self::Spreading(home, _) => Some(home),
+            Self::WithAntiAffinity(..) | Self::UsingPort(_) => None,
         }
     }
 }
 
-pub struct Tally {
+pub struct Counter {
     pub counted: Counted,
     pub topology: Rc<Topology>,
     /// Without the empty domains.
@@ -70,9 +70,9 @@ pub struct Tally {
     pub version: u64,
 }
 
-impl Tally {
-    pub fn add(&mut self, places: &Places, place: usize, amount: i32) {
-        let Some(domain) = self.topology.domain(places, place) else { return };
+impl Counter {
+    pub fn add(&mut self, nodes: &NodeList, node: usize, amount: i32) {
+        let Some(domain) = self.topology.domain(nodes, node) else { return };
         self.version += 1;
         let count = self.counts.entry(domain).or_default();
         *count += amount;
@@ -81,24 +81,24 @@ impl Tally {
         }
     }
 
-    pub fn has_pod_near(&self, places: &Places, place: usize) -> bool {
-        self.topology.domain(places, place).is_some_and(|domain| self.counts.contains_key(&domain))
+    pub fn has_pod_near(&self, nodes: &NodeList, node: usize) -> bool {
+        self.topology.domain(nodes, node).is_some_and(|domain| self.counts.contains_key(&domain))
     }
 }
 
-pub struct Tallies<'a> {
+pub struct Counters<'a> {
     state: &'a ClusterState<'a>,
     pub finder: PodFinder<'a>,
-    pub all: Vec<Tally>,
+    pub all: Vec<Counter>,
     numbers: FxHashMap<(Counted, Text), usize>,
     topologies: FxHashMap<Text, Rc<Topology>>,
-    /// The tallies that count by labels.
+    /// The counters that count by labels.
     selecting: Selectors,
-    /// The tallies of `Counted::Repelling`, by whom they repel.
+    /// The counters of `Counted::WithAntiAffinity`, by whom they repel.
     repelling: Selectors,
     by_port: FxHashMap<i32, Vec<usize>>,
     /// The namespaces whose own anti-affinity has been counted.
-    met: FxHashSet<Text>,
+    loaded: FxHashSet<Text>,
 }
 
 /// The one namespace that a term looks at, if it names no others.
@@ -106,9 +106,9 @@ fn scope<'t>(home: &'t Text, term: &PodTerm) -> Option<&'t Text> {
     term.is_local().then_some(home)
 }
 
-impl<'a> Tallies<'a> {
-    pub fn new(state: &'a ClusterState<'a>, places: &Places) -> Self {
-        let mut tallies = Self {
+impl<'a> Counters<'a> {
+    pub fn new(state: &'a ClusterState<'a>, nodes: &NodeList) -> Self {
+        let mut counters = Self {
             state,
             finder: PodFinder::new(state.cluster),
             all: Vec::new(),
@@ -117,23 +117,23 @@ impl<'a> Tallies<'a> {
             selecting: Selectors::default(),
             repelling: Selectors::default(),
             by_port: FxHashMap::default(),
-            met: FxHashSet::default(),
+            loaded: FxHashSet::default(),
         };
-        tallies.count_repelling(places, state.cluster.repelling_widely().collect());
-        tallies
+        counters.count_repelling(nodes, state.cluster.repelling_widely().collect());
+        counters
     }
 
     /// To be called before a pod of this namespace moves, or looks for a node.
-    pub fn meet(&mut self, places: &Places, namespace: &Text) {
-        if self.met.insert(namespace.clone()) {
-            self.count_repelling(places, self.state.cluster.repelling_within(namespace).collect());
+    pub fn load_namespace(&mut self, nodes: &NodeList, namespace: &Text) {
+        if self.loaded.insert(namespace.clone()) {
+            self.count_repelling(nodes, self.state.cluster.repelling_within(namespace).collect());
         }
     }
 
-    fn count_repelling(&mut self, places: &Places, pods: Vec<&Arc<Pod>>) {
+    fn count_repelling(&mut self, nodes: &NodeList, pods: Vec<&Arc<Pod>>) {
         for alike in pods.chunk_by(|a, b| a.template.needs == b.template.needs && a.key.namespace == b.key.namespace) {
-            for tally in self.of_anti_affinity(&alike[0].key.namespace, &alike[0].template) {
-                self.count(places, tally, alike);
+            for counter in self.of_anti_affinity(&alike[0].key.namespace, &alike[0].template) {
+                self.count(nodes, counter, alike);
             }
         }
     }
@@ -142,38 +142,39 @@ impl<'a> Tallies<'a> {
         self.topologies.entry(key.clone()).or_insert_with(|| Topology::new(self.state.nodes, key).into()).clone()
     }
 
-    /// The tallies that a pod joins by having anti-affinity.
+    /// The counters that a pod joins by having anti-affinity.
     pub fn of_anti_affinity(&mut self, namespace: &Text, template: &Template) -> Vec<usize> {
-        let mut tally = |term: &PodTerm| {
-            let (number, is_new) = self.find(Counted::Repelling(namespace.clone(), term.clone()), &term.topology_key);
+        let mut counter = |term: &PodTerm| {
+            let (number, is_new) =
+                self.find(Counted::WithAntiAffinity(namespace.clone(), term.clone()), &term.topology_key);
             if let Some(selector) = term.label_selector.as_ref().filter(|_| is_new) {
                 self.repelling.insert(scope(namespace, term), selector, number);
             }
             number
         };
-        template.needs.anti_affinity.iter().map(&mut tally).collect()
+        template.needs.anti_affinity.iter().map(&mut counter).collect()
     }
 
-    /// The tally's number, and whether it is new. A new one counts the cluster as it is.
-    pub fn open(&mut self, places: &Places, counted: Counted, key: &Text) -> (usize, bool) {
+    /// The counter's number, and whether it is new. A new one counts the cluster as it is.
+    pub fn open(&mut self, nodes: &NodeList, counted: Counted, key: &Text) -> (usize, bool) {
         let (number, is_new) = self.find(counted.clone(), key);
         if is_new {
             let selector = match &counted {
                 Counted::Selected(_, terms) => terms[0].label_selector.as_ref(),
-                Counted::Siblings(_, selector) => Some(selector),
+                Counted::Spreading(_, selector) => Some(selector),
                 _ => None,
             };
             let (namespace, mut pods) = (counted.namespace(), Vec::new());
             if let Some(selector) = selector {
                 self.selecting.insert(namespace, selector, number);
                 pods = self.finder.matching(namespace, selector);
-            } else if let Counted::Holding(port) = &counted {
+            } else if let Counted::UsingPort(port) = &counted {
                 self.by_port.entry(port.port).or_default().push(number);
                 pods.extend(self.state.cluster.port_holders());
             }
             pods.retain(|pod| self.counts(number, &pod.key.namespace, &pod.template));
-            pods.retain(|pod| !pod.terminating || !matches!(counted, Counted::Siblings(..)));
-            self.count(places, number, &pods);
+            pods.retain(|pod| !pod.terminating || !matches!(counted, Counted::Spreading(..)));
+            self.count(nodes, number, &pods);
         }
         (number, is_new)
     }
@@ -183,44 +184,44 @@ impl<'a> Tallies<'a> {
         let number = *self.numbers.entry((counted.clone(), key.clone())).or_insert(next);
         if number == next {
             let topology = self.topology(key);
-            self.all.push(Tally { counted, topology, counts: FxHashMap::default(), version: 0 });
+            self.all.push(Counter { counted, topology, counts: FxHashMap::default(), version: 0 });
         }
         (number, number == next)
     }
 
-    fn count(&mut self, places: &Places, tally: usize, pods: &[&Arc<Pod>]) {
-        for place in pods.iter().filter_map(|pod| places.named(self.state.nodes, pod.node.as_ref()?)) {
-            self.all[tally].add(places, place, 1);
+    fn count(&mut self, nodes: &NodeList, counter: usize, pods: &[&Arc<Pod>]) {
+        for node in pods.iter().filter_map(|pod| nodes.named(self.state.nodes, pod.node.as_ref()?)) {
+            self.all[counter].add(nodes, node, 1);
         }
     }
 
-    /// Whether a tally from `open` counts such a pod.
-    pub fn counts(&self, tally: usize, namespace: &Text, template: &Template) -> bool {
+    /// Whether a counter from `open` counts such a pod.
+    pub fn counts(&self, counter: usize, namespace: &Text, template: &Template) -> bool {
         let labels = &template.labels;
-        match &self.all[tally].counted {
+        match &self.all[counter].counted {
             Counted::Selected(home, terms) => {
                 terms.iter().all(|term| selects(self.state, term, home, namespace, labels))
             }
-            Counted::Siblings(home, selector) => home == namespace && selector.matches(labels),
-            Counted::Holding(port) => template.needs.ports.iter().any(|held| held.clashes_with(port)),
-            Counted::Repelling(..) => false,
+            Counted::Spreading(home, selector) => home == namespace && selector.matches(labels),
+            Counted::UsingPort(port) => template.needs.ports.iter().any(|held| held.clashes_with(port)),
+            Counted::WithAntiAffinity(..) => false,
         }
     }
 
-    /// The tallies from `open` that count such a pod.
+    /// The counters from `open` that count such a pod.
     pub fn counting(&self, namespace: &Text, template: &Template) -> Vec<usize> {
         let by_port = template.needs.ports.iter().filter_map(|port| self.by_port.get(&port.port)).flatten().copied();
         let candidates = self.selecting.candidates(namespace, &template.labels).chain(by_port);
-        let mut found: Vec<usize> = candidates.filter(|tally| self.counts(*tally, namespace, template)).collect();
+        let mut found: Vec<usize> = candidates.filter(|counter| self.counts(*counter, namespace, template)).collect();
         found.sort();
         found.dedup();
         found
     }
 
-    /// The tallies of the pods whose anti-affinity keeps such a pod away.
+    /// The counters of the pods whose anti-affinity keeps such a pod away.
     pub fn repelling(&self, namespace: &Text, labels: &Labels) -> Vec<usize> {
-        let repels = |tally: &usize| match &self.all[*tally].counted {
-            Counted::Repelling(home, term) => selects(self.state, term, home, namespace, labels),
+        let repels = |counter: &usize| match &self.all[*counter].counted {
+            Counted::WithAntiAffinity(home, term) => selects(self.state, term, home, namespace, labels),
             _ => false,
         };
         self.repelling.candidates(namespace, labels).filter(repels).collect()

@@ -1,9 +1,10 @@
-//! A what-if's edits, and how kubectl writes each.
+//! What a what-if proposes to do, as a person writes it, and how kubectl writes each.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::engine::model::{Constraints, Key, Labels, Node, Taint, Text, Toleration, label, named_enum};
+use crate::engine::model::{Amount, Constraints, Key, Labels, Node, Taint, Text, Toleration, label, named_enum};
 
 /// As `kubectl label` takes it: `key=value` or `key-`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +33,7 @@ named_enum! {
 
 impl Action {
     /// Such as "Draining worker-1".
-    pub fn deed(self, nodes: &str) -> String {
+    pub fn describe(self, nodes: &str) -> String {
         let doing = match self {
             Self::Drain => "Draining",
             Self::Outage => "Losing",
@@ -44,18 +45,18 @@ impl Action {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Scenario {
-    /// The nodes to edit: these, those of these pools, and those that have all of `having`.
+pub struct Proposal {
+    /// The nodes to edit: these, those of these pools, and those that have, for each key of `having`, one of its values.
     pub nodes: Vec<Text>,
     pub pools: Vec<Text>,
-    pub having: Labels,
+    pub having: BTreeSet<(Text, Text)>,
     pub labels: Vec<LabelEdit>,
     pub taints: Vec<TaintEdit>,
     pub cordon: Option<bool>,
     pub action: Option<Action>,
     /// These two are for a roll.
-    pub surge: Option<usize>,
-    pub max_unavailable: Option<usize>,
+    pub surge: Option<Amount>,
+    pub max_unavailable: Option<Amount>,
     pub workload: Option<Key>,
     /// Replaces the workload's constraints before `select` and `tolerate` apply.
     pub constraints: Option<Constraints>,
@@ -63,7 +64,7 @@ pub struct Scenario {
     pub tolerate: Vec<Taint>,
 }
 
-impl Scenario {
+impl Proposal {
     pub fn edits_nodes(&self) -> bool {
         !self.labels.is_empty() || !self.taints.is_empty() || self.cordon.is_some()
     }

@@ -1,0 +1,176 @@
+//! The scheduler's filters, read off the cache.
+
+use super::cache::{Cache, Supply};
+use super::counters::Counted;
+use super::nodes::NodeState;
+use super::queued_pod::{Constraint, QueuedPod};
+use super::reason::Unschedulable;
+use super::spread::Skew;
+use crate::engine::model::{Text, words};
+
+enum Test {
+    Apart {
+        counter: usize,
+    },
+    /// The first pod of a group needs only a node that has the topology label.
+    Together {
+        counter: usize,
+        is_first: bool,
+    },
+    Spread(Skew),
+    ClaimInUse(Text),
+}
+
+/// Why a node refuses a pod, in the order in which the pod meets the filters.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rejection {
+    Ineligible,
+    Insufficient { demand: usize },
+    OtherPods { test: usize },
+}
+
+/// What a pod asks of a node at one moment.
+pub struct Filter<'a> {
+    cache: &'a Cache<'a>,
+    pod: &'a QueuedPod,
+    tests: Vec<Test>,
+}
+
+impl<'a> Filter<'a> {
+    pub fn new(cache: &'a Cache<'a>, pod: &'a QueuedPod) -> Self {
+        let (counters, info, mut tests) = (&cache.counters, &pod.info, Vec::new());
+        for constraint in &pod.constraints {
+            match constraint {
+                Constraint::Apart(counter) => tests.push(Test::Apart { counter: *counter }),
+                Constraint::Together { counters: near, selects_itself } => {
+                    let is_first = *selects_itself && near.iter().all(|it| counters.all[*it].counts.is_empty());
+                    tests.extend(near.iter().map(|counter| Test::Together { counter: *counter, is_first }));
+                }
+                Constraint::Spread(rule) => tests.push(Test::Spread(rule.now(&cache.nodes, &counters.all))),
+            }
+        }
+        if pod.profile.own.node_name.is_none() {
+            let repelling = counters.repelling(&info.namespace, &info.template.labels);
+            tests.extend(repelling.into_iter().map(|counter| Test::Apart { counter }));
+            let in_use = info.claims.iter().filter(|it| it.is_for_one_pod && cache.claim_users.count(it) > 0);
+            tests.extend(in_use.map(|claim| Test::ClaimInUse(claim.name.clone())));
+        }
+        Self { cache, pod, tests }
+    }
+
+    /// A number that stays the same while nothing changes that a node's answer depends on, other than the node itself.
+    pub fn stamp(cache: &Cache, pod: &QueuedPod) -> u64 {
+        let (counters, info, mut stamp) = (&cache.counters.all, &pod.info, 0);
+        let of_shared_domain = |it: &usize| if counters[*it].topology.is_per_node { 0 } else { counters[*it].version };
+        for constraint in &pod.constraints {
+            stamp += match constraint {
+                Constraint::Apart(counter) => of_shared_domain(counter),
+                Constraint::Together { counters: near, .. } => near.iter().map(|it| counters[*it].version).sum(),
+                Constraint::Spread(rule) => rule.siblings.map_or(0, |it| counters[it].version) + cache.nodes.version(),
+            };
+        }
+        let is_claim_free = info.claims.iter().all(|it| !it.is_for_one_pod || cache.claim_users.count(it) == 0);
+        stamp +=
+            cache.counters.repelling(&info.namespace, &info.template.labels).iter().map(of_shared_domain).sum::<u64>();
+        stamp * 2 + u64::from(is_claim_free)
+    }
+
+    /// Whether each node's answer depends on that node's own pods alone.
+    pub fn is_per_node(&self) -> bool {
+        let counters = &self.cache.counters.all;
+        self.tests.iter().all(|test| matches!(test, Test::Apart { counter } if counters[*counter].topology.is_per_node))
+    }
+
+    pub fn allows(&self, node: usize) -> bool {
+        self.rejection(node).is_none()
+    }
+
+    /// Whether the node is eligible and has the resources, whatever the rules about other pods say.
+    pub fn has_resources(&self, node: usize) -> bool {
+        matches!(self.rejection(node), None | Some(Rejection::OtherPods { .. }))
+    }
+
+    pub fn rejection(&self, node: usize) -> Option<Rejection> {
+        let (Cache { nodes, columns, counters, claim_users, .. }, info) = (self.cache, &self.pod.info);
+        if !self.pod.may_use(&nodes.all()[node]) {
+            return Some(Rejection::Ineligible);
+        }
+        let lacks = |(column, amount): &(usize, i64)| {
+            columns[*column].free[node] < *amount && {
+                let claims = info.claims.iter().filter(|claim| claim.column == Some(*column));
+                let new = amount - claims.filter(|claim| claim_users.is_used_on(claim, node)).count() as i64;
+                new > 0 && columns[*column].free[node] < new
+            }
+        };
+        if let Some(demand) = info.demands.iter().position(lacks) {
+            return Some(Rejection::Insufficient { demand });
+        }
+        let fails = |test: &Test| match test {
+            Test::Apart { counter } => counters.all[*counter].has_pod_near(nodes, node),
+            Test::Together { counter, is_first: true } => counters.all[*counter].topology.domain(nodes, node).is_none(),
+            Test::Together { counter, .. } => !counters.all[*counter].has_pod_near(nodes, node),
+            Test::Spread(skew) => !skew.allows(nodes, node),
+            Test::ClaimInUse(_) => true,
+        };
+        self.tests.iter().position(fails).map(|test| Rejection::OtherPods { test })
+    }
+
+    /// When none of these nodes allows the pod: what stops it on those where it comes closest.
+    pub fn reason(&self, among: std::ops::Range<usize>) -> Unschedulable {
+        let demands = &self.pod.info.demands;
+        let (mut short, mut last_test) = (vec![0; demands.len()], None);
+        let tried = if self.pod.is_cut_off(self.cache) { 0..0 } else { among.clone() };
+        for rejection in tried.filter_map(|node| self.rejection(node)) {
+            match rejection {
+                Rejection::Ineligible => {}
+                Rejection::Insufficient { demand } => short[demand] += 1,
+                Rejection::OtherPods { test } => last_test = Some(test).max(last_test),
+            }
+        }
+        let scarcest = demands.iter().zip(short).filter(|(_, nodes)| *nodes > 0).max_by_key(|(_, nodes)| *nodes);
+        match (last_test, scarcest) {
+            (Some(test), _) => self.failed_test(&self.tests[test]),
+            (None, Some(((column, _), _))) => match &self.cache.columns[*column].supply {
+                Supply::Resource(name) => Unschedulable::Resource(name.clone()),
+                Supply::Attachments(driver) => Unschedulable::AttachLimit { driver: driver.clone() },
+                Supply::Volumes(_) => Unschedulable::Storage("an available PersistentVolume for a new PVC".into()),
+            },
+            (None, None) => self.why_ineligible(among),
+        }
+    }
+
+    fn why_ineligible(&self, among: std::ops::Range<usize>) -> Unschedulable {
+        let (pod, index, nodes) = (self.pod, self.cache.state.nodes, &self.cache.nodes.all()[among]);
+        if let Some(reason) = nodes.iter().filter(|node| pod.selects(node)).find_map(|node| pod.unmet_volume(node)) {
+            return reason.clone();
+        }
+        let mut new = nodes.iter().filter(|node| node.state == NodeState::New);
+        if let Some(key) = new.find_map(|node| pod.eligible.lost_labels.get(&node.slot)) {
+            return Unschedulable::LabelLost(key.clone());
+        }
+        let selected = pod.profile.selected(index);
+        let matching = nodes.iter().filter(|node| node.takes_pods() && selected.contains(node.slot));
+        let taints = matching.filter_map(|node| pod.profile.blockers(index.at(node.slot)?).into_iter().next());
+        let named = pod.profile.own.node_name.iter().map(|name| format!("nodeName {name}"));
+        let wanted = words::some(named.chain(pod.profile.requirements().map(|wanted| wanted.to_string())));
+        match taints.min_by_key(|taint| !taint.is_passing()) {
+            Some(taint) => Unschedulable::Taint(taint),
+            None if wanted.is_empty() => Unschedulable::NoNodeLeft,
+            None => Unschedulable::NodeAffinity(wanted.into()),
+        }
+    }
+
+    fn failed_test(&self, test: &Test) -> Unschedulable {
+        let counters = &self.cache.counters.all;
+        let key = |counter: &usize| counters[*counter].topology.key.clone();
+        match test {
+            Test::Apart { counter } => match &counters[*counter].counted {
+                Counted::UsingPort(port) => Unschedulable::HostPort(port.clone()),
+                _ => Unschedulable::AntiAffinity { topology_key: key(counter) },
+            },
+            Test::Together { counter, .. } => Unschedulable::Affinity { topology_key: key(counter) },
+            Test::Spread(skew) => Unschedulable::Spread { topology_key: skew.topology.key.clone() },
+            Test::ClaimInUse(claim) => Unschedulable::ClaimInUse(claim.clone()),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Places many pods in turn on a copy of the cluster, as kube-scheduler does: assume, forget, rewind and preempt.
+//!
+//! `placement` is the reference for one pod, and a property test holds the two equal. This module knows nothing of why
+//! pods come and go.
+
+mod cache;
+mod claims;
+mod counters;
+mod filter;
+mod nodes;
+mod preemption;
+mod queued_pod;
+mod reason;
+mod selectors;
+mod spread;
+
+pub use cache::{Cache, Delta, PodInfo, Supply};
+pub use filter::{Filter, Rejection};
+pub use nodes::{NodeInfo, NodeState, unreachable};
+pub use preemption::{Preemption, Victim, select_victims};
+pub use queued_pod::{Constraint, QueuedPod, QueuedPods};
+pub use reason::Unschedulable;
+pub use selectors::{PodFinder, Selectors};

@@ -1,0 +1,166 @@
+//! How many evictions a PodDisruptionBudget allows, worked out as the disruption controller does, and who else has a
+//! say in an eviction.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use serde_json::{Value, json};
+
+use crate::engine::model::understood::{PDB_OPERATORS, PdbOperator};
+use crate::engine::model::{Amount, Budget, Cluster, Key, Kind, Labels, Node, Object, Pod, Text, label, provider};
+use crate::engine::scheduler::{PodFinder, Selectors};
+
+const SCALABLE: [Kind; 4] = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController];
+
+/// A PDB's `expectedPods` and `desiredHealthy`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PdbCounts {
+    pub expected: u32,
+    pub desired: u32,
+}
+
+impl PdbCounts {
+    /// Given the pods that the PDB covers. `None` when it cannot count them, and so allows nothing.
+    pub fn of(cluster: &Cluster, pdb: &Budget, pods: &[&Arc<Pod>]) -> Option<Self> {
+        let replicas = replicas(cluster, pdb, pods).filter(|replicas| *replicas > 0);
+        let (expected, desired) = match (pdb.max_unavailable, pdb.min_available) {
+            (Some(most), _) => (replicas?, replicas?.saturating_sub(most.rounded_up(replicas?))),
+            (None, Some(Amount::Count(least))) => {
+                // Not the pods of the moment, which a rollout or an eviction changes.
+                let others = pods.iter().filter(|pod| !pod.terminating && (replicas.is_none() || !pod.controlled));
+                (replicas.unwrap_or(0).saturating_add(others.count() as u32), least)
+            }
+            (None, Some(share)) => (replicas?, share.rounded_up(replicas?)),
+            (None, None) => return None,
+        };
+        Some(Self { expected, desired })
+    }
+
+    pub fn never_allows(self) -> bool {
+        self.desired >= self.expected
+    }
+}
+
+/// The pods that a PDB covers.
+pub fn covered_pods<'c>(cluster: &'c Cluster, key: &Key, pdb: &Budget) -> Vec<&'c Arc<Pod>> {
+    let covers = |pod: &&Arc<Pod>| pdb.selector.as_ref().is_some_and(|by| by.matches(&pod.template.labels));
+    cluster.pods(Some(&key.namespace)).filter(covers).collect()
+}
+
+/// The PDB changed to let this many of its pods be unavailable, and the fields of its spec to patch for that.
+pub fn relaxed(cluster: &Cluster, pdb: &Budget, pods: &[&Arc<Pod>], unavailable: u32) -> Option<(Budget, Value)> {
+    let available = (pods.len() as u32).saturating_sub(unavailable);
+    [(None, Some(unavailable)), (Some(available), None)].into_iter().find_map(|(least, most): (Option<u32>, _)| {
+        let new =
+            Budget { min_available: least.map(Amount::Count), max_unavailable: most.map(Amount::Count), ..pdb.clone() };
+        let allows = PdbCounts::of(cluster, &new, pods).is_some_and(|counts| !counts.never_allows());
+        allows.then(|| (new, json!({"minAvailable": least, "maxUnavailable": most})))
+    })
+}
+
+/// The sum of the replicas of the pods' owners. A pod with no controller adds none.
+fn replicas(cluster: &Cluster, pdb: &Budget, pods: &[&Arc<Pod>]) -> Option<u32> {
+    let owners: BTreeSet<&Key> =
+        pods.iter().filter(|pod| pod.controlled).filter_map(|pod| pod.owner.as_ref()).collect();
+    let deployment_of = |owner: &Key| {
+        let above = cluster.controller(owner)?.meta.owner.as_ref();
+        above.filter(|above| above.is(Kind::Deployment) && cluster.controller(above).is_some())
+    };
+    let owners: BTreeSet<&Key> = owners.into_iter().map(|owner| deployment_of(owner).unwrap_or(owner)).collect();
+    let mut total: u32 = 0;
+    for owner in owners {
+        match cluster.controller(owner).filter(|_| owner.is_any(&SCALABLE)) {
+            Some(controller) => total = total.saturating_add(controller.replicas.unwrap_or(1)),
+            None if owner.is_any(&[Kind::DaemonSet, Kind::Job]) || pdb.sync_failed => return None,
+            // Its `scale` is not read, but the PDB's status tells.
+            None => return Some(pdb.expected.unwrap_or(pods.len() as u32)),
+        }
+    }
+    Some(total)
+}
+
+/// The operator that is known to lift this pod's PDB during a drain.
+pub fn operator_of(cluster: &Cluster, pod: &Pod) -> Option<&'static PdbOperator> {
+    let marks = |(key, value): (&str, Option<&str>)| {
+        pod.template.labels.get(key).is_some_and(|actual| value.is_none_or(|value| actual == value))
+    };
+    let has_sibling = || pod.owner.as_ref().is_some_and(|owner| cluster.pods_owned_by(owner).len() > 1);
+    PDB_OPERATORS.iter().find(|operator| marks(operator.label) && (!operator.needs_sibling || has_sibling()))
+}
+
+/// Whether Karpenter would wait for ever to evict this pod. A duration as the annotation's value runs out by itself.
+pub fn karpenter_blocks(cluster: &Cluster, node: &Node, pod: &Pod) -> bool {
+    let pool = || cluster.get(&Key::of(Kind::NodePool, "", node.labels.get(label::KARPENTER_POOL)?));
+    pod.template.needs.annotations.get(provider::DO_NOT_DISRUPT).is_some_and(|value| value == "true")
+        && !pod.terminating
+        && !matches!(pool(), Some(Object::ScalablePool(pool)) if pool.has_termination_grace_period)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Readiness {
+    Ready,
+    /// The pod may become ready by itself.
+    Starting,
+    Unready,
+}
+
+impl Readiness {
+    pub fn of(pod: &Pod) -> Self {
+        match () {
+            () if pod.terminating || pod.node.is_none() => Self::Unready,
+            () if pod.ready => Self::Ready,
+            () if pod.running || pod.trouble.is_some() => Self::Unready,
+            () => Self::Starting,
+        }
+    }
+}
+
+/// A PDB before any pod has moved.
+#[derive(Clone, Copy)]
+pub struct PdbStatus {
+    pub counts: Option<PdbCounts>,
+    pub ready: i64,
+    pub starting: i64,
+}
+
+/// The PDBs of the namespaces met so far, numbered.
+pub struct Pdbs<'a> {
+    cluster: &'a Cluster,
+    pub all: Vec<(&'a Key, &'a Budget)>,
+    statuses: Vec<Option<PdbStatus>>,
+    namespaces: FxHashSet<Text>,
+    selectors: Selectors,
+}
+
+impl<'a> Pdbs<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let (namespaces, selectors) = Default::default();
+        Self { cluster, all: Vec::new(), statuses: Vec::new(), namespaces, selectors }
+    }
+
+    /// In order of name.
+    pub fn covering(&mut self, namespace: &Text, labels: &Labels) -> Vec<usize> {
+        if self.namespaces.insert(namespace.clone()) {
+            for (key, pdb) in self.cluster.all::<Budget>(Some(namespace)) {
+                pdb.selector.iter().for_each(|by| self.selectors.insert(Some(&key.namespace), by, self.all.len()));
+                self.all.push((key, pdb));
+                self.statuses.push(None);
+            }
+        }
+        let covers = |number: &usize| self.all[*number].1.selector.as_ref().is_some_and(|by| by.matches(labels));
+        let mut found: Vec<usize> = self.selectors.candidates(namespace, labels).filter(covers).collect();
+        found.sort();
+        found
+    }
+
+    pub fn status(&mut self, finder: &mut PodFinder, number: usize) -> PdbStatus {
+        *self.statuses[number].get_or_insert_with(|| {
+            let (key, pdb) = self.all[number];
+            let pods = pdb.selector.as_ref().map(|by| finder.matching(Some(&key.namespace), by)).unwrap_or_default();
+            let count = |wanted: Readiness| pods.iter().filter(|pod| Readiness::of(pod) == wanted).count() as i64;
+            let counts = PdbCounts::of(self.cluster, pdb, &pods);
+            PdbStatus { counts, ready: count(Readiness::Ready), starting: count(Readiness::Starting) }
+        })
+    }
+}

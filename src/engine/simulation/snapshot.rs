@@ -1,0 +1,251 @@
+//! The working copy of a cluster, with what is worked out about its pods and holds for every simulation on it.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cause::Cause;
+use super::changes::{Changed, RolloutPlan};
+use super::next_pod::{PodFactory, PodSpec, admitted, ordinal};
+use super::pdb::{PdbStatus, Pdbs, Readiness};
+use super::unknown::Unknown;
+use super::webhooks::Webhooks;
+use crate::engine::model::understood::PER_NODE_OWNERS;
+use crate::engine::model::{Key, Kind, Labels, Node, Pod, Template, Text};
+use crate::engine::placement::ClusterState;
+use crate::engine::placement::admission::quota::Charges;
+use crate::engine::scheduler::{Cache, Filter, PodInfo, QueuedPod, QueuedPods};
+
+/// The labels by which controllers tell revisions apart, and that `matchLabelKeys` may name.
+const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "controller-revision-hash"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Movable,
+    /// A DaemonSet's or a static pod: a drain leaves it, and a new node gets one like it.
+    Daemon,
+    /// An operator's pod for one node: a drain evicts it, and nothing replaces it elsewhere.
+    PerNode,
+}
+
+/// A pod that has yet to get a node, and perhaps to be created.
+pub struct NextPod {
+    pub queued: QueuedPod,
+    pub cost: Charges,
+    /// The webhooks that are asked before it is created.
+    pub webhooks: Vec<usize>,
+    pub unknowns: Vec<Unknown>,
+    pub is_ordered: bool,
+    pub waits_for_old_pod: bool,
+}
+
+/// The pod, or why none is created.
+pub type Next = Result<Rc<NextPod>, Cause>;
+
+/// Pods of one spec that are Pending already. They compete for nodes, and their own result is not the scenario's doing.
+pub struct Backlog {
+    pub pods: Vec<Arc<Pod>>,
+    /// They fit nowhere, and taking nodes away cannot change that. Worked out when first asked for.
+    is_stuck: Option<bool>,
+}
+
+pub struct Snapshot<'a> {
+    pub state: &'a ClusterState<'a>,
+    pub factory: PodFactory<'a>,
+    pub changed: &'a Changed,
+    pub cache: Cache<'a>,
+    pub pdbs: Pdbs<'a>,
+    pub webhooks: Webhooks<'a>,
+    pub backlog: Vec<Backlog>,
+    /// Each DaemonSet that lacks pods, with their nodes.
+    pub missing_daemon_pods: &'a [(Key, Vec<Text>)],
+    queued_pods: QueuedPods,
+    infos: FxHashMap<(usize, Template), Rc<PodInfo>>,
+    known: FxHashMap<*const Pod, (Rc<PodInfo>, Role)>,
+    existing: FxHashMap<(usize, Template), Rc<NextPod>>,
+    /// By owner and spec; for a StatefulSet, by pod.
+    replacements: FxHashMap<(Key, Template), Next>,
+    /// By controller; for a StatefulSet, by pod.
+    new_pods: FxHashMap<Key, Next>,
+    /// For each of the cluster's nodes, the lowest priority there; a Terminating pod's is the lowest of all.
+    lowest: Vec<Option<i32>>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(
+        factory: PodFactory<'a>,
+        changed: &'a Changed,
+        pending: &[Arc<Pod>],
+        missing_daemon_pods: &'a [(Key, Vec<Text>)],
+    ) -> Self {
+        let state = factory.state;
+        Self {
+            state,
+            factory,
+            changed,
+            cache: Cache::new(state),
+            pdbs: Pdbs::new(state.cluster),
+            webhooks: Webhooks::new(state.cluster),
+            backlog: backlog(changed, pending),
+            missing_daemon_pods,
+            queued_pods: QueuedPods::default(),
+            infos: FxHashMap::default(),
+            known: FxHashMap::default(),
+            existing: FxHashMap::default(),
+            replacements: FxHashMap::default(),
+            new_pods: FxHashMap::default(),
+            lowest: vec![None; state.nodes.nodes().len()],
+        }
+    }
+
+    pub fn node(&self, node: usize) -> &'a Arc<Node> {
+        &self.state.nodes.nodes()[self.cache.nodes.all()[node].original]
+    }
+
+    pub fn node_named(&self, name: Option<&Text>) -> Option<usize> {
+        self.cache.nodes.named(self.state.nodes, name?)
+    }
+
+    /// For a pod of the cluster, which outlives the snapshot and so keeps its address.
+    pub fn describe(&mut self, pod: &Arc<Pod>) -> (Rc<PodInfo>, Role) {
+        if let Some(known) = self.known.get(&Arc::as_ptr(pod)) {
+            return known.clone();
+        }
+        let role = match &pod.owner {
+            _ if pod.is_static => Role::Daemon,
+            Some(owner) if owner.is(Kind::DaemonSet) && !self.state.cluster.lacks(owner) => Role::Daemon,
+            Some(owner) if PER_NODE_OWNERS.contains(&owner.kind.as_str()) => Role::PerNode,
+            _ => Role::Movable,
+        };
+        let known = (self.info(&pod.key.namespace, admitted(self.state, pod)), role);
+        self.known.insert(Arc::as_ptr(pod), known.clone());
+        known
+    }
+
+    /// For a pod that is never created.
+    pub fn empty_info(&mut self, pod: &Pod) -> Rc<PodInfo> {
+        self.info(&pod.key.namespace, Template::default())
+    }
+
+    fn info(&mut self, namespace: &Text, template: Template) -> Rc<PodInfo> {
+        let make = |(_, template): &(usize, Template)| {
+            let pdbs = self.pdbs.covering(namespace, &template.labels);
+            Rc::new(self.cache.pod_info(namespace, template.clone(), pdbs))
+        };
+        self.infos.entry((namespace.address(), template)).or_insert_with_key(make).clone()
+    }
+
+    fn prepare(&mut self, namespace: &Text, spec: PodSpec) -> Rc<NextPod> {
+        let PodSpec { profile, template, cost, unknowns, is_ordered, waits_for_old_pod } = spec;
+        let webhooks = self.webhooks.on_create(namespace, &template.labels);
+        let info = self.info(namespace, template);
+        let queued = self.queued_pods.make(&mut self.cache, profile, info);
+        Rc::new(NextPod { queued, cost, webhooks, unknowns, is_ordered, waits_for_old_pod })
+    }
+
+    /// A Pending pod, by its own spec.
+    pub fn existing(&mut self, pod: &Pod) -> Rc<NextPod> {
+        let key = (pod.key.namespace.address(), pod.template.clone());
+        self.existing.get(&key).cloned().unwrap_or_else(|| {
+            let next = self.prepare(&pod.key.namespace, self.factory.existing(pod));
+            self.existing.insert(key, next.clone());
+            next
+        })
+    }
+
+    pub fn replacement(&mut self, pod: &Pod) -> Next {
+        let given = self.changed.recreated.get(&pod.key).and_then(Option::as_ref);
+        let is_unique = given.is_some() || ordinal(pod).is_some() || !pod.controlled;
+        let key = (pod.owner.as_ref().filter(|_| !is_unique).unwrap_or(&pod.key).clone(), pod.template.clone());
+        self.replacements.get(&key).cloned().unwrap_or_else(|| {
+            let spec = match given {
+                Some(template) => self.factory.from_template(&pod.key, &pod.key.name, template, None),
+                None => self.factory.replacement(pod),
+            };
+            let next = spec.map(|spec| self.prepare(&pod.key.namespace, spec));
+            self.replacements.insert(key, next.clone());
+            next
+        })
+    }
+
+    /// A pod from the present template of the controller `owner`, or the pod `owner` as it is written.
+    pub fn new_pod(&mut self, owner: &Key, name: &str, written: &Template, plan: Option<&RolloutPlan>) -> Next {
+        let key = if owner.is(Kind::StatefulSet) { Key::of(Kind::Pod, &owner.namespace, name) } else { owner.clone() };
+        self.new_pods.get(&key).cloned().unwrap_or_else(|| {
+            let of_plan = plan.and_then(|plan| plan.current.iter().chain(&plan.old).max_by_key(|pod| pod.since));
+            let sibling = of_plan.or_else(|| self.state.cluster.pods_owned_by(owner).first());
+            let mut labels = Labels::clone(&written.labels);
+            if plan.is_some_and(|plan| plan.is_new_template) {
+                labels.extend(REVISION_LABELS.map(|label| (label.into(), "next".into())));
+            }
+            let written = Template { labels: labels.into(), ..written.clone() };
+            let spec = self.factory.from_template(owner, name, &written, sibling.map(|pod| &**pod));
+            let is_ordered = plan.is_some_and(|plan| plan.controller.rollout.ordered);
+            let waits_for_old_pod = owner.is(Kind::StatefulSet);
+            let next = spec.map(|it| self.prepare(&owner.namespace, PodSpec { is_ordered, waits_for_old_pod, ..it }));
+            self.new_pods.insert(key, next.clone());
+            next
+        })
+    }
+
+    /// To be asked before any pod has moved.
+    pub fn is_stuck(&mut self, backlog: usize) -> bool {
+        if let Some(known) = self.backlog[backlog].is_stuck {
+            return known;
+        }
+        let pods = &self.backlog[backlog].pods;
+        let (pod, is_nominated) = (pods[0].clone(), pods.iter().any(|pod| pod.nominated.is_some()));
+        let (info, _) = self.describe(&pod);
+        let is_too_large = info.demands.iter().any(|(column, amount)| self.cache.columns[*column].largest < *amount);
+        let is_stuck = !is_nominated
+            && (is_too_large || {
+                let next = self.existing(&pod);
+                let filter = Filter::new(&self.cache, &next.queued);
+                let may_fit =
+                    |node| if filter.is_per_node() { filter.allows(node) } else { filter.has_resources(node) };
+                !(0..self.lowest.len()).any(may_fit)
+            });
+        self.backlog[backlog].is_stuck = Some(is_stuck);
+        is_stuck
+    }
+
+    pub fn lowest_priority(&mut self, node: usize) -> i32 {
+        let (state, name) = (self.state, &self.node(node).name);
+        let priority = |pod: &Arc<Pod>| if pod.terminating { i32::MIN } else { admitted(state, pod).needs.priority() };
+        let lowest = || state.cluster.pods_on(name).iter().map(priority).min().unwrap_or(i32::MAX);
+        self.lowest.get_mut(node).map_or(i32::MAX, |known| *known.get_or_insert_with(lowest))
+    }
+
+    pub fn pdb_status(&mut self, pdb: usize) -> PdbStatus {
+        self.pdbs.status(&mut self.cache.counters.finder, pdb)
+    }
+
+    /// The ordinals of a StatefulSet's replicas that are not ready, and not about to be.
+    pub fn replicas_down(&self, set: &Key) -> BTreeSet<u32> {
+        let live = self.state.cluster.pods_owned_by(set).iter().filter(|pod| !pod.terminating);
+        live.filter(|pod| Readiness::of(pod) == Readiness::Unready).filter_map(|pod| ordinal(pod)).collect()
+    }
+}
+
+/// The Pending pods that the changes leave alone, grouped by spec.
+fn backlog(changed: &Changed, pending: &[Arc<Pod>]) -> Vec<Backlog> {
+    let of_rollouts = changed
+        .rollouts
+        .iter()
+        .flat_map(|plan| plan.old.iter().chain(&plan.current).chain(plan.deleted.iter().map(|(pod, _)| pod)));
+    let handled = of_rollouts.chain(&changed.retried).chain(&changed.deleted).filter(|pod| pod.node.is_none());
+    let handled: FxHashSet<&Key> = handled.map(|pod| &pod.key).chain(changed.recreated.keys()).collect();
+    let (mut groups, mut numbers) = (Vec::<Backlog>::new(), FxHashMap::default());
+    for pod in pending.iter().filter(|pod| pod.is_waiting() && !handled.contains(&pod.key)) {
+        let number = *numbers.entry((&pod.key.namespace, &pod.template)).or_insert(groups.len());
+        if number == groups.len() {
+            groups.push(Backlog { pods: Vec::new(), is_stuck: None });
+        }
+        groups[number].pods.push(pod.clone());
+    }
+    // The scheduler takes the highest priority first.
+    groups.sort_by_key(|group| std::cmp::Reverse(group.pods[0].template.needs.priority()));
+    groups
+}
