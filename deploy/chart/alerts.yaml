@@ -55,6 +55,14 @@ groups:
         annotations:
           summary: Bayplan cannot write its history
           dashboard: http://localhost:8080/history
+      - alert: BayplanRetentionAtRisk
+        expr: bayplan_retention_at_risk == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Bayplan will prune node changes and findings before history.retention is up; raise history.maxSize
+          dashboard: http://localhost:8080/
       - alert: BayplanSettingsRefused
         expr: bayplan_settings_valid == 0
         for: 15m

@@ -1,3 +1,6 @@
+-- The counterpart of ../0003_format_3.sql: an older release cannot read its words, nor the new marks of the seal.
+-- Readers do not migrate, so they must also work without what is added here.
+
 -- The key of session cookies is a file now: whoever could read this table could read a token out of a copied cookie.
 DROP TABLE cookie_secret;
 

@@ -64,7 +64,7 @@ async fn verify_each(postgres: &Postgres, only: Option<&str>, trust: &Trust) -> 
 /// Returns whether it is whole.
 fn report(prefix: &str, verdict: Result<Whole, Altered>, trust: &Trust) -> bool {
     let lines = match &verdict {
-        Ok(whole) => tell(whole, trust),
+        Ok(whole) => describe(whole, trust),
         Err(Altered(place)) => vec![format!("The record was altered: {place}.")],
     };
     // A closed pipe must not turn "altered" into success.
@@ -83,7 +83,7 @@ fn read_key(given: &str) -> Result<PublicKey> {
     key.map_err(|why| anyhow!("--public-key: {why}"))
 }
 
-fn tell(whole: &Whole, trust: &Trust) -> Vec<String> {
+fn describe(whole: &Whole, trust: &Trust) -> Vec<String> {
     let Some(checkpoint) = whole.seal.checkpoint() else { return vec!["The record is empty.".to_owned()] };
     let count = |number: u64, noun| words::count(usize::try_from(number).unwrap_or(usize::MAX), noun);
     let (rows, commits) = (count(whole.rows, "row"), count(checkpoint.size.unsigned_abs(), "commit"));
@@ -95,6 +95,7 @@ fn tell(whole: &Whole, trust: &Trust) -> Vec<String> {
     }));
     let leftovers = if whole.is_being_pruned { " What is left of it was not checked." } else { "" };
     lines.extend(whole.pruned.map(|time| format!("History before {time:.0} was pruned.{leftovers}")));
+    lines.extend(whole.movements_pruned.map(|time| format!("Pod movements before {time:.0} were pruned.{leftovers}")));
     lines.extend(whole.keys.iter().map(|(key, since)| format!("From {since:.0} it is signed by {key}")));
     lines.extend(trust.checkpoints.iter().map(|(name, kept)| match whole.outdated.contains(name) {
         true => format!("It continues the checkpoint {name}, but the commits that this covers have been pruned."),

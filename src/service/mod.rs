@@ -160,12 +160,12 @@ impl Service {
         if let Some(path) = audit_log {
             audit.turn_on();
             let audit = audit.clone();
-            let following = in_each_turn(writer.turns(), move |record| audit.clone().follow(path.clone(), record));
+            let following = in_each_turn(writer.leading(), move |record| audit.clone().follow(path.clone(), record));
             tokio::spawn(shutdown.clone().run_until_cancelled_owned(following));
         }
         let service = Self::new(record, errands.clone(), audit);
         let (posted, settings) = (published.clone(), in_force.clone());
-        let sending = in_each_turn(writer.turns(), move |record| {
+        let sending = in_each_turn(writer.leading(), move |record| {
             Senders {
                 record,
                 links: links.clone(),

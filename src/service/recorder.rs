@@ -15,8 +15,9 @@ use super::published::Published;
 use super::queue::{Acknowledging, Delivery, Errand, Message, Observation, Queue};
 use crate::engine::alerts::{Acknowledgement, Refusal};
 use crate::engine::analysis::View;
+use crate::engine::history::Edits;
 use crate::engine::settings::Settings;
-use crate::store::{Audited, When, Writer};
+use crate::store::{Audited, Commit, Record, When, Writer};
 
 /// How often to try a failed write again, and to see whether there is something to prune.
 const CHORES: Duration = Duration::from_secs(2);
@@ -34,6 +35,8 @@ pub struct Recorder {
     pub(super) review: Option<Instant>,
     /// The latest view of this run, while the source is in contact.
     pub(super) latest: Option<Arc<View>>,
+    /// The writes to the cluster since the last view that was recorded.
+    pub(super) edits: Edits,
     /// The number of the last view that came.
     number: u64,
     /// While writes fail, when to try again.
@@ -61,6 +64,7 @@ impl Recorder {
             blind: None,
             review: None,
             latest: None,
+            edits: Edits::default(),
             number: 0,
             retry: None,
             is_damaged: false,
@@ -113,13 +117,13 @@ impl Recorder {
             Message::Seen(Observation { number, .. }) if self.heeded < self.recalled => {
                 (self.number, self.blind) = (number, None);
             }
-            Message::Seen(Observation { view, number, .. }) if !self.writer.is_writing() => {
+            Message::Seen(Observation { view, number, .. }) if !self.writer.is_leader() => {
                 (self.number, self.blind, self.latest) = (number, None, Some(view.clone()));
                 self.published.publish(view, number);
             }
-            Message::Alive(_) if !self.writer.is_writing() => {}
+            Message::Alive(_) if !self.writer.is_leader() => {}
             Message::Seen(Observation { view, number, when, edits }) => {
-                self.writer.note_edits(edits);
+                self.edits.append(edits);
                 if number > std::mem::replace(&mut self.number, number) + 1 {
                     self.writer.interrupt("the database could not keep up").await;
                 }
@@ -147,7 +151,7 @@ impl Recorder {
 
     pub(super) async fn interrupt(&mut self, gap: &str, blind: String) {
         (self.latest, self.blind, self.review) = (None, Some(blind), Some(Instant::now()));
-        if self.writer.is_writing() {
+        if self.writer.is_leader() {
             self.writer.interrupt(gap).await;
         }
         self.published.announce();
@@ -181,7 +185,7 @@ impl Recorder {
         if let Some(failure) = self.published.status().write_failure {
             return Err(anyhow!(failure));
         }
-        ensure!(self.writer.is_writing(), "this replica stands by, and another writes the record");
+        ensure!(self.writer.is_leader(), "this replica stands by, and another writes the record");
         if self.writer.add_audited(audited, self.clock.now().time).await? {
             self.published.announce();
         }
@@ -191,8 +195,8 @@ impl Recorder {
     async fn notify(&mut self) {
         let (now, settings) = (self.clock.now().time, self.settings.borrow().clone());
         let outcome = match &self.blind {
-            _ if self.is_damaged || !self.writer.is_writing() => return self.review = None,
-            Some(why) => self.writer.notify_blind(why, &settings.notify, now).await,
+            _ if self.is_damaged || !self.writer.is_leader() => return self.review = None,
+            Some(why) => self.writer.notify_disconnected(why, &settings.notify, now).await,
             None if self.latest.is_some() && self.retry.is_none() => self.writer.notify(now).await,
             // The next view that is written sets it again.
             None => return self.review = None,
@@ -215,7 +219,17 @@ impl Recorder {
 
     async fn write(&mut self, view: &Arc<View>, when: When) {
         let started = Instant::now();
-        let outcome = self.writer.write(view.clone(), when).await;
+        let (record, seen, edits) = (self.writer.record().clone(), view.clone(), self.edits.clone());
+        let outcome = match tokio::task::spawn_blocking(move || Commit::of_view(&record, seen, when, edits)).await {
+            Ok(commit) => self.writer.apply(commit).await,
+            Err(panic) => {
+                self.writer.interrupt("a change could not be recorded").await;
+                Err(panic.into())
+            }
+        };
+        if outcome.is_ok() {
+            self.edits = Edits::default();
+        }
         self.published.count(|status| status.recording_total += started.elapsed());
         match outcome {
             Ok(()) if self.retry.take().is_some() || self.published.status().write_failure.is_some() => {
@@ -250,7 +264,7 @@ impl Recorder {
 
     /// Returns whether there is more to do at once. Nothing is written before the cluster has been seen, and so known.
     pub(super) async fn do_chores(&mut self) -> bool {
-        if !self.writer.is_writing() {
+        if !self.writer.is_leader() {
             return false;
         }
         self.measure().await;
@@ -261,9 +275,10 @@ impl Recorder {
         if self.retry.is_none() {
             self.checkpoints.send_if_due(&mut self.writer, &latest.settings.notify, self.clock.now().time).await;
         }
-        let earliest = self.writer.record().earliest();
+        let shown = |record: &Record| (record.earliest(), record.retention_warning());
+        let before = shown(self.writer.record());
         let pruned = self.writer.prune(&latest.settings.history, self.clock.now().time, self.clock.settled()).await;
-        if self.writer.record().earliest() != earliest {
+        if shown(self.writer.record()) != before {
             self.published.announce();
         }
         pruned.unwrap_or_else(|error| {

@@ -15,7 +15,7 @@ use crate::engine::analysis::{View, analyze};
 use crate::engine::model::Cluster;
 use crate::engine::settings::Settings;
 use crate::source::live::Event;
-use crate::store::{When, Writer};
+use crate::store::{Commit, When, Writer};
 
 const OUTAGE: &str = "the API server could not be reached";
 
@@ -54,7 +54,7 @@ async fn record(
     writer: &mut Writer,
 ) -> Result<Arc<View>> {
     let view = Arc::new(analyze(cluster, settings, previous.as_deref(), time));
-    writer.write(view.clone(), When::at(time)).await?;
+    writer.apply(Commit::of_view(writer.record(), view.clone(), When::at(time), Default::default())).await?;
     Ok(view)
 }
 

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::queue::Queue;
 use super::recorder::Recorder;
-use crate::store::{Record, Turn};
+use crate::store::{Leadership, Record};
 
 const EVERY: Duration = Duration::from_secs(1);
 
@@ -19,15 +19,16 @@ impl Recorder {
         if let Some(retry) = self.retry.filter(|retry| *retry > started) {
             return Ok(retry);
         }
-        let turn = self.writer.take_turn(self.latest.is_some(), self.clock.now().time).await;
+        let leadership = self.writer.elect(self.latest.is_some(), self.clock.now().time).await;
         self.writer.check_identity()?;
-        match turn {
-            Ok(Turn::Writes(false)) => {}
-            Ok(Turn::Writes(true)) => {
+        match leadership {
+            Ok(Leadership::Leading { changed: false }) => {}
+            Ok(Leadership::Leading { changed: true }) => {
                 self.review = Some(Instant::now());
                 self.published.announce();
             }
-            Ok(Turn::TookOver) => {
+            Ok(Leadership::Acquired) => {
+                self.edits = Default::default();
                 tracing::info!("this replica now writes the record");
                 self.published.report(|status| status.stands_by = false);
                 self.recall(queue);
@@ -37,7 +38,7 @@ impl Recorder {
                     self.interrupt(&why, why.clone()).await;
                 }
             }
-            Ok(Turn::StandsBy(is_news)) => {
+            Ok(Leadership::Following { changed }) => {
                 if !self.published.status().stands_by {
                     tracing::info!("another replica writes the record; this one stands by");
                 }
@@ -49,7 +50,7 @@ impl Recorder {
                 if !had_record {
                     self.recall(queue);
                 }
-                if is_news {
+                if changed {
                     self.published.announce();
                 }
             }
@@ -61,7 +62,7 @@ impl Recorder {
     /// Has the engine go on from what the record remembers, such as since when each finding is open.
     fn recall(&mut self, queue: &Queue) {
         let restored = self.writer.restored();
-        if restored.is_none() && !self.writer.is_writing() {
+        if restored.is_none() && !self.writer.is_leader() {
             return;
         }
         if let Some(view) = &restored {

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::engine::alerts::Refusal;
 use crate::engine::model::words;
-use crate::store::Away;
+use crate::store::Unavailable;
 
 /// Why a request failed.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -43,8 +43,8 @@ impl Error {
 /// The cause goes to the log only: it can hold paths and SQL.
 impl From<anyhow::Error> for Error {
     fn from(cause: anyhow::Error) -> Self {
-        if let Some(away) = cause.downcast_ref::<Away>() {
-            return Self::unavailable(format!("The record cannot be read now: {away}"));
+        if let Some(unavailable) = cause.downcast_ref::<Unavailable>() {
+            return Self::unavailable(format!("The record cannot be read now: {unavailable}"));
         }
         tracing::error!("a request failed: {}", words::one_line(&format!("{cause:#}"), 1000));
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "Bayplan could not answer. Its log has the cause.")
@@ -62,7 +62,7 @@ impl From<Refusal> for Error {
     }
 }
 
-/// For what the record only adds to a live page, which does without while PostgreSQL is away.
+/// For what the record only adds to a live page, which does without while PostgreSQL is unavailable.
 pub fn unless_away<T: Default>(read: anyhow::Result<T>) -> Result<T, Error> {
-    read.or_else(|cause| if cause.is::<Away>() { Ok(T::default()) } else { Err(cause.into()) })
+    read.or_else(|cause| if cause.is::<Unavailable>() { Ok(T::default()) } else { Err(cause.into()) })
 }

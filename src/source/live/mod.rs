@@ -16,6 +16,7 @@ mod silence;
 mod status;
 mod stream;
 
+pub use connection::tls;
 pub use connection::{Connection, Connections};
 pub use event::{Event, Progress};
 pub use failure::Failure;

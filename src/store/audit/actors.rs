@@ -13,21 +13,26 @@ use crate::store::seal::tables::{ACTORS, AUDIT_EVENTS, CLUES, IDS_PER_MILLISECON
 use crate::store::seal::{Cell, Mark};
 
 /// How long an event waits for its entry, in time that was recorded.
-const WAIT: i64 = 3_600_000;
+const MAX_WAIT: i64 = 3_600_000;
 /// Past this many the oldest go, so that a flood cannot crowd the history out.
-const MOST_WAITING: i64 = 100_000;
-const AT_A_TIME: usize = 500;
+const MAX_WAITING: i64 = 100_000;
+const BATCH_SIZE: usize = 500;
 
-/// Stores the clues of new entries, and credits them with the events that came first.
-pub async fn add_clues(transaction: &mut Transaction, clues: &[Clue]) -> Result<Vec<Mark>> {
+/// Stores the clues of new entries, and credits them with the events that came first. The record was
+/// complete up to `alive` before these entries.
+pub async fn add_clues(transaction: &mut Transaction, clues: &[Clue], alive: i64) -> Result<Vec<Mark>> {
     let mut marks = Vec::new();
-    for clues in clues.chunks(AT_A_TIME) {
+    for clues in clues.chunks(BATCH_SIZE) {
         let objects: Vec<String> = clues.iter().map(|clue| clue.object.to_string()).collect();
         let rows: Vec<_> = clues.iter().zip(&objects).map(|(clue, object)| clue_row(clue, object)).collect();
         marks.extend(CLUES.insert(transaction, &rows).await?);
-        let select = select_objects(&AUDIT_EVENTS, objects.iter().collect());
+        let mut select = select_objects(&AUDIT_EVENTS, objects.iter().collect());
+        select.push(" AND received >= ").push_bind(alive - MAX_WAIT);
         let rows = select.rows(transaction).await?;
-        marks.extend(credit(transaction, clues, &read(&AUDIT_EVENTS, &rows, event)?).await?);
+        let revised = credit(transaction, clues, &read(&AUDIT_EVENTS, &rows, event)?, &mut marks).await?;
+        let credited = clues.iter().zip(&objects).filter(|(clue, _)| revised.contains(&clue.entry));
+        let credited: BTreeSet<&str> = credited.map(|(_, object)| object.as_str()).collect();
+        marks.extend(evidence(&AUDIT_EVENTS, &rows, |row| credited.contains(row[1].text())));
     }
     Ok(marks)
 }
@@ -39,11 +44,11 @@ pub async fn add_events(
     [earliest, alive, now]: [i64; 3],
 ) -> Result<Vec<Mark>> {
     let mut marks = Vec::new();
-    for events in events.chunks(AT_A_TIME) {
+    for events in events.chunks(BATCH_SIZE) {
         let objects: Vec<String> = events.iter().map(|event| event.object.to_string()).collect();
-        let recent = events.iter().zip(&objects).filter(|(event, _)| event.time.as_millisecond() > alive - WAIT);
+        let recent = events.iter().zip(&objects).filter(|(event, _)| event.time.as_millisecond() > alive - MAX_WAIT);
         let rows: Vec<_> = recent.map(|(event, object)| event_row(event, object, now)).collect();
-        marks.extend(AUDIT_EVENTS.insert(transaction, &rows).await?);
+        marks.extend(AUDIT_EVENTS.insert_new(transaction, &rows).await?);
 
         let times = || events.iter().map(|event| event.time.as_millisecond());
         let first = (times().min().unwrap_or(now) - Credit::LATEST.as_secs() * 1000).max(earliest);
@@ -53,22 +58,29 @@ pub async fn add_events(
         select.push(" AND (verb IN ('create', 'delete') OR since <= ").push_bind(times().max()).push(" OR version IN ");
         select.push_list(events.iter().map(|event| event.version.as_deref().unwrap_or_default())).push(")");
         let rows = select.rows(transaction).await?;
-        for clues in read(&CLUES, &rows, clue)?.chunks(AT_A_TIME) {
-            marks.extend(credit(transaction, clues, events).await?);
+        for rows in rows.chunks(BATCH_SIZE) {
+            let revised = credit(transaction, &read(&CLUES, rows, clue)?, events, &mut marks).await?;
+            marks.extend(evidence(&CLUES, rows, |row| revised.contains(&row[0].number())));
         }
     }
     let crowded = query("SELECT received FROM audit_events ORDER BY received DESC LIMIT 1 OFFSET $1");
-    let crowded: Option<i64> = crowded.bind(MOST_WAITING).optional(transaction).await?;
-    let oldest = crowded.unwrap_or_default().max(alive - WAIT);
+    let crowded: Option<i64> = crowded.bind(MAX_WAITING).optional(transaction).await?;
+    let oldest = crowded.unwrap_or_default().max(alive - MAX_WAIT);
     let expired = "(object, microseconds, audit_id) IN
         (SELECT object, microseconds, audit_id FROM audit_events WHERE received < $1 ORDER BY received LIMIT 10000)";
     marks.extend(AUDIT_EVENTS.remove(transaction, expired, Cell::Number(oldest)).await?.0);
     Ok(marks)
 }
 
-async fn credit(transaction: &mut Transaction, clues: &[Clue], events: &[AuditEvent]) -> Result<Vec<Mark>> {
+/// Returns the entries whose actor changed.
+async fn credit(
+    transaction: &mut Transaction,
+    clues: &[Clue],
+    events: &[AuditEvent],
+    marks: &mut Vec<Mark>,
+) -> Result<BTreeSet<i64>> {
     if events.is_empty() {
-        return Ok(Vec::new());
+        return Ok(BTreeSet::new());
     }
     let mut select = ACTORS.select("WHERE entry IN ");
     select.push_list(clues.iter().map(|clue| clue.entry)).push(" ORDER BY revision");
@@ -83,7 +95,15 @@ async fn credit(transaction: &mut Transaction, clues: &[Clue], events: &[AuditEv
         Some((clue.entry, number.unwrap_or_default() + 1, new.filter(|new| Some(new) != old.as_ref())?))
     };
     let revised: Vec<_> = clues.iter().filter_map(revise).collect();
-    ACTORS.insert(transaction, &revised.iter().map(actor_row).collect::<Vec<_>>()).await
+    marks.extend(ACTORS.insert(transaction, &revised.iter().map(actor_row).collect::<Vec<_>>()).await?);
+    let entries: BTreeSet<i64> = revised.iter().map(|(entry, ..)| *entry).collect();
+    marks.extend(evidence(&ACTORS, &rows, |row| entries.contains(&row[0].number())));
+    Ok(entries)
+}
+
+/// An actor is only as true as the stored rows that it was named from, so the commit lists those for `verify`.
+fn evidence(table: &Table, rows: &[Row], was_used: impl Fn(&[Cell]) -> bool) -> Vec<Mark> {
+    rows.iter().map(cells).filter(|row| was_used(row)).map(|row| table.mark(&row).as_evidence()).collect()
 }
 
 fn select_objects(table: &Table, objects: BTreeSet<&String>) -> Query {

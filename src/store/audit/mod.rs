@@ -4,18 +4,17 @@ pub mod actors;
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::source::audit::{Batch, Position};
-use crate::store::db::query;
-use crate::store::read::record::{Record, timestamp};
+use crate::store::db::{Transaction, query};
+use crate::store::read::record::Head;
 use crate::store::seal::tables::AUDIT_MINUTES;
-use crate::store::seal::{Cell, Kind};
+use crate::store::seal::{Cell, Kind, SigningKey};
 use crate::store::write::commit::When;
-use crate::store::write::writer::{Writer, unwritten};
 
-/// What is recorded at once.
+/// Events, and the position in their log, to be stored in one transaction.
 #[derive(Debug, Default)]
 pub struct Audited {
     pub batch: Batch,
@@ -24,53 +23,41 @@ pub struct Audited {
     pub gone: Vec<String>,
 }
 
-impl Writer {
-    /// Returns whether any page may now differ. A failure loses nothing but this batch.
-    pub async fn add_audited(&mut self, audited: &Audited, now: Timestamp) -> Result<bool> {
-        let outcome = self.write_audited(audited, now).await;
-        outcome.map_err(|error| anyhow!(unwritten(&error)))
-    }
-
-    async fn write_audited(&mut self, Audited { batch, position, gone }: &Audited, now: Timestamp) -> Result<bool> {
-        let mut head = self.record().head().clone();
+impl Audited {
+    /// Moves `head` on, and returns whether any page may now differ.
+    pub(super) async fn store(
+        &self,
+        transaction: &mut Transaction,
+        head: &mut Head,
+        key: &SigningKey,
+        now: Timestamp,
+    ) -> Result<bool> {
+        let Self { batch, position, gone } = self;
         let (earliest, alive) = (head.pruned.unwrap_or_default(), head.alive.unwrap_or_default());
         let now = now.as_millisecond().max(head.seal.time);
-        let mut transaction = self.connection.begin().await?;
-        let mut marks = actors::add_events(&mut transaction, &batch.events, [earliest, alive, now]).await?;
+        let mut marks = actors::add_events(transaction, &batch.events, [earliest, alive, now]).await?;
         let minutes: Vec<_> = batch.minutes.range(earliest..).map(|minute| [Cell::Number(*minute)]).collect();
-        marks.extend(AUDIT_MINUTES.insert(&mut transaction, &minutes).await?);
-        let is_news = marks.iter().any(|mark| mark.kind != Kind::AuditEvent);
+        marks.extend(AUDIT_MINUTES.insert_new(transaction, &minutes).await?);
+        let changed = marks.iter().any(|mark| mark.kind != Kind::AuditEvent);
         if !marks.is_empty() {
             // A view that is on its way must not have to be dated later for this.
             let time = head.seal.time.max(now - When::LEEWAY.as_secs() * 1000);
-            Arc::make_mut(&mut head.seal).append(&mut transaction, &self.key, time, marks).await?;
+            Arc::make_mut(&mut head.seal).append(transaction, key, time, marks).await?;
             Arc::make_mut(&mut head.audited).extend(batch.minutes.range(earliest..).copied());
         }
 
         for file in position.iter().map(|position| &position.file).chain(gone) {
-            query("DELETE FROM audit_files WHERE file = ?").bind(file).execute(&mut transaction).await?;
+            query("DELETE FROM audit_files WHERE file = ?").bind(file).execute(transaction).await?;
         }
         if let Some(Position { file, offset, sample }) = position {
             let insert = query("INSERT INTO audit_files (file, bytes, sample) VALUES (?, ?, ?)").bind(file);
-            insert.bind(i64::try_from(*offset)?).bind(sample).execute(&mut transaction).await?;
+            insert.bind(i64::try_from(*offset)?).bind(sample).execute(transaction).await?;
         }
-        self.finish(transaction).await?;
-        *self.record().head() = head;
-        Ok(is_news)
+        Ok(changed)
     }
 }
 
-impl Record {
-    pub async fn audit_positions(&self) -> Result<Vec<Position>> {
-        let rows = query("SELECT file, bytes, sample FROM audit_files").all(&mut self.read().await?).await?;
-        Ok(rows.into_iter().map(|(file, offset, sample)| Position { file, offset, sample }).collect())
-    }
-
-    /// The times for which audit events were received, oldest first.
-    pub fn audited(&self) -> Vec<(Timestamp, Timestamp)> {
-        let head = self.head();
-        let earliest = head.pruned.unwrap_or(i64::MIN);
-        let kept = head.audited.iter().filter(|(_, until)| *until > earliest);
-        kept.map(|(since, until)| (timestamp(since.max(earliest)), timestamp(until))).collect()
-    }
+pub async fn positions(snapshot: &mut Transaction) -> Result<Vec<Position>> {
+    let rows = query("SELECT file, bytes, sample FROM audit_files").all(snapshot).await?;
+    Ok(rows.into_iter().map(|(file, offset, sample)| Position { file, offset, sample }).collect())
 }

@@ -18,8 +18,8 @@ pub async fn backup(database: &Path, copy: &Path) -> Result<()> {
         bail!("{} exists already; name a new file", copy.display());
     }
     let source = file::options(&std::path::absolute(database)?).read_only(true);
-    let mut connection = source.connect().await.map_err(|error| file::refusal(database, &error.into()))?;
-    if !file::vet(&mut connection, database).await? {
+    let mut connection = source.connect().await.map_err(|error| file::open_error(database, &error.into()))?;
+    if !file::check_format(&mut connection, database).await? {
         bail!("the database {} is empty", database.display());
     }
 

@@ -16,15 +16,15 @@ impl std::error::Error for Refused {}
 
 /// PostgreSQL cannot be read for now. The cause is fit to be shown.
 #[derive(Debug)]
-pub struct Away(pub String);
+pub struct Unavailable(pub String);
 
-impl fmt::Display for Away {
+impl fmt::Display for Unavailable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Away {}
+impl std::error::Error for Unavailable {}
 
 /// The database's own words, without the layers around them.
 pub fn plain_cause(error: &anyhow::Error) -> String {
@@ -37,4 +37,9 @@ pub fn plain_cause(error: &anyhow::Error) -> String {
         Some(cause) => cause.to_string(),
         None => format!("{error:#}"),
     }
+}
+
+/// PostgreSQL's SQLSTATE, or SQLite's extended result code.
+pub fn error_code(error: &anyhow::Error) -> Option<String> {
+    error.chain().find_map(|cause| Some(cause.downcast_ref::<sqlx::Error>()?.as_database_error()?.code()?.into()))
 }

@@ -2,16 +2,14 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use sqlx::sqlite::SqlitePoolOptions;
 use sqlx::{ConnectOptions, Connection, Executor};
 
-use crate::engine::analysis::View;
 use crate::store::db::file::{self, with_suffix};
 use crate::store::db::{Source, plain_cause};
-use crate::store::read::record::Record;
+use crate::store::read::record::Head;
 use crate::store::seal::{self, Altered, Seal, Trust, Whole};
 use crate::store::write::resume;
 
@@ -36,7 +34,7 @@ pub async fn open(path: &Path) -> Result<Opened> {
     // The threads that read and check the rows then wake each other less often.
     let options = options.row_buffer_size(256);
     let mut connection = options.connect().await.map_err(|error| unreadable(path, &error.into()))?;
-    if !file::vet(&mut connection, path).await? {
+    if !file::check_format(&mut connection, path).await? {
         bail!("the database {} is empty", path.display());
     }
     let format: i64 =
@@ -53,31 +51,29 @@ fn unreadable(path: &Path, error: &anyhow::Error) -> anyhow::Error {
     anyhow!("cannot read the database {}: {}", path.display(), plain_cause(error))
 }
 
-impl Record {
-    /// With the last view that it has.
-    pub async fn open_copy(path: &Path) -> Result<(Self, Arc<View>)> {
-        let Opened { source, is_sealed } = open(path).await?;
-        let read = async {
-            let mut snapshot = source.begin().await?;
-            let seal = if is_sealed { resume::read_seal(&mut snapshot).await? } else { Seal::default() };
-            resume::read_head(&mut snapshot, seal, "this copy of the record ends there", None).await
-        };
-        let head = read.await.map_err(|error| unreadable(path, &error))?;
-        if head.began.is_none() {
-            bail!("nothing is recorded in the database {}", path.display());
-        }
-        let view = head.view.clone();
-        Ok((Self::new(source, head), view))
+pub async fn open_with_head(path: &Path) -> Result<(Source, Head)> {
+    let Opened { source, is_sealed } = open(path).await?;
+    let read = async {
+        let mut snapshot = source.begin().await?;
+        let seal = if is_sealed { resume::read_seal(&mut snapshot).await? } else { Seal::default() };
+        resume::read_head(&mut snapshot, seal, "this copy of the record ends there", None).await
+    };
+    let head = read.await.map_err(|error| unreadable(path, &error))?;
+    if head.began.is_none() {
+        bail!("nothing is recorded in the database {}", path.display());
     }
+    Ok((source, head))
 }
 
 /// Reads one snapshot, so the writer may carry on.
 pub async fn verify(path: &Path, trust: &Trust) -> Result<Result<Whole, Altered>> {
     let Opened { source, is_sealed } = open(path).await?;
-    if !is_sealed && trust.checkpoints.is_empty() {
+    if !is_sealed && trust.checkpoints.is_empty() && trust.keys.is_empty() {
         bail!("the database {} is of format 1, which has no seal; `serve` seals it as it upgrades it", path.display());
     } else if !is_sealed {
-        return Ok(Err(Altered("it was rolled back to before it was sealed".to_owned())));
+        return Ok(Err(Altered(
+            "it is of format 1, so it was replaced, or rolled back to before it was sealed".to_owned(),
+        )));
     }
     let checked = seal::check(&mut source.begin().await?, trust).await;
     source.close().await;

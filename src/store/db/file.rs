@@ -1,4 +1,4 @@
-//! Finding, vetting, locking and opening the database file. A file that is refused is never written to.
+//! Finds, checks, locks and opens a SQLite file. A file that is refused is never written to.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
-use crate::store::db::{Source, plain_cause};
+use crate::store::db::{Source, Transaction, error_code, plain_cause, query};
 
 /// Listed by hand, since `sqlx::migrate!` would build sqlx and SQLite a second time.
 static MIGRATIONS: std::sync::LazyLock<Migrator> = std::sync::LazyLock::new(|| {
@@ -30,19 +30,27 @@ const APPLICATION_ID: i64 = 0x4261_7950;
 pub const CHECKED_AT_START: u64 = 256 << 20;
 pub const READERS: u32 = 2;
 /// A reader holds a thread and a third of a MiB, and takes a millisecond to open. Only so many databases keep theirs.
-const KEEPING_READERS: u64 = 8;
+const MAX_DATABASES_WITH_IDLE_READERS: u64 = 8;
 
 static OPENED: AtomicU64 = AtomicU64::new(0);
 
-/// The one connection that writes, and those that read.
 pub struct Database {
+    /// The one connection that writes.
     pub connection: Source,
     pub readers: Source,
-    pub lock: Option<Lock>,
-    pub is_checked: bool,
+    /// `None` for a database in memory.
+    pub file: Option<DatabaseFile>,
 }
 
-pub struct Lock(File);
+/// Locked against other writers until it is dropped.
+pub struct DatabaseFile {
+    pub path: PathBuf,
+    /// Whether the whole file was checked for corruption as it was opened.
+    pub is_checked: bool,
+    _lock: Lock,
+}
+
+struct Lock(File);
 
 /// Closing is not enough: a child process that is just being started holds a copy of the handle.
 impl Drop for Lock {
@@ -92,7 +100,7 @@ pub fn options(path: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new().filename(path).disable_statement_logging()
 }
 
-pub fn damaged(path: &Path, cause: &str) -> anyhow::Error {
+pub fn corrupt(path: &Path, cause: &str) -> anyhow::Error {
     let path = path.display();
     anyhow!("the database {path} is corrupt ({cause}); restore a backup, or move it away to start a new history")
 }
@@ -102,19 +110,18 @@ fn unwritable(path: &Path, cause: &str) -> anyhow::Error {
 }
 
 pub fn result_code(error: &anyhow::Error) -> Option<u32> {
-    let code = error.chain().find_map(|cause| cause.downcast_ref::<sqlx::Error>()?.as_database_error()?.code())?;
-    code.parse::<u32>().ok().map(|code| code & 0xff)
+    error_code(error)?.parse::<u32>().ok().map(|code| code & 0xff)
 }
 
 /// Tells a failure to get at the file from a fault in it.
-pub fn refusal(path: &Path, error: &anyhow::Error) -> anyhow::Error {
+pub fn open_error(path: &Path, error: &anyhow::Error) -> anyhow::Error {
     let cause = plain_cause(error);
     match result_code(error) {
         // SQLITE_BUSY, SQLITE_LOCKED
         Some(5 | 6) => in_use(path),
         // SQLITE_PERM, SQLITE_READONLY, SQLITE_IOERR, SQLITE_FULL, SQLITE_CANTOPEN
         Some(3 | 8 | 10 | 13 | 14) => unwritable(path, &cause),
-        _ => damaged(path, &cause),
+        _ => corrupt(path, &cause),
     }
 }
 
@@ -133,7 +140,7 @@ pub fn check_unused(path: &Path) -> Result<()> {
 }
 
 /// Refuses a file that this release did not or could not have written. Returns whether it holds a record yet.
-pub async fn vet(connection: &mut SqliteConnection, path: &Path) -> Result<bool> {
+pub async fn check_format(connection: &mut SqliteConnection, path: &Path) -> Result<bool> {
     let read = async {
         let header = "SELECT application_id, user_version,
                 (SELECT count(*) FROM sqlite_schema WHERE tbl_name <> '_sqlx_migrations')
@@ -146,7 +153,7 @@ pub async fn vet(connection: &mut SqliteConnection, path: &Path) -> Result<bool>
         }
         Ok((application, format, tables))
     };
-    let (application, format, tables) = read.await.map_err(|error| refusal(path, &error))?;
+    let (application, format, tables) = read.await.map_err(|error| open_error(path, &error))?;
     let (name, known) = (path.display(), MIGRATIONS.iter().map(|step| step.version).max().unwrap_or_default());
     match application {
         0 if tables == 0 => Ok(false),
@@ -159,7 +166,7 @@ pub async fn vet(connection: &mut SqliteConnection, path: &Path) -> Result<bool>
     }
 }
 
-/// Locks and vets a file, and says whether it checked all of it. The connection is read-only, so that closing it does
+/// Locks a file, checks its format, and returns whether all of it was checked for corruption. The connection is read-only, so that closing it does
 /// not even move the log into the file.
 async fn inspect(path: &Path, checked_at_start: u64) -> Result<(Lock, bool)> {
     let cannot_write = |error: std::io::Error| unwritable(path, &error.to_string());
@@ -178,19 +185,19 @@ async fn inspect(path: &Path, checked_at_start: u64) -> Result<(Lock, bool)> {
     }
     // SQLite takes a file of one byte for an empty database.
     if size < 512 {
-        return Err(damaged(path, "file is not a database"));
+        return Err(corrupt(path, "file is not a database"));
     }
-    let refuse = |error: sqlx::Error| refusal(path, &error.into());
+    let refuse = |error: sqlx::Error| open_error(path, &error.into());
     // A crash while the file was being set up leaves a journal, which must be rolled back before anything can be read.
     let has_journal = fs::canonicalize(path).is_ok_and(|path| with_suffix(&path, "-journal").exists());
     let mut reader = options(path).read_only(!has_journal).connect().await.map_err(refuse)?;
     let checked = async {
         let is_small = size <= checked_at_start;
-        if vet(&mut reader, path).await?
+        if check_format(&mut reader, path).await?
             && is_small
             && let Some(fault) = first_fault(&mut reader).await.map_err(refuse)?
         {
-            return Err(damaged(path, &fault));
+            return Err(corrupt(path, &fault));
         }
         Ok((lock, is_small))
     };
@@ -205,13 +212,13 @@ async fn first_fault(connection: &mut SqliteConnection) -> sqlx::Result<Option<S
     Ok(answer.lines().last().filter(|line| *line != "ok").map(str::to_owned))
 }
 
-/// Reads the whole of a file that is in use. One that merely cannot be read now is not called damaged.
-pub async fn find_damage(path: &Path) -> Option<anyhow::Error> {
+/// Reads the whole of a file that is in use. One that merely cannot be read now is not called corrupt.
+pub async fn find_corruption(path: &Path) -> Option<anyhow::Error> {
     let check = async { first_fault(&mut options(path).read_only(true).connect().await?).await };
     match check.await.map_err(anyhow::Error::from) {
-        Ok(fault) => fault.map(|fault| damaged(path, &fault)),
+        Ok(fault) => fault.map(|fault| corrupt(path, &fault)),
         // SQLITE_CORRUPT, SQLITE_NOTADB
-        Err(error) if matches!(result_code(&error), Some(11 | 26)) => Some(damaged(path, &plain_cause(&error))),
+        Err(error) if matches!(result_code(&error), Some(11 | 26)) => Some(corrupt(path, &plain_cause(&error))),
         Err(error) => {
             tracing::warn!("cannot check the database {}: {}", path.display(), plain_cause(&error));
             None
@@ -219,18 +226,30 @@ pub async fn find_damage(path: &Path) -> Option<anyhow::Error> {
     }
 }
 
+/// Whether the file was upgraded from format 1 and has not been sealed since.
+pub async fn take_unsealed_marker(transaction: &mut Transaction) -> Result<bool> {
+    let marker = query("SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'unsealed')");
+    let is_unsealed = transaction.is_sqlite() && marker.one(transaction).await?;
+    if is_unsealed {
+        query("DROP TABLE unsealed").execute(transaction).await?;
+    }
+    Ok(is_unsealed)
+}
+
 impl Database {
     pub async fn open(path: &Path, checked_at_start: u64) -> Result<Self> {
         // Once SIGXFSZ is handled, a limit on file size fails a write like a full disk, and does not end the process.
         #[cfg(unix)]
         drop(tokio::signal::unix::signal(tokio::signal::unix::SignalKind::from_raw(25))?);
+        let (given, path) = (path, &std::path::absolute(path)?);
         let (lock, is_checked) = inspect(path, checked_at_start).await?;
         let writing = |options: SqliteConnectOptions| {
-            let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Normal);
-            options.pragma("journal_size_limit", (4 << 20).to_string())
+            // A checkpoint is served as soon as its commit returns, so a power cut must not take the commit back.
+            let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
+            options.pragma("fullfsync", "on").pragma("journal_size_limit", (4 << 20).to_string())
         };
-        let opened = Self::connect(options(path), writing).await.map_err(|error| refusal(path, &error))?;
-        Ok(Self { lock: Some(lock), is_checked, ..opened })
+        let opened = Self::connect(options(path), writing).await.map_err(|error| open_error(path, &error))?;
+        Ok(Self { file: Some(DatabaseFile { path: given.to_owned(), is_checked, _lock: lock }), ..opened })
     }
 
     pub async fn in_memory() -> Result<Self> {
@@ -259,15 +278,18 @@ impl Database {
         let writer = writer.test_before_acquire(false).connect_with(for_writing(writing)).await?;
         // Fails if any other program is writing.
         writer.begin_with("BEGIN IMMEDIATE").await?.rollback().await?;
+        // The table lasts until `take_unsealed_marker`, so that a crash between the upgrade and the seal does no harm.
+        if sqlx::query_scalar::<_, i64>("PRAGMA user_version").fetch_one(&writer).await? == 1 {
+            sqlx::query("CREATE TABLE IF NOT EXISTS unsealed (unused)").execute(&writer).await?;
+        }
         MIGRATIONS.run_direct(None, &mut *writer.acquire().await?, false).await?;
-        let keeps_readers = OPENED.fetch_add(1, Ordering::Relaxed) < KEEPING_READERS;
+        let keeps_readers = OPENED.fetch_add(1, Ordering::Relaxed) < MAX_DATABASES_WITH_IDLE_READERS;
         let readers = SqlitePoolOptions::new().max_connections(READERS).test_before_acquire(false);
         let readers = readers.after_release(move |_, _| Box::pin(async move { Ok(keeps_readers) }));
         Ok(Self {
             connection: Source::Sqlite(writer, "BEGIN IMMEDIATE"),
             readers: Source::Sqlite(readers.connect_lazy_with(options.read_only(true)), "BEGIN"),
-            lock: None,
-            is_checked: true,
+            file: None,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Statements, rows and transactions that are the same on SQLite and PostgreSQL, so that the rest of the store is
+//! SQLite and PostgreSQL. Statements, rows and transactions are the same on both, so that the rest of the store is
 //! written, and compiled, once.
 
 mod address;
@@ -13,10 +13,11 @@ pub mod postgres;
 mod query;
 mod row;
 mod schema;
+mod tls;
 mod transaction;
 
 pub use self::address::Address;
-pub use self::cause::{Away, Refused, plain_cause};
+pub use self::cause::{Refused, Unavailable, error_code, plain_cause};
 pub use self::pool::{Pool, Purpose, Server};
 pub use self::query::{Query, query};
 #[cfg(test)]

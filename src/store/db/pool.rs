@@ -1,27 +1,27 @@
 //! Connections to PostgreSQL, each with a deadline on everything. sqlx's own pool would hide why it cannot connect,
-//! and wait for ever on a server that has fallen silent.
+//! and wait for ever on a server that has stopped answering.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use sqlx::{AssertSqlSafe, ConnectOptions, Executor, PgConnection};
+use sqlx::{AssertSqlSafe, Executor, PgConnection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
-use super::address::Address;
+use super::address::{Address, is_tls_failure};
 use super::cause::{Refused, plain_cause};
 use super::schema::{self, NotSetUp};
 
-/// For what a sound server does at once.
-const PROMPT: Duration = Duration::from_secs(5);
+/// For connecting, and for opening or rolling back a transaction.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For a statement's next row, and for a free connection.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Server {
     pub address: Address,
-    /// When and why it last could not be reached, unless it has been since.
-    absence: Mutex<Option<(Instant, String)>>,
+    /// When and why the last connection failed. A success clears this.
+    last_failure: Mutex<Option<(Instant, String)>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +39,7 @@ pub struct Pool {
     permits: Arc<Semaphore>,
 }
 
-/// A connection on loan. Dropping it rolls back.
+/// A connection from the pool. Dropping it rolls back, and returns it to the pool.
 pub struct Session {
     pub(super) connection: Option<PgConnection>,
     /// A statement was begun, and not read to its end.
@@ -47,7 +47,7 @@ pub struct Session {
     /// PostgreSQL would take a later COMMIT for a ROLLBACK, and report no error.
     pub(super) has_failed: bool,
     pub(super) is_in_transaction: bool,
-    loan: Option<(Arc<Pool>, OwnedSemaphorePermit)>,
+    origin: Option<(Arc<Pool>, OwnedSemaphorePermit)>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -56,7 +56,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Server {
     pub fn new(address: Address) -> Arc<Self> {
-        Arc::new(Self { address, absence: Mutex::default() })
+        Arc::new(Self { address, last_failure: Mutex::default() })
     }
 }
 
@@ -67,12 +67,12 @@ impl Pool {
     }
 
     /// Runs `opening` first, which also shows whether an idle connection is still good.
-    pub(super) async fn lend(self: &Arc<Self>, opening: &Arc<str>) -> Result<Session> {
-        let permit = timeout(PATIENCE, self.permits.clone().acquire_owned()).await;
+    pub(super) async fn acquire(self: &Arc<Self>, opening: &Arc<str>) -> Result<Session> {
+        let permit = timeout(STATEMENT_TIMEOUT, self.permits.clone().acquire_owned()).await;
         let permit = permit.ok().context("every connection to PostgreSQL is busy")??;
-        self.recall_absence()?;
+        self.fail_if_down()?;
         let open = async |mut connection: PgConnection| {
-            let opened = timeout(PROMPT, connection.execute(AssertSqlSafe(opening.clone()))).await;
+            let opened = timeout(CONNECT_TIMEOUT, connection.execute(AssertSqlSafe(opening.clone()))).await;
             opened.ok().context("PostgreSQL does not answer")??;
             anyhow::Ok(connection)
         };
@@ -82,19 +82,19 @@ impl Pool {
             Some(connection) => connection,
             None => open(self.connect().await?).await?,
         };
-        *lock(&self.server.absence) = None;
-        let (is_in_transaction, loan) = (opening.starts_with("BEGIN"), Some((self.clone(), permit)));
-        Ok(Session { connection: Some(connection), is_busy: false, has_failed: false, is_in_transaction, loan })
+        *lock(&self.server.last_failure) = None;
+        let (is_in_transaction, origin) = (opening.starts_with("BEGIN"), Some((self.clone(), permit)));
+        Ok(Session { connection: Some(connection), is_busy: false, has_failed: false, is_in_transaction, origin })
     }
 
-    /// A page does not wait for a server that is known to be away. The writers and the hub keep trying.
-    fn recall_absence(&self) -> Result<()> {
+    /// A page does not wait for a server that is known to be down. The writers and the hub keep trying.
+    fn fail_if_down(&self) -> Result<()> {
         let memory = match self.purpose {
             Purpose::Control => Duration::ZERO,
             Purpose::Writing => Duration::from_millis(500),
-            Purpose::Reading => 3 * PROMPT,
+            Purpose::Reading => 3 * CONNECT_TIMEOUT,
         };
-        match &*lock(&self.server.absence) {
+        match &*lock(&self.server.last_failure) {
             Some((since, cause)) if since.elapsed() < memory => bail!("{cause}"),
             _ => Ok(()),
         }
@@ -102,9 +102,10 @@ impl Pool {
 
     async fn connect(&self) -> Result<PgConnection> {
         let connect = async {
-            let options = self.server.address.options()?;
-            let mut connection = timeout(PROMPT, options.connect()).await.ok().context("it does not answer")??;
-            let prepared = timeout(PATIENCE, schema::prepare(&mut connection, self.purpose == Purpose::Writing)).await;
+            let mut connection =
+                timeout(CONNECT_TIMEOUT, self.server.address.connect()).await.ok().context("it does not answer")??;
+            let prepared =
+                timeout(STATEMENT_TIMEOUT, schema::prepare(&mut connection, self.purpose == Purpose::Writing)).await;
             prepared.ok().context("it does not answer")?.map(|()| connection)
         };
         let error = match connect.await {
@@ -112,7 +113,7 @@ impl Pool {
             outcome => return outcome,
         };
         let cause = format!("cannot use {}: {}", self.server.address, plain_cause(&error));
-        *lock(&self.server.absence) = Some((Instant::now(), cause.clone()));
+        *lock(&self.server.last_failure) = Some((Instant::now(), cause.clone()));
         lock(&self.idle).clear();
         Err(if is_refusal(&error) { Refused(cause).into() } else { anyhow!(cause) })
     }
@@ -124,22 +125,20 @@ fn is_refusal(error: &anyhow::Error) -> bool {
         Some(sqlx::Error::Database(cause)) => {
             cause.code().is_some_and(|code| ["28", "3D", "42"].iter().any(|class| code.starts_with(class)))
         }
-        // As rustls reports a certificate.
-        Some(sqlx::Error::Io(cause)) => cause.kind() == std::io::ErrorKind::InvalidData,
-        Some(sqlx::Error::Tls(_) | sqlx::Error::Configuration(_)) => true,
-        _ => error.is::<Refused>(),
+        Some(cause) => is_tls_failure(cause) || matches!(cause, sqlx::Error::Configuration(_)),
+        None => error.is::<Refused>(),
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let sound = self.connection.take().filter(|_| !self.is_busy);
-        let Some((mut connection, (pool, permit))) = sound.zip(self.loan.take()) else { return };
+        let usable = self.connection.take().filter(|_| !self.is_busy);
+        let Some((mut connection, (pool, permit))) = usable.zip(self.origin.take()) else { return };
         if !self.is_in_transaction {
             lock(&pool.idle).push(connection);
         } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move {
-                if let Ok(Ok(_)) = timeout(PROMPT, connection.execute("ROLLBACK")).await {
+                if let Ok(Ok(_)) = timeout(CONNECT_TIMEOUT, connection.execute("ROLLBACK")).await {
                     lock(&pool.idle).push(connection);
                 }
                 drop(permit);

@@ -19,6 +19,11 @@ const SETTINGS: &str = "SET search_path = bayplan; SET standard_conforming_strin
     SET plan_cache_mode = force_custom_plan; SET max_parallel_workers_per_gather = 0;
     SET default_transaction_isolation = 'read committed'; SET idle_in_transaction_session_timeout = '30s'";
 
+/// A checkpoint is served as soon as its commit returns, so the commit must be on disk by then. Every value but `off`
+/// ensures that.
+const DURABLE: &str = "SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
 /// No collector has written to the database yet.
 #[derive(Debug)]
 pub struct NotSetUp;
@@ -33,10 +38,13 @@ impl std::error::Error for NotSetUp {}
 
 pub async fn prepare(connection: &mut PgConnection, may_write: bool) -> Result<()> {
     connection.execute(SETTINGS).await?;
+    connection.execute(DURABLE).await?;
     match format(connection).await? {
         format if format == MIGRATIONS.len() => Ok(()),
         _ if may_write => migrate(connection).await,
-        _ => bail!(NotSetUp),
+        0 => bail!(NotSetUp),
+        // A hub, or `verify`, may be upgraded before the collectors, so readers must work on every format.
+        _ => Ok(()),
     }
 }
 

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use sqlx::{AssertSqlSafe, Either, Executor, Sqlite, SqlitePool};
 use tokio::time::timeout;
 
-use super::pool::{PATIENCE, Pool, Session};
+use super::pool::{Pool, STATEMENT_TIMEOUT, Session};
 use super::row::{Row, escape_nul};
 
 /// Gives transactions on one cluster's record, with the statement that opens each.
@@ -46,7 +46,7 @@ impl Source {
     pub async fn begin(&self) -> Result<Transaction> {
         Ok(match self {
             Self::Sqlite(pool, opening) => Transaction::Sqlite(pool.begin_with(*opening).await?),
-            Self::Postgres(pool, opening) => Transaction::Postgres(pool.lend(opening).await?.into()),
+            Self::Postgres(pool, opening) => Transaction::Postgres(pool.acquire(opening).await?.into()),
         })
     }
 
@@ -129,8 +129,9 @@ fn on_postgres(session: &mut Session, statement: Statement) -> Results<'_> {
     *is_busy = true;
     let state = (connection.fetch_many(query), is_busy, has_failed);
     let results = stream::try_unfold(state, |(mut results, is_busy, has_failed)| async move {
-        let next =
-            async { Ok(timeout(PATIENCE, results.try_next()).await.ok().context("PostgreSQL does not answer")??) };
+        let next = async {
+            Ok(timeout(STATEMENT_TIMEOUT, results.try_next()).await.ok().context("PostgreSQL does not answer")??)
+        };
         let next: Result<_> = next.await;
         (*is_busy, *has_failed) = (!matches!(next, Ok(None)), next.is_err());
         let read = next?.map(|result| result.map_either(|done| done.rows_affected(), |row| Row::of_postgres(&row)));

@@ -1,21 +1,13 @@
 //! The acknowledgements that stand. Those that have ended are in the history.
 
 use anyhow::{Context, Result};
-use imbl::ordmap::DiffItem;
 
 use crate::engine::alerts::{Acknowledgement, Acknowledgements};
 use crate::engine::model::Text;
 use crate::store::db::{Transaction, query};
-use crate::store::read::record::Record;
 use crate::store::schema::{from_json, to_json};
 use crate::store::seal::tables::ACKNOWLEDGEMENTS;
-use crate::store::seal::{Cell, Mark};
-
-impl Record {
-    pub fn acknowledgements(&self) -> Acknowledgements {
-        self.head().acknowledgements.clone()
-    }
-}
+use crate::store::seal::{Cell, ShortHash};
 
 pub async fn read(connection: &mut Transaction) -> Result<Acknowledgements> {
     let rows = query("SELECT cause, value FROM acknowledgements").all(connection).await?;
@@ -25,13 +17,10 @@ pub async fn read(connection: &mut Transaction) -> Result<Acknowledgements> {
     rows.into_iter().map(read).collect()
 }
 
-pub async fn write(transaction: &mut Transaction, old: &Acknowledgements, new: &Acknowledgements) -> Result<Vec<Mark>> {
-    let (changes, mut marks): (Vec<_>, _) = (old.diff(new).collect(), Vec::new());
-    for DiffItem::Add(cause, _) | DiffItem::Update { new: (cause, _), .. } | DiffItem::Remove(cause, _) in changes {
-        marks.extend(ACKNOWLEDGEMENTS.remove(transaction, "cause = $1", Cell::Text(cause)).await?.0);
-        if let Some(json) = new.get(cause).map(to_json).transpose()? {
-            marks.extend(ACKNOWLEDGEMENTS.insert(transaction, &[[Cell::Text(cause), Cell::Text(&json)]]).await?);
-        }
-    }
-    Ok(marks)
+/// The hashes of their rows, for the fingerprint.
+pub fn hashes(all: &Acknowledgements) -> Result<Vec<ShortHash>> {
+    let hash = |(cause, given): (&Text, &Acknowledgement)| {
+        Ok(ACKNOWLEDGEMENTS.mark(&[Cell::Text(cause), Cell::Text(&to_json(given)?)]).hash)
+    };
+    all.iter().map(hash).collect()
 }

@@ -1,4 +1,4 @@
-//! Writing and finding history entries.
+//! Finds history entries.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -8,12 +8,17 @@ use crate::engine::findings::Finding;
 use crate::engine::history::{Actor, Entry, EntryType, Gap, TriggerSearch};
 use crate::engine::model::{Key, Text};
 use crate::store::db::{Query, Transaction, query};
-use crate::store::read::answers::{Filter, Page};
-use crate::store::read::record::{Record, timestamp};
-use crate::store::schema::rows::JsonArray;
-use crate::store::schema::{from_json, to_json};
-use crate::store::seal::tables::{HISTORY, IDS_PER_MILLISECOND};
-use crate::store::seal::{Cell, Marks};
+use crate::store::read::record::timestamp;
+use crate::store::schema::from_json;
+use crate::store::seal::tables::IDS_PER_MILLISECOND;
+
+#[derive(Clone, Debug, Default)]
+pub struct Page {
+    /// Newest first.
+    pub items: Vec<Entry>,
+    /// The cursor of the next page.
+    pub next: Option<i64>,
+}
 
 type Row = (i64, String, String, String, Maybe, String, String, String, Maybe, Maybe, Maybe, Maybe);
 type Maybe = Option<String>;
@@ -33,50 +38,8 @@ pub fn first_id(milliseconds: i64) -> i64 {
     milliseconds.saturating_mul(IDS_PER_MILLISECOND)
 }
 
-fn last_id(milliseconds: i64) -> i64 {
+pub fn last_id(milliseconds: i64) -> i64 {
     first_id(milliseconds).saturating_add(IDS_PER_MILLISECOND - 1)
-}
-
-/// Stores entries at one time, after any that it has already, and gives them their ids.
-pub async fn insert(connection: &mut Transaction, time: i64, entries: &mut [Entry]) -> Result<Marks> {
-    let mut marks = Marks::default();
-    if entries.is_empty() {
-        return Ok(marks);
-    }
-    let next = query("SELECT coalesce(max(id) + 1, ?1) FROM history WHERE id BETWEEN ?1 AND ?2");
-    let next: i64 = next.bind(first_id(time)).bind(last_id(time)).one(connection).await?;
-    let mut entries = (next..).zip(entries);
-    loop {
-        let mut rows = JsonArray::default();
-        while !rows.is_full()
-            && let Some((id, entry)) = entries.next()
-        {
-            entry.id = id;
-            let Entry { kind, subject, summary, manager, dating, pools, detail, .. } = &*entry;
-            let (namespace, subject) =
-                subject.as_ref().map(|key| (key.namespace.clone(), key.to_string())).unwrap_or_default();
-            let (pools, detail) = (serde_json::to_string(pools)?, to_json(detail)?);
-            let row = [
-                Cell::Number(id),
-                Cell::Text(kind.as_str()),
-                Cell::Text(&subject),
-                Cell::Text(&namespace),
-                Cell::Text(summary),
-                Cell::maybe(manager.as_deref()),
-                Cell::Text(dating.as_str()),
-                Cell::Text(&pools),
-                Cell::Text(&detail),
-            ];
-            marks.add(|| HISTORY.mark(&row));
-            rows.push(&row)?;
-        }
-        let Some(rows) = rows.finish() else { return Ok(marks) };
-        let insert = "INSERT INTO history (id, type, subject, namespace, summary, manager, dating, pools, detail)
-            SELECT CAST(value ->> 0 AS BIGINT), value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5,
-                value ->> 6, value ->> 7, value ->> 8
-            FROM json_each(?)";
-        query(insert).bind(rows).execute(connection).await?;
-    }
 }
 
 fn entry(row: Row) -> Result<Entry> {
@@ -100,6 +63,23 @@ fn entry(row: Row) -> Result<Entry> {
         })
     };
     read().with_context(|| format!("history entry {id} cannot be read"))
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Inclusive.
+    pub from: Option<Timestamp>,
+    /// Inclusive. A gap that began by then counts, although its entry is dated at its end.
+    pub to: Option<Timestamp>,
+    pub subject: Option<Key>,
+    pub namespace: Option<String>,
+    pub pool: Option<String>,
+    /// A user, who acted or was impersonated.
+    pub actor: Option<String>,
+    /// Empty takes every type.
+    pub types: Vec<EntryType>,
+    /// Keeps `watch-gap` and `history-pruned` entries whatever the other filters say.
+    pub with_gaps: bool,
 }
 
 impl Filter {
@@ -160,73 +140,67 @@ pub async fn opening(connection: &mut Transaction, view: &View, finding: &Findin
     Ok(Some(search.finish()))
 }
 
-impl Record {
-    /// Newest first. A cursor stays valid whatever is written or pruned meanwhile.
-    pub async fn history(&self, filter: &Filter, cursor: Option<i64>, limit: usize) -> Result<Page> {
-        let limit = limit.max(1);
-        let mut items = find(&mut self.read().await?, filter, cursor, limit.saturating_add(1)).await?;
-        let takes_gaps = filter
-            .for_type(EntryType::WatchGap)
-            .is_some_and(|f| f.subject.is_none() && f.namespace.is_none() && f.pool.is_none() && f.actor.is_none());
-        let is_a_range = filter.from.zip(filter.to).is_none_or(|(from, to)| from <= to);
-        if cursor.is_none() && takes_gaps && is_a_range {
-            items.splice(..0, self.gap_at_end(filter).await?);
-        }
-        let has_more = items.len() > limit;
-        items.truncate(limit);
-        Ok(Page { next: items.last().filter(|_| has_more).map(|last| last.id), items })
+pub async fn page(
+    snapshot: &mut Transaction,
+    open_gap: Option<Gap>,
+    filter: &Filter,
+    cursor: Option<i64>,
+    limit: usize,
+) -> Result<Page> {
+    let limit = limit.max(1);
+    let mut items = find(snapshot, filter, cursor, limit.saturating_add(1)).await?;
+    let takes_gaps = filter
+        .for_type(EntryType::WatchGap)
+        .is_some_and(|f| f.subject.is_none() && f.namespace.is_none() && f.pool.is_none() && f.actor.is_none());
+    let is_a_range = filter.from.zip(filter.to).is_none_or(|(from, to)| from <= to);
+    if cursor.is_none() && takes_gaps && is_a_range {
+        items.splice(..0, gap_at_end(snapshot, open_gap, filter).await?);
     }
+    let has_more = items.len() > limit;
+    items.truncate(limit);
+    Ok(Page { next: items.last().filter(|_| has_more).map(|last| last.id), items })
+}
 
-    /// The gap that the filter's range ends in: its entry is dated after the range, or is not written yet.
-    async fn gap_at_end(&self, filter: &Filter) -> Result<Option<Entry>> {
-        let now = Timestamp::now();
-        let end = filter.to.unwrap_or(now);
-        let later = query(select_entries!("type = 'watch-gap' AND id > ? ORDER BY id LIMIT 1"));
-        let later = later.bind(last_id(end.as_millisecond())).optional(&mut self.read().await?).await?;
-        let later = later.map(entry).transpose()?.filter(|_| filter.to.is_some());
-        // Only a download shows a gap that still lasts, so that a listed entry never changes.
-        let open =
-            self.head().open_gap.clone().filter(|_| filter.with_gaps && filter.from.is_none_or(|from| from <= now));
-        let open = open.map(|gap| Entry { id: last_id(now.as_millisecond()), ..Entry::of_gap(gap, now) });
-        Ok(later.or(open).filter(|entry| entry.detail.gap.as_ref().is_some_and(|gap| gap.since < end)))
-    }
+/// The gap that the filter's range ends in: its entry is dated after the range, or is not written yet.
+async fn gap_at_end(snapshot: &mut Transaction, open_gap: Option<Gap>, filter: &Filter) -> Result<Option<Entry>> {
+    let now = Timestamp::now();
+    let end = filter.to.unwrap_or(now);
+    let later = query(select_entries!("type = 'watch-gap' AND id > ? ORDER BY id LIMIT 1"));
+    let later = later.bind(last_id(end.as_millisecond())).optional(snapshot).await?;
+    let later = later.map(entry).transpose()?.filter(|_| filter.to.is_some());
+    // Only a download shows a gap that still lasts, so that a listed entry never changes.
+    let open = open_gap.filter(|_| filter.with_gaps && filter.from.is_none_or(|from| from <= now));
+    let open = open.map(|gap| Entry { id: last_id(now.as_millisecond()), ..Entry::of_gap(gap, now) });
+    Ok(later.or(open).filter(|entry| entry.detail.gap.as_ref().is_some_and(|gap| gap.since < end)))
+}
 
-    /// The entry that opened a finding. Its `trigger` is the change behind that, if one is known.
-    pub async fn opening(&self, finding: &Finding) -> Result<Option<Entry>> {
-        let view = self.head().view.clone();
-        opening(&mut self.read().await?, &view, finding).await
-    }
+/// The subjects with this name that have an entry, whether or not they still exist.
+pub async fn subjects_named(snapshot: &mut Transaction, name: &str) -> Result<Vec<Key>> {
+    // Steps from each subject to the next in the index, as there are far fewer subjects than entries.
+    let select = "WITH RECURSIVE known (subject) AS (
+            SELECT min(subject) FROM history
+            UNION ALL
+            SELECT (SELECT min(subject) FROM history WHERE subject > known.subject)
+            FROM known WHERE known.subject IS NOT NULL
+        )
+        SELECT subject FROM known WHERE substr(subject, length(subject) - length(?1) + 1) = ?1";
+    let found: Vec<String> = query(select).bind(format!("/{name}")).all(snapshot).await?;
+    Ok(found.iter().filter_map(|subject| subject.parse().ok()).collect())
+}
 
-    /// The subjects with this name that have an entry, whether or not they still exist.
-    pub async fn subjects_named(&self, name: &str) -> Result<Vec<Key>> {
-        // Steps from each subject to the next in the index, as there are far fewer subjects than entries.
-        let select = "WITH RECURSIVE known (subject) AS (
-                SELECT min(subject) FROM history
-                UNION ALL
-                SELECT (SELECT min(subject) FROM history WHERE subject > known.subject)
-                FROM known WHERE known.subject IS NOT NULL
-            )
-            SELECT subject FROM known WHERE substr(subject, length(subject) - length(?1) + 1) = ?1";
-        let found: Vec<String> = query(select).bind(format!("/{name}")).all(&mut self.read().await?).await?;
-        Ok(found.iter().filter_map(|subject| subject.parse().ok()).collect())
-    }
-
-    /// The gaps that overlap a range, oldest first.
-    pub async fn gaps(&self, from: Timestamp, to: Timestamp) -> Result<Vec<Gap>> {
-        // Read first: should it close meanwhile, its entry is found as well, and takes its place.
-        let open = self.head().open_gap.clone();
-        let select = query(select_entries!(
-            "type = 'watch-gap' AND id >= ?1 AND id <= coalesce(
-                (SELECT min(id) FROM history WHERE type = 'watch-gap' AND id > ?2), ?2
-            ) ORDER BY id"
-        ));
-        let select = select.bind(first_id(from.as_millisecond())).bind(last_id(to.as_millisecond()));
-        let entries = select.all(&mut self.read().await?).await?.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
-        let mut gaps: Vec<Gap> = entries.into_iter().filter_map(|entry| entry.detail.gap).chain(open).collect();
-        gaps.dedup_by_key(|gap| gap.since);
-        gaps.retain(|gap| gap.since <= to);
-        Ok(gaps)
-    }
+/// The gaps that overlap a range, oldest first.
+pub async fn gaps(snapshot: &mut Transaction, open: Option<Gap>, from: Timestamp, to: Timestamp) -> Result<Vec<Gap>> {
+    let select = query(select_entries!(
+        "type = 'watch-gap' AND id >= ?1 AND id <= coalesce(
+            (SELECT min(id) FROM history WHERE type = 'watch-gap' AND id > ?2), ?2
+        ) ORDER BY id"
+    ));
+    let select = select.bind(first_id(from.as_millisecond())).bind(last_id(to.as_millisecond()));
+    let entries = select.all(snapshot).await?.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+    let mut gaps: Vec<Gap> = entries.into_iter().filter_map(|entry| entry.detail.gap).chain(open).collect();
+    gaps.dedup_by_key(|gap| gap.since);
+    gaps.retain(|gap| gap.since <= to);
+    Ok(gaps)
 }
 
 /// Names SQLite's index, since its planner has no statistics and the narrowest filter is known.

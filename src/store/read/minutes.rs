@@ -2,7 +2,7 @@
 
 const MINUTE: i64 = 60_000;
 /// A quiet cluster has minutes with no request, which are no break.
-const LONGEST_PAUSE: i64 = 5 * MINUTE;
+const MAX_PAUSE: i64 = 5 * MINUTE;
 
 /// The start and end of each, in order.
 #[derive(Clone, Debug, Default)]
@@ -13,7 +13,7 @@ impl Periods {
         self.0.extend(minutes.into_iter().map(|minute| (minute, minute.saturating_add(MINUTE))));
         self.0.sort();
         self.0.dedup_by(|later, earlier| {
-            let continues = later.0.saturating_sub(earlier.1) <= LONGEST_PAUSE;
+            let continues = later.0.saturating_sub(earlier.1) <= MAX_PAUSE;
             if continues {
                 earlier.1 = earlier.1.max(later.1);
             }

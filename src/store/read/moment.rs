@@ -7,16 +7,13 @@ use jiff::Timestamp;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::engine::analysis::View;
+use crate::engine::history::Gap;
 use crate::store::db::{Transaction, query};
-use crate::store::read::answers::{Coverage, Past};
-use crate::store::read::assembly::{Assembly, Columns};
-use crate::store::read::record::{Head, Record, timestamp};
+use crate::store::read::view_builder::{Columns, ViewBuilder};
 
-/// Enough to compare two moments.
-const CACHED: usize = 2;
 /// Rows are read in pieces, which bounds the memory that they take. This divides every length in `lengths`.
 const SLICES: i64 = 16;
-const SUBJECTS_AT_A_TIME: usize = 1000;
+const SUBJECTS_PER_STATEMENT: usize = 1000;
 
 /// Selects rows as one JSON array for each column: fetching them one by one, or grouped, takes several times as long.
 macro_rules! in_columns {
@@ -31,48 +28,56 @@ macro_rules! in_columns {
     };
 }
 
-impl Record {
-    pub async fn at(&self, time: Timestamp) -> Result<Past> {
-        let (head, now) = (self.head().clone(), Timestamp::now());
-        let at = time.as_millisecond();
-        let coverage = match head {
-            Head { began, .. } if began.is_none_or(|began| at < began) => Coverage::BeforeRecord(self.earliest()),
-            Head { pruned: Some(pruned), .. } if at < pruned => Coverage::Pruned(timestamp(pruned)),
-            _ if time > now => Coverage::Future,
-            _ => {
-                let mut gaps = self.gaps(time, time).await?.into_iter();
-                let gap = gaps.find(|gap| gap.since < time && gap.until.is_none_or(|until| time < until));
-                gap.map_or(Coverage::Recorded, Coverage::InGap)
-            }
-        };
-        let nothing = || Arc::new(View::restore(time, Arc::default(), Default::default(), Vec::new(), []));
-        if matches!(coverage, Coverage::BeforeRecord(_) | Coverage::Pruned(_)) {
-            return Ok(Past { view: nothing(), coverage });
-        }
-        let view = self.view_at(time.min(now)).await;
-        // Pruning may have overtaken the read.
-        match self.head().pruned.filter(|pruned| at < *pruned) {
-            Some(pruned) => Ok(Past { view: nothing(), coverage: Coverage::Pruned(timestamp(pruned)) }),
-            None => Ok(Past { view: view?, coverage }),
+/// The cluster as it was recorded at a moment.
+#[derive(Clone, Debug)]
+pub struct Past {
+    pub view: Arc<View>,
+    pub coverage: Coverage,
+}
+
+/// Whether the record can vouch for a moment.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Coverage {
+    Recorded,
+    /// The view is the last one before the gap.
+    InGap(Gap),
+    /// The view is empty. Holds when the record begins, if it has.
+    BeforeRecord(Option<Timestamp>),
+    /// The view is empty. Holds the earliest moment that is kept.
+    Pruned(Timestamp),
+    /// The view is the latest one.
+    Future,
+}
+
+impl Coverage {
+    /// `recorded`, `gap`, `before-record`, `pruned` or `future`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Recorded => "recorded",
+            Self::InGap(_) => "gap",
+            Self::BeforeRecord(_) => "before-record",
+            Self::Pruned(_) => "pruned",
+            Self::Future => "future",
         }
     }
 
-    async fn view_at(&self, time: Timestamp) -> Result<Arc<View>> {
-        let mut cache = self.moments.lock().await;
-        let at = time.as_millisecond();
-        let key = |latest: Option<i64>| (at, latest.filter(|latest| *latest <= at));
-        let wanted = key(self.head().latest);
-        if let Some((_, view)) = cache.iter().find(|(key, _)| *key == wanted) {
-            return Ok(view.clone());
-        }
-        cache.truncate(CACHED - 1);
-        let mut snapshot = self.read().await?;
-        let latest: Option<i64> = query("SELECT latest FROM record").one(&mut snapshot).await?;
-        // For an instant after each commit, the head is behind the database.
-        let present = Some(self.head().clone()).filter(|head| head.latest == latest).map(|head| head.view);
-        let view = Arc::new(read(&mut snapshot, at, time, present).await?);
-        cache.push_front((key(latest), view.clone()));
-        Ok(view)
+    /// A sentence for whoever asked, unless the moment was recorded.
+    pub fn warning(&self) -> Option<String> {
+        Some(match self {
+            Self::Recorded => return None,
+            Self::InGap(Gap { since, until, cause }) => {
+                let end = until.map_or_else(|| "now".to_owned(), |until| format!("{until:.0}"));
+                format!(
+                    "This moment is in a gap in the record, from {since:.0} to {end}: {cause}. Shown is the last state known before it."
+                )
+            }
+            Self::BeforeRecord(Some(began)) => format!("This moment is before the record, which begins at {began:.0}."),
+            Self::BeforeRecord(None) => "This moment is before the record: nothing has been recorded yet.".to_owned(),
+            Self::Pruned(kept) => {
+                format!("This moment is before the record: history before {kept:.0} has been pruned.")
+            }
+            Self::Future => "This moment is in the future. Shown is the latest state known.".to_owned(),
+        })
     }
 }
 
@@ -82,17 +87,17 @@ pub async fn read(connection: &mut Transaction, at: i64, time: Timestamp, presen
         "lengths CROSS JOIN past AS held WHERE held.longest = lengths.longest
         AND since > ?1 - lengths.longest / ?2 * (?3 + 1) AND since <= ?1 - lengths.longest / ?2 * ?3 AND until > ?1"
     );
-    let mut assembling = spawn_blocking(|| Ok(Assembly::default()));
+    let mut building = spawn_blocking(|| Ok(ViewBuilder::default()));
     for slice in 0..SLICES {
         let rows = query(ended).bind(at).bind(SLICES).bind(slice).one(connection).await?;
-        assembling = add(assembling, rows).await?;
+        building = add(building, rows).await?;
     }
 
     let newer = "SELECT json_group_array(subject) FROM (SELECT DISTINCT subject FROM present WHERE since > ?) AS newer";
     let known_since = if present.is_some() { at } else { i64::MIN };
     let newer: String = query(newer).bind(known_since).one(connection).await?;
-    let assembly = complete(connection, assembling.await??, &newer, at).await?;
-    spawn_blocking(move || assembly.finish(time, &present.unwrap_or_default())).await?
+    let builder = complete(connection, building.await??, &newer, at).await?;
+    spawn_blocking(move || builder.finish(time, &present.unwrap_or_default())).await?
 }
 
 /// The present view, from the one that held at `latest`. Only PostgreSQL has the indexes for this.
@@ -101,26 +106,26 @@ pub async fn advance(connection: &mut Transaction, earlier: Arc<View>, latest: i
         SELECT subject FROM present WHERE since > ?1 UNION SELECT subject FROM past WHERE until > ?1
     ) AS changed";
     let changed: String = query(changed).bind(latest).one(connection).await?;
-    let assembly = complete(connection, Assembly::default(), &changed, i64::MAX).await?;
-    spawn_blocking(move || assembly.finish(time, &earlier)).await?
+    let builder = complete(connection, ViewBuilder::default(), &changed, i64::MAX).await?;
+    spawn_blocking(move || builder.finish(time, &earlier)).await?
 }
 
 /// Adds the rows that still hold, and did at `at`, of the subjects so far and of those in the JSON array `more`.
-async fn complete(connection: &mut Transaction, mut assembly: Assembly, more: &str, at: i64) -> Result<Assembly> {
-    let changed = assembly.expect(serde_json::from_str(more)?);
+async fn complete(connection: &mut Transaction, mut builder: ViewBuilder, more: &str, at: i64) -> Result<ViewBuilder> {
+    let changed = builder.expect(serde_json::from_str(more)?);
     let lasting =
         in_columns!("present AS held WHERE since <= ?1 AND subject IN (SELECT value ->> 0 FROM json_each(?2))");
-    let mut assembling = spawn_blocking(|| Ok(assembly));
-    for subjects in changed.chunks(SUBJECTS_AT_A_TIME) {
+    let mut building = spawn_blocking(|| Ok(builder));
+    for subjects in changed.chunks(SUBJECTS_PER_STATEMENT) {
         let rows: Vec<_> = subjects.iter().map(|subject| [subject]).collect();
         let select = query(lasting).bind(at).bind(serde_json::to_string(&rows)?);
-        assembling = add(assembling, select.one(connection).await?).await?;
+        building = add(building, select.one(connection).await?).await?;
     }
-    assembling.await?
+    building.await?
 }
 
 /// Adds rows in the background, while the next are fetched.
-async fn add(assembling: JoinHandle<Result<Assembly>>, rows: Columns) -> Result<JoinHandle<Result<Assembly>>> {
-    let mut assembly = assembling.await??;
-    Ok(spawn_blocking(move || assembly.add(&rows).map(|()| assembly)))
+async fn add(building: JoinHandle<Result<ViewBuilder>>, rows: Columns) -> Result<JoinHandle<Result<ViewBuilder>>> {
+    let mut builder = building.await??;
+    Ok(spawn_blocking(move || builder.add(&rows).map(|()| builder)))
 }

@@ -6,12 +6,12 @@ use serde::Deserialize;
 
 use crate::engine::analysis::ClusterWide;
 use crate::engine::findings::Verdict;
-use crate::engine::history::Interruptions;
+use crate::engine::history::{Gap, Interruptions};
 use crate::engine::model::{Key, Phase, Stage, Text};
 use crate::engine::settings::Settings;
-use crate::store::db::query;
-use crate::store::read::answers::Span;
-use crate::store::read::record::{Record, timestamp};
+use crate::store::db::{Transaction, query};
+use crate::store::read::record::timestamp;
+use crate::store::read::series::Span;
 use crate::store::schema::from_json;
 use crate::store::seal::tables::IDS_PER_MILLISECOND;
 
@@ -46,77 +46,76 @@ macro_rules! overlapping {
     };
 }
 
-impl Record {
-    pub async fn period(&self, from: Timestamp, to: Timestamp, most: usize) -> Result<Period> {
-        #[derive(Deserialize)]
-        struct OnNode {
-            stage: Stage,
-        }
-        #[derive(Deserialize)]
-        struct OfOperand {
-            phase: Phase,
-        }
-        let (mut period, mut snapshot) = (Period::default(), self.read().await?);
-        let queries = [
-            overlapping!(
-                "subject = '' AND part = 'settings'",
-                "lengths CROSS JOIN past WHERE past.longest = lengths.longest AND since > $1 - lengths.longest AND"
-            ),
-            overlapping!(r#"part = 'verdict' AND value IN ('"outside"', '"intruder"')"#, "past WHERE"),
-            overlapping!("part IN ('operand', 'stage') AND item <> ''", "past WHERE"),
-            overlapping!("part IN ('operand', 'stage') AND item = ''", "past WHERE"),
-        ];
-        let mut lists = Vec::new();
-        for select in queries {
-            let select = query(select).bind(from.as_millisecond()).bind(to.as_millisecond());
-            let mut rows: Vec<Row> = select.bind(i64::try_from(most)? + 1).all(&mut snapshot).await?;
-            period.is_cut_short |= rows.len() > most;
-            rows.truncate(most);
-            lists.push(rows);
-        }
-        let key = |subject: &str| subject.parse::<Key>().map_err(anyhow::Error::msg);
-        period.settings = spans(&lists[0], |_, _, json| Ok(from_json(json)?))?;
-        period.breaches =
-            spans(&lists[1], |subject, policy, json| Ok((key(subject)?, policy.into(), from_json(json)?)))?;
-        period.installs = spans(&lists[2], |subject, node, json| {
-            Ok((key(subject)?, node.into(), serde_json::from_str::<OnNode>(json)?.stage))
-        })?;
-        period.phases =
-            spans(&lists[3], |subject, _, json| Ok((key(subject)?, serde_json::from_str::<OfOperand>(json)?.phase)))?;
-        Ok(period)
+pub async fn read(snapshot: &mut Transaction, from: Timestamp, to: Timestamp, limit: usize) -> Result<Period> {
+    #[derive(Deserialize)]
+    struct OnNode {
+        stage: Stage,
     }
+    #[derive(Deserialize)]
+    struct OfOperand {
+        phase: Phase,
+    }
+    let mut period = Period::default();
+    let queries = [
+        overlapping!(
+            "subject = '' AND part = 'settings'",
+            "lengths CROSS JOIN past WHERE past.longest = lengths.longest AND since > $1 - lengths.longest AND"
+        ),
+        overlapping!(r#"part = 'verdict' AND value IN ('"outside"', '"intruder"')"#, "past WHERE"),
+        overlapping!("part IN ('operand', 'stage') AND item <> ''", "past WHERE"),
+        overlapping!("part IN ('operand', 'stage') AND item = ''", "past WHERE"),
+    ];
+    let mut lists = Vec::new();
+    for select in queries {
+        let select = query(select).bind(from.as_millisecond()).bind(to.as_millisecond());
+        let mut rows: Vec<Row> = select.bind(i64::try_from(limit)? + 1).all(snapshot).await?;
+        period.is_cut_short |= rows.len() > limit;
+        rows.truncate(limit);
+        lists.push(rows);
+    }
+    let key = |subject: &str| subject.parse::<Key>().map_err(anyhow::Error::msg);
+    period.settings = spans(&lists[0], |_, _, json| Ok(from_json(json)?))?;
+    period.breaches = spans(&lists[1], |subject, policy, json| Ok((key(subject)?, policy.into(), from_json(json)?)))?;
+    period.installs = spans(&lists[2], |subject, node, json| {
+        Ok((key(subject)?, node.into(), serde_json::from_str::<OnNode>(json)?.stage))
+    })?;
+    period.phases =
+        spans(&lists[3], |subject, _, json| Ok((key(subject)?, serde_json::from_str::<OfOperand>(json)?.phase)))?;
+    Ok(period)
+}
 
-    /// Every gap in the record, and every time in which some kind could not be listed.
-    pub async fn interruptions(&self) -> Result<Interruptions> {
-        let Some(earliest) = self.earliest() else { return Ok(Interruptions::default()) };
-        let gaps = self.gaps(earliest, Timestamp::MAX).await?;
-        // `past` has no index by subject. A row begins with each such entry, and so is found by its key; only the row
-        // whose entry was pruned must be searched for.
-        let select = "WITH changes AS (SELECT id / ?1 AS time FROM history WHERE type = 'visibility-changed')
-            SELECT value, CASE WHEN EXISTS (SELECT 1 FROM changes) THEN since ELSE ?2 END
-            FROM present WHERE subject = '' AND part = 'surroundings'
-            UNION ALL
-            SELECT value, since FROM changes CROSS JOIN lengths CROSS JOIN past
-            WHERE past.longest = lengths.longest AND since = time AND subject = '' AND part = 'surroundings'
-            UNION ALL
-            SELECT value, since FROM lengths CROSS JOIN past
-            WHERE ?3 = 1 AND EXISTS (SELECT 1 FROM changes) AND past.longest = lengths.longest
-                AND since > ?2 - lengths.longest AND since <= ?2 AND until > ?2 AND subject = '' AND part = 'surroundings'
-            ORDER BY 2";
-        let is_pruned = i64::from(self.head().pruned.is_some());
-        let select = query(select).bind(IDS_PER_MILLISECOND).bind(earliest.as_millisecond()).bind(is_pruned);
-        let rows: Vec<(String, i64)> = select.all(&mut self.read().await?).await?;
-        let mut states: Vec<(Vec<Text>, Timestamp)> = Vec::new();
-        for (json, since) in rows {
-            let unlisted = from_json::<ClusterWide>(&json)?.not_checked.into_iter().filter(|unread| !unread.partial);
-            states.push((unlisted.map(|unread| unread.kind).collect(), timestamp(since).max(earliest)));
-        }
-        states.dedup_by(|later, earlier| later.0 == earlier.0);
-        let ends = states.iter().skip(1).map(|(_, since)| Some(*since)).chain([None]);
-        let unlisted = states.iter().zip(ends).filter(|((kinds, _), _)| !kinds.is_empty());
-        let unlisted = unlisted.map(|((kinds, since), until)| (kinds.clone(), *since, until));
-        Ok(Interruptions::new(Some(earliest), gaps, unlisted))
+/// Every gap in the record, and every time in which some kind could not be listed.
+pub async fn interruptions(
+    snapshot: &mut Transaction,
+    earliest: Timestamp,
+    is_pruned: bool,
+    gaps: Vec<Gap>,
+) -> Result<Interruptions> {
+    // `past` has no index by subject. A row begins with each such entry, and so is found by its key; only the row
+    // whose entry was pruned must be searched for.
+    let select = "WITH changes AS (SELECT id / ?1 AS time FROM history WHERE type = 'visibility-changed')
+        SELECT value, CASE WHEN EXISTS (SELECT 1 FROM changes) THEN since ELSE ?2 END
+        FROM present WHERE subject = '' AND part = 'surroundings'
+        UNION ALL
+        SELECT value, since FROM changes CROSS JOIN lengths CROSS JOIN past
+        WHERE past.longest = lengths.longest AND since = time AND subject = '' AND part = 'surroundings'
+        UNION ALL
+        SELECT value, since FROM lengths CROSS JOIN past
+        WHERE ?3 = 1 AND EXISTS (SELECT 1 FROM changes) AND past.longest = lengths.longest
+            AND since > ?2 - lengths.longest AND since <= ?2 AND until > ?2 AND subject = '' AND part = 'surroundings'
+        ORDER BY 2";
+    let select = query(select).bind(IDS_PER_MILLISECOND).bind(earliest.as_millisecond()).bind(i64::from(is_pruned));
+    let rows: Vec<(String, i64)> = select.all(snapshot).await?;
+    let mut states: Vec<(Vec<Text>, Timestamp)> = Vec::new();
+    for (json, since) in rows {
+        let unlisted = from_json::<ClusterWide>(&json)?.not_checked.into_iter().filter(|unread| !unread.partial);
+        states.push((unlisted.map(|unread| unread.kind).collect(), timestamp(since).max(earliest)));
     }
+    states.dedup_by(|later, earlier| later.0 == earlier.0);
+    let ends = states.iter().skip(1).map(|(_, since)| Some(*since)).chain([None]);
+    let unlisted = states.iter().zip(ends).filter(|((kinds, _), _)| !kinds.is_empty());
+    let unlisted = unlisted.map(|((kinds, since), until)| (kinds.clone(), *since, until));
+    Ok(Interruptions::new(Some(earliest), gaps, unlisted))
 }
 
 type Row = (String, String, String, i64, Option<i64>);

@@ -11,7 +11,7 @@ use crate::engine::operands::NodeStage;
 use crate::engine::placement::Profile;
 use crate::store::db::file::short_hash;
 use crate::store::schema::{StageOnNode, Stored, to_json};
-use crate::store::seal::{Mark, Marks};
+use crate::store::seal::{Mark, Marks, ShortHash};
 
 /// Rows are sent to SQLite in batches of about this many bytes.
 const BATCH: usize = 256 << 10;
@@ -67,6 +67,8 @@ pub struct Batch {
     /// Id and value.
     pub profiles: JsonArray,
     pub marks: Marks,
+    /// The hash of each row that ended or began, for the fingerprint.
+    pub toggled: Vec<ShortHash>,
     time: i64,
     profile_ids: FxHashMap<Shared<Profile>, String>,
 }
@@ -128,8 +130,8 @@ impl Batch {
         // Values may differ only in fields that are not stored.
         let [old, new] = [old, new].map(|side| side.map(to_json).transpose());
         let (old, new) = (old?, new?);
-        if old.is_some() && old != new {
-            self.end(subject, part, item)?;
+        if let Some(value) = old.as_ref().filter(|_| old != new) {
+            self.end(subject, part, item, value)?;
         }
         match new.as_ref().filter(|_| old != new) {
             Some(value) => self.begin(subject, part, item, value),
@@ -137,13 +139,15 @@ impl Batch {
         }
     }
 
-    fn end(&mut self, subject: &str, part: Part, item: &str) -> Result<()> {
+    fn end(&mut self, subject: &str, part: Part, item: &str, value: &str) -> Result<()> {
         self.marks.add(|| Mark::ended(self.time, [subject, part.as_str(), item]));
+        self.toggled.push(Mark::begun(self.time, [subject, part.as_str(), item], value).hash);
         self.ended.push(&(subject, part, item))
     }
 
     fn begin(&mut self, subject: &str, part: Part, item: &str, value: &str) -> Result<()> {
         self.marks.add(|| Mark::begun(self.time, [subject, part.as_str(), item], value));
+        self.toggled.extend(self.marks.list.last().map(|mark| mark.hash));
         self.begun.push(&(subject, part, item, value))
     }
 
@@ -159,7 +163,7 @@ impl Batch {
         self.set(subject, Part::Workload, "", old.as_ref(), new.as_ref())?;
         let [old, new] = sides.map(|side| side.map(|w| &w.profile));
         if old != new {
-            self.profile(subject, old.is_some(), new)?;
+            self.profile(subject, old, new)?;
         }
         let [old, new] = sides.map(|side| side.map(|w| &w.findings).filter(|findings| !findings.is_empty()));
         self.set(subject, Part::Findings, "", old, new)?;
@@ -178,19 +182,23 @@ impl Batch {
             .try_for_each(|(node, old, new)| self.set(subject, Part::Stage, node, old.as_ref(), new.as_ref()))
     }
 
-    fn profile(&mut self, subject: &str, had_one: bool, new: Option<&Shared<Profile>>) -> Result<()> {
-        if had_one {
-            self.end(subject, Part::Profile, "")?;
+    fn profile(&mut self, subject: &str, old: Option<&Shared<Profile>>, new: Option<&Shared<Profile>>) -> Result<()> {
+        if let Some(old) = old {
+            self.end(subject, Part::Profile, "", &profile_id(&to_json(&**old)?))?;
         }
         let Some(new) = new else { return Ok(()) };
         if !self.profile_ids.contains_key(new) {
             let json = to_json(&**new)?;
-            let id = short_hash(&json, 12);
+            let id = profile_id(&json);
             self.profiles.push(&(&id, json))?;
             self.profile_ids.insert(new.clone(), id);
         }
         self.begin(subject, Part::Profile, "", &self.profile_ids[new].clone())
     }
+}
+
+pub fn profile_id(json: &str) -> String {
+    short_hash(json, 12)
 }
 
 pub fn node_subject(node: &Node) -> String {

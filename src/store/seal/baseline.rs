@@ -9,9 +9,10 @@ use super::leaf::Leaf;
 use super::mark::Mark;
 use super::state::Seal;
 use super::tables::{self, BY_POOL, HISTORY};
+use super::terms::Terms;
 use crate::store::db::Transaction;
 
-const MARKS_IN_A_COMMIT: usize = 4000;
+const MAX_MARKS_PER_COMMIT: usize = 4000;
 
 /// `reader` sees the record as it was before `transaction`, and `marks` are of what that has added.
 pub async fn seal_migrated(
@@ -22,7 +23,8 @@ pub async fn seal_migrated(
     mut marks: Vec<Mark>,
 ) -> Result<()> {
     let leaf = |marks| Leaf { is_migrated: true, time, terms: Default::default(), marks };
-    seal.terms.migrated = Some(time);
+    // The log gets a new name, so that no public key from before can vouch for it.
+    seal.terms = Terms { migrated: Some(time), extent: seal.terms.extent.clone(), ..Terms::default() };
     for table in tables::ALL.iter().filter(|table| table.name != BY_POOL.name) {
         // An entry that goes missing is named by its place.
         let mut rows = table.select(if table.name == HISTORY.name { "ORDER BY id" } else { "" }).stream(reader);
@@ -30,7 +32,7 @@ pub async fn seal_migrated(
             let cells = tables::cells(&row);
             marks.push(table.mark(&cells));
             marks.extend(table.end_mark(&cells));
-            if marks.len() >= MARKS_IN_A_COMMIT {
+            if marks.len() >= MAX_MARKS_PER_COMMIT {
                 seal.append_leaf(transaction, key, leaf(std::mem::take(&mut marks))).await?;
             }
         }

@@ -14,11 +14,11 @@ use super::terms::Terms;
 use super::tree::{Tree, leaf_hash, sha256};
 use crate::store::db::{Transaction, query};
 
-const COMMITS_AT_A_TIME: i64 = 2000;
+const COMMITS_PER_SWEEP: i64 = 2000;
 /// How many of the oldest hashes become one.
 const FOLD: i64 = 1024;
 
-/// The row of the table of that name.
+/// The one row of the table `carried`.
 #[derive(Default)]
 pub struct Carried {
     /// Of the pruned commits.
@@ -62,9 +62,8 @@ impl Survivors {
     }
 
     fn take_others(&mut self, marks: &[Mark], terms: &Terms) {
-        for (mark, count) in
-            marks.iter().filter(|mark| !is_state(mark) && !terms.has_pruned(mark)).map(|it| it.counted())
-        {
+        let outlives = |mark: &&Mark| !is_state(mark) && mark.kind != Kind::Evidence && !terms.has_pruned(mark);
+        for (mark, count) in marks.iter().filter(outlives).map(|mark| mark.counted()) {
             *self.others.entry(mark).or_default() += count;
         }
     }
@@ -97,22 +96,36 @@ pub async fn carry(seal: &mut Seal, transaction: &mut Transaction, cutoff: i64, 
 
     // The last commit before the cut stays, as proof that none after it went.
     let mut last = None;
+    // Nothing has proved that these commits are the sealed ones. So the terms get the root of what was read, which
+    // `verify` checks, and so does the next pruning before it replaces that root.
+    let (mut read, mut is_at_end) = (tree.clone(), true);
+    let mut unconfirmed = before.carried_from.clone();
     let commits = query("SELECT body FROM commits WHERE number >= $1 ORDER BY number").bind(before.dropped);
     let mut commits = commits.stream(transaction);
     while let Some(row) = commits.try_next().await? {
         let body = &row.read::<Vec<u8>>()?;
-        let Some(leaf) = Leaf::decode(body).filter(|leaf| leaf.is_migrated || leaf.time <= cutoff) else { break };
+        let hash = leaf_hash(body);
+        read.push(hash);
+        unconfirmed.take_if(|(size, root)| *size == read.size() && *root == BASE64_STANDARD.encode(read.root()));
+        let Some(leaf) = Leaf::decode(body).filter(|leaf| leaf.is_migrated || leaf.time <= cutoff) else {
+            is_at_end = false;
+            break;
+        };
         let newly_pruned =
             leaf.marks.iter().filter(|it| is_state(it) && terms.has_pruned(it) && !before.has_pruned(it));
         newly_pruned.for_each(|mark| survivors.take_state(mark));
         if leaf.time < cutoff
-            && let Some((hash, marks)) = last.replace((leaf_hash(body), leaf.marks))
+            && let Some((hash, marks)) = last.replace((hash, leaf.marks))
         {
             tree.push(hash);
             survivors.take_others(&marks, terms);
         }
     }
     drop(commits);
+    if unconfirmed.is_some() || is_at_end && read != seal.tree {
+        terms.broken.get_or_insert(now);
+    }
+    terms.carried_from = Some((read.size(), BASE64_STANDARD.encode(read.root())));
 
     let marks = encode_marks(&survivors.finish());
     (terms.dropped, terms.carried) = (tree.size(), Some(hash(tree.frontier(), &marks)));
@@ -123,12 +136,12 @@ pub async fn carry(seal: &mut Seal, transaction: &mut Transaction, cutoff: i64, 
 }
 
 /// Cuts some pruned commits down to their hashes, which old checkpoints are checked against, or folds the oldest of
-/// those when there are more than `most`. Returns whether it did.
-pub async fn sweep(seal: &Seal, transaction: &mut Transaction, most: i64) -> Result<bool> {
+/// those when there are more than `max_hashes`. Returns whether it did.
+pub async fn sweep(seal: &Seal, transaction: &mut Transaction, max_hashes: i64) -> Result<bool> {
     let dropped = seal.terms.dropped;
     let first = query("SELECT min(number) FROM commits WHERE number < $1").bind(dropped);
     let first: Option<i64> = first.one(transaction).await?;
-    if let Some(end) = first.map(|first| dropped.min(first + COMMITS_AT_A_TIME)) {
+    if let Some(end) = first.map(|first| dropped.min(first + COMMITS_PER_SWEEP)) {
         let keep =
             "INSERT INTO pruned_commits (number, span, hash) SELECT number, 1, hash FROM commits WHERE number < $1";
         for statement in [keep, "DELETE FROM commits WHERE number < $1"] {
@@ -136,7 +149,7 @@ pub async fn sweep(seal: &Seal, transaction: &mut Transaction, most: i64) -> Res
         }
     } else {
         let oldest = "SELECT number, hash FROM pruned_commits WHERE span = 1 AND number < $1 ORDER BY number LIMIT $2";
-        let oldest = query(oldest).bind(dropped - most).bind(FOLD);
+        let oldest = query(oldest).bind(dropped - max_hashes).bind(FOLD);
         let oldest: Vec<(i64, Vec<u8>)> = oldest.all(transaction).await?;
         let Some(&(start, _)) = oldest.first().filter(|_| oldest.len() as i64 == FOLD) else { return Ok(false) };
         let mut tree = Tree::default();

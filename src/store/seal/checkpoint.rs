@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::key::{PublicKey, SigningKey};
+use super::key::{SigningKey, VerifyingKey};
 use super::tree::{Hash, Tree};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,7 +32,7 @@ impl Checkpoint {
         format!("{}\n{}\n{}\n", self.origin, self.size, BASE64_STANDARD.encode(self.root))
     }
 
-    pub(super) fn is_signed_by(&self, key: &PublicKey) -> bool {
+    pub(super) fn is_signed_by(&self, key: &VerifyingKey) -> bool {
         let signature = self.signature.strip_prefix(&key.id(&self.origin));
         signature.is_some_and(|signature| key.has_signed(&self.body(), signature))
     }
@@ -72,10 +72,11 @@ impl FromStr for Checkpoint {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::PublicKey;
 
     #[test]
     fn a_checkpoint_reads_back_as_served_or_as_logged() {
-        let key = SigningKey::passing().unwrap();
+        let key = SigningKey::ephemeral().unwrap();
         let signed = Checkpoint::sign("bayplan/test", &Tree::default(), &key);
         let text = signed.to_string();
         assert!(text.starts_with("bayplan/test\n0\n47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=\n\n— bayplan/test "));
@@ -83,13 +84,13 @@ mod tests {
             assert_eq!(form.parse(), Ok(signed.clone()));
         }
         assert!(text.repeat(2).parse::<Checkpoint>().is_err());
-        assert!(signed.is_signed_by(&key.public.named("bayplan/test").parse().unwrap()));
+        assert!(signed.is_signed_by(&key.public.named("bayplan/test").parse::<PublicKey>().unwrap().key));
         assert!(!Checkpoint { size: 1, ..signed }.is_signed_by(&key.public));
     }
 
     #[test]
     fn a_key_has_the_id_that_gos_notes_give_it() {
         let named = "PeterNeumann+c74f20a3+ARpc2QcUPDhMQegwxbzhKqiBfsVkmqq/LDE4izWy10TW";
-        assert_eq!(named.parse::<PublicKey>().unwrap().named("PeterNeumann"), named);
+        assert_eq!(named.parse::<PublicKey>().unwrap().key.named("PeterNeumann"), named);
     }
 }

@@ -13,7 +13,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 
-use super::tree::sha256;
+use super::tree::{Hash, sha256};
 use crate::source::text;
 use crate::store::db::file::{private, with_suffix};
 
@@ -24,12 +24,22 @@ const PKCS8_HEAD: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04
 
 pub struct SigningKey {
     pair: Ed25519KeyPair,
-    pub public: PublicKey,
+    /// Derived from the private key.
+    secret: Hash,
+    pub public: VerifyingKey,
 }
 
 /// The algorithm and the key, in base64.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PublicKey(String);
+pub struct VerifyingKey(String);
+
+/// A key as a user gives it to `verify`.
+#[derive(Clone, Debug)]
+pub struct PublicKey {
+    /// The name of the log that the key was published for.
+    pub(super) origin: Option<String>,
+    pub(super) key: VerifyingKey,
+}
 
 fn new_pkcs8() -> Result<Vec<u8>> {
     let mut seed = [0; 32];
@@ -38,8 +48,7 @@ fn new_pkcs8() -> Result<Vec<u8>> {
 }
 
 impl SigningKey {
-    /// One that is kept nowhere.
-    pub fn passing() -> Result<Self> {
+    pub fn ephemeral() -> Result<Self> {
         Self::from_pkcs8(&new_pkcs8()?)
     }
 
@@ -58,8 +67,13 @@ impl SigningKey {
 
     fn from_pkcs8(der: &[u8]) -> Result<Self> {
         let pair = Ed25519KeyPair::from_pkcs8_maybe_unchecked(der).map_err(|error| anyhow!("{error}"))?;
-        let public = PublicKey(BASE64_STANDARD.encode([&[ALGORITHM], pair.public_key().as_ref()].concat()));
-        Ok(Self { pair, public })
+        let public = VerifyingKey(BASE64_STANDARD.encode([&[ALGORITHM], pair.public_key().as_ref()].concat()));
+        Ok(Self { secret: sha256(&[pair.sign(b"fingerprint").as_ref()]), pair, public })
+    }
+
+    /// Needs no HMAC, as every message has the same length.
+    pub fn keyed_hash(&self, message: &[u8; 16]) -> Hash {
+        sha256(&[&self.secret, message])
     }
 
     pub fn sign(&self, message: &str) -> Vec<u8> {
@@ -80,7 +94,7 @@ fn create(path: &Path) -> Result<()> {
     Ok(if is_there { fs::remove_file(partial) } else { fs::rename(partial, path) }?)
 }
 
-impl PublicKey {
+impl VerifyingKey {
     fn bytes(&self) -> Vec<u8> {
         BASE64_STANDARD.decode(&self.0).unwrap_or_default()
     }
@@ -107,9 +121,14 @@ impl FromStr for PublicKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let forms = text.trim().splitn(3, '+').nth(2).into_iter().chain([text.trim()]);
-        let is_key = |key: &Self| matches!(&key.bytes()[..], [ALGORITHM, key @ ..] if key.len() == 32);
-        let key = forms.map(|form| Self(form.to_owned())).find(is_key);
+        let text = text.trim();
+        let named = text.split_once('+').zip(text.splitn(3, '+').nth(2)).map(|((origin, _), key)| (Some(origin), key));
+        let parse = |(origin, key): (Option<&str>, &str)| Self {
+            origin: origin.map(str::to_owned),
+            key: VerifyingKey(key.to_owned()),
+        };
+        let is_valid = |parsed: &Self| matches!(&parsed.key.bytes()[..], [ALGORITHM, key @ ..] if key.len() == 32);
+        let key = named.into_iter().chain([(None, text)]).map(parse).find(is_valid);
         key.ok_or("it is not a public key; `serve` logs one as it starts, and /api/v1/status has it")
     }
 }

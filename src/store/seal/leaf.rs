@@ -7,6 +7,8 @@ const ORDINARY: u8 = 1;
 const MIGRATED: u8 = 2;
 /// Added to the kind of a group of removals.
 const REMOVAL: u8 = 128;
+/// Added to the kind of a group of pod movements.
+const MOVEMENT: u8 = 64;
 
 #[derive(Debug)]
 pub struct Leaf {
@@ -32,7 +34,9 @@ impl Leaf {
 
 pub fn encode_marks(marks: &[Mark]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(marks.len() * 32);
-    let group = |mark: &Mark| (mark.kind as u8 + if mark.is_removal { REMOVAL } else { 0 }, mark.time);
+    let group = |mark: &Mark| {
+        (mark.kind as u8 + REMOVAL * u8::from(mark.is_removal) + MOVEMENT * u8::from(mark.is_movement), mark.time)
+    };
     for run in marks.chunk_by(|a, b| group(a) == group(b)).flat_map(|run| run.chunks(u8::MAX.into())) {
         let (kind, time) = group(&run[0]);
         bytes.extend([kind, run.len() as u8]);
@@ -49,11 +53,18 @@ pub fn decode_marks(mut bytes: &[u8]) -> Option<Vec<Mark>> {
     let mut marks = Vec::new();
     while !bytes.is_empty() {
         let ([code, count], time) = (take(&mut bytes)?, i64::from_be_bytes(take(&mut bytes)?));
-        let kind = Kind::STORED.into_iter().find(|kind| *kind as u8 == code % REMOVAL)?;
+        let kind = Kind::STORED.into_iter().find(|kind| *kind as u8 == code % MOVEMENT)?;
         for _ in 0..count {
             let hash = take(&mut bytes)?;
             let end = if kind == Kind::Begun { take(&mut bytes)? } else { ShortHash::default() };
-            marks.push(Mark { time, kind, is_removal: code >= REMOVAL, hash, end });
+            marks.push(Mark {
+                time,
+                kind,
+                is_removal: code & REMOVAL != 0,
+                is_movement: code & MOVEMENT != 0,
+                hash,
+                end,
+            });
         }
     }
     Some(marks)

@@ -1,4 +1,4 @@
-//! Reads the whole log, and holds it to its own rules.
+//! Reads the whole log, and checks that each commit follows from those before it.
 
 use std::collections::BTreeMap;
 
@@ -51,8 +51,8 @@ pub async fn read(
             }
             if number + span > terms.dropped {
                 let Some(leaf) = body.and_then(Leaf::decode) else { return fault("cannot be read") };
-                if let Some(breach) = breach(&leaf, previous.as_ref(), terms) {
-                    return fault(breach);
+                if let Some(rule) = broken_rule(&leaf, previous.as_ref(), terms) {
+                    return fault(rule);
                 }
                 leaf.marks.iter().filter(|mark| !terms.has_pruned(mark)).copied().for_each(&mut take);
                 previous = Some(leaf);
@@ -69,7 +69,7 @@ fn may_carry(mark: &Mark, terms: &Terms) -> bool {
 }
 
 /// These keep even the holder of the key from changing the past by adding to the log.
-fn breach(leaf: &Leaf, previous: Option<&Leaf>, terms: &Terms) -> Option<&'static str> {
+fn broken_rule(leaf: &Leaf, previous: Option<&Leaf>, terms: &Terms) -> Option<&'static str> {
     let is_backdated = |mark: &Mark| mark.kind.is_of_its_commit() && mark.time != leaf.time && !leaf.is_migrated;
     match previous {
         None if terms.dropped > 0 && Some(leaf.time) >= terms.extent.pruned => {

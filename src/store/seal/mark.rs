@@ -22,10 +22,12 @@ pub enum Kind {
     Acknowledgement = 9,
     /// No commit has these: they follow from the entries.
     Pool = 10,
+    /// The hash of a row that the writer read back to name an actor. Some commit must have added that row.
+    Evidence = 11,
 }
 
 impl Kind {
-    pub const STORED: [Self; 9] = [
+    pub const STORED: [Self; 10] = [
         Self::Entry,
         Self::Begun,
         Self::Ended,
@@ -35,6 +37,7 @@ impl Kind {
         Self::AuditMinute,
         Self::Tally,
         Self::Acknowledgement,
+        Self::Evidence,
     ];
 
     /// Whether such a row always has the time of its commit, so that none can be put into the past.
@@ -77,6 +80,8 @@ pub struct Mark {
     pub time: i64,
     pub kind: Kind,
     pub is_removal: bool,
+    /// An entry that only says that pods moved. These are pruned before the rest.
+    pub is_movement: bool,
     pub hash: ShortHash,
     /// For `Begun`, the `hash` that its `Ended` will have.
     pub end: ShortHash,
@@ -84,7 +89,7 @@ pub struct Mark {
 
 impl Mark {
     pub fn new(kind: Kind, time: i64, row: &[Cell]) -> Self {
-        Self { time, kind, is_removal: false, hash: hash(kind, row), end: ShortHash::default() }
+        Self { time, kind, is_removal: false, is_movement: false, hash: hash(kind, row), end: ShortHash::default() }
     }
 
     /// `name` is the subject, part and item.
@@ -98,9 +103,13 @@ impl Mark {
         Self::new(Kind::Ended, until, &name.map(Cell::Text))
     }
 
+    pub fn as_evidence(self) -> Self {
+        Self { kind: Kind::Evidence, ..self }
+    }
+
     /// The mark of the row itself, and what this one adds to the number of such rows.
     pub fn counted(self) -> (Self, i64) {
-        (Self { is_removal: false, ..self }, if self.is_removal { -1 } else { 1 })
+        (Self { is_removal: false, is_movement: false, ..self }, if self.is_removal { -1 } else { 1 })
     }
 }
 

@@ -8,9 +8,10 @@ use futures::TryStreamExt;
 use super::mark::{Cell, Kind, Mark};
 use super::tables::{self, BY_POOL, HISTORY, IDS_PER_MILLISECOND, Table};
 use super::terms::Terms;
+use crate::engine::history::EntryType;
 use crate::engine::model::words;
-use crate::store::db::file::short_hash;
 use crate::store::db::{Transaction, query};
+use crate::store::schema::rows::profile_id;
 
 /// The powers of two in the table `lengths`.
 const LENGTHS: std::ops::RangeInclusive<u32> = 10..=50;
@@ -18,6 +19,8 @@ const LENGTHS: std::ops::RangeInclusive<u32> = 10..=50;
 pub enum Side<'a> {
     /// There should be such a row.
     Sealed,
+    /// There was such a pod movement, and it was pruned.
+    Pruned,
     Found(&'a Table, &'a [Cell<'a>]),
 }
 
@@ -35,6 +38,12 @@ pub async fn read(
             let (mut mark, end) = (table.mark(&cells), table.end_mark(&cells));
             let decisive = end.or(Some(mark).filter(|mark| mark.kind != Kind::Begun));
             if !terms.is_swept() && decisive.is_some_and(|mark| terms.has_pruned(&mark)) {
+                continue;
+            }
+            let entry_type = cells.get(if mark.kind == Kind::Pool { 2 } else { 1 }).map(|cell| cell.text());
+            let is_movement = matches!(mark.kind, Kind::Entry | Kind::Pool)
+                && entry_type == Some(EntryType::PlacementChanged.as_str());
+            if is_movement && terms.is_sweeping_movements_at(mark.time) {
                 continue;
             }
             count += 1;
@@ -76,7 +85,7 @@ async fn check_profiles(
     while let Some(row) = rows.try_next().await? {
         let (id, value): (String, String) = row.read()?;
         let is_named = named.remove(&id);
-        if id != short_hash(&value, 12) || !is_named && terms.is_swept() {
+        if id != profile_id(&value) || !is_named && terms.is_swept() {
             return Ok(Some(format!("the constraints {id} in the table `profiles` were edited or inserted")));
         }
     }
@@ -101,7 +110,7 @@ impl Comparison {
         let (mark, count) = mark.counted();
         let Side::Found(table, row) = side else {
             let (expected, id) = self.expected.entry(mark).or_default();
-            *expected += count;
+            *expected += if matches!(side, Side::Pruned) { 0 } else { count };
             if mark.kind == Kind::Entry {
                 let earlier = self.entries_at.entry(mark.time).or_default();
                 *id = mark.time.saturating_mul(IDS_PER_MILLISECOND).saturating_add(*earlier);
@@ -149,6 +158,7 @@ fn noun(kind: Kind) -> &'static str {
         Kind::Tally => "a tally of findings",
         Kind::Acknowledgement => "an acknowledgement",
         Kind::Pool => "a pool of an entry",
+        Kind::Evidence => "the evidence for an actor",
     }
 }
 
@@ -160,12 +170,12 @@ fn name(table: &Table, mark: Mark, row: &[Cell]) -> String {
     let show = |cell: &Cell| {
         if let Cell::Number(number) = cell { number.to_string() } else { words::one_line(cell.text(), 200) }
     };
-    let (id, telling) = match mark.kind {
+    let (id, identifying) = match mark.kind {
         Kind::Entry => (format!(" {}", row[0].number()), &row[1..3]),
         Kind::Begun | Kind::Ended => (String::new(), &row[1..4]),
         Kind::AuditEvent => (String::new(), &row[1..2]),
         _ => (String::new(), &row[..1]),
     };
-    let telling: Vec<String> = telling.iter().map(show).filter(|text| !text.is_empty()).collect();
-    format!("{}{id}{} ({}, in the table `{}`)", noun(mark.kind), of_time(mark.time), telling.join(" "), table.name)
+    let identifying: Vec<String> = identifying.iter().map(show).filter(|text| !text.is_empty()).collect();
+    format!("{}{id}{} ({}, in the table `{}`)", noun(mark.kind), of_time(mark.time), identifying.join(" "), table.name)
 }

@@ -6,15 +6,17 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::checkpoint::Checkpoint;
-use super::key::{PublicKey, SigningKey};
+use super::fingerprint::Fingerprint;
+use super::key::{SigningKey, VerifyingKey};
 use super::leaf::Leaf;
 use super::mark::Mark;
 use super::terms::{Extent, Terms};
 use super::tree::{Tree, leaf_hash, sha256};
 use crate::store::db::{Transaction, query};
+use crate::store::read::record::timestamp;
 
-type Columns = (Words, Time, Time, Time, Words, Time, Words, Bytes, Bytes, Bytes, i64);
-type Words = Option<String>;
+type Columns = (Text, Time, Time, Time, Text, Time, Text, Bytes, Bytes, Bytes, i64);
+type Text = Option<String>;
 type Time = Option<i64>;
 type Bytes = Option<Vec<u8>>;
 
@@ -22,9 +24,11 @@ type Bytes = Option<Vec<u8>>;
 pub struct Seal {
     pub(in crate::store) terms: Terms,
     pub(super) tree: Tree,
-    /// That of the latest commit. No later one may have an earlier time.
+    /// The time of the latest commit. No later one may have an earlier time.
     pub(in crate::store) time: i64,
     checkpoint: Checkpoint,
+    /// Only a writer has one, once it has read the state.
+    pub(in crate::store) fingerprint: Option<Fingerprint>,
     /// What sealing has taken in this run.
     pub cost: Duration,
 }
@@ -40,20 +44,20 @@ impl Seal {
         self.key().map(|key| key.named(&self.terms.origin))
     }
 
-    /// When it was sealed, if it is older than that.
+    /// When a record of format 1 was sealed as it stood.
     pub fn migrated(&self) -> Option<Timestamp> {
-        Timestamp::from_millisecond(self.terms.migrated?).ok()
+        self.terms.migrated.map(timestamp)
     }
 
     pub fn found_broken(&self) -> Option<Timestamp> {
-        Timestamp::from_millisecond(self.terms.broken?).ok()
+        self.terms.broken.map(timestamp)
     }
 
-    pub(in crate::store) fn key(&self) -> Option<&PublicKey> {
+    pub(in crate::store) fn key(&self) -> Option<&VerifyingKey> {
         self.terms.keys.last().map(|(key, _)| key)
     }
 
-    /// As much as can be read, and what is wrong with it. The terms' extent is that of the columns, sound or not.
+    /// As much of the seal as can be read, and its fault if it has one. The terms' extent is that of the columns, sound or not.
     pub(in crate::store) async fn read(connection: &mut Transaction) -> Result<(Self, Option<&'static str>)> {
         let columns = "SELECT cluster, began, latest, alive, interruption, pruned, terms, frontier, signature, pulse,
             (SELECT count(*) FROM record) FROM record";
@@ -81,7 +85,8 @@ impl Seal {
         seal.time = leaf.as_ref().filter(|_| is_signed).map_or(0, |leaf| leaf.time);
 
         let mut vouched = sealed.extent;
-        let is_pulse_signed = pulse.zip(seal.key()).map(|(pulse, key)| key.has_signed(&seal.pulse(), &pulse));
+        let is_pulse_signed =
+            pulse.zip(seal.key()).map(|(pulse, key)| key.has_signed(&seal.heartbeat_message(), &pulse));
         if is_pulse_signed == Some(true) {
             (vouched.alive, vouched.interruption) = (extent.alive, extent.interruption.clone());
         }
@@ -120,6 +125,7 @@ impl Seal {
         if self.key() != Some(&key.public) {
             self.terms.keys.push((key.public.clone(), leaf.time));
         }
+        self.terms.fingerprint = self.fingerprint.as_ref().map(Fingerprint::digest);
         let (terms, frontier) = (serde_json::to_string(&self.terms)?, self.tree.frontier().to_vec());
         self.time = leaf.time;
         let body = Leaf { terms: sha256(&[terms.as_bytes()]), ..leaf }.encode();
@@ -141,14 +147,19 @@ impl Seal {
     }
 
     /// Stores `alive` and `interruption`. They move every few seconds, so they are signed and make no commit.
-    pub(in crate::store) async fn write_pulse(&self, connection: &mut Transaction, key: &SigningKey) -> Result<()> {
+    pub(in crate::store) async fn write_heartbeat(&self, connection: &mut Transaction, key: &SigningKey) -> Result<()> {
         let Extent { alive, interruption, .. } = &self.terms.extent;
         let update = query("UPDATE record SET alive = $1, interruption = $2, pulse = $3");
-        update.bind(*alive).bind(interruption.as_deref()).bind(key.sign(&self.pulse())).execute(connection).await?;
+        update
+            .bind(*alive)
+            .bind(interruption.as_deref())
+            .bind(key.sign(&self.heartbeat_message()))
+            .execute(connection)
+            .await?;
         Ok(())
     }
 
-    fn pulse(&self) -> String {
+    fn heartbeat_message(&self) -> String {
         let Extent { alive, interruption, .. } = &self.terms.extent;
         format!("pulse\n{}{}\n", self.checkpoint.body(), serde_json::json!([alive, interruption]))
     }

@@ -1,5 +1,7 @@
 //! The sealed tables, and the marks that their rows stand for.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use super::mark::{Cell, Kind, Mark};
@@ -7,7 +9,7 @@ use crate::store::db::{Query, Row, Transaction, Value, query};
 
 pub const IDS_PER_MILLISECOND: i64 = 1_000_000;
 /// Few enough for any database's limit on parameters.
-const ROWS_IN_A_STATEMENT: usize = 500;
+const ROWS_PER_STATEMENT: usize = 500;
 
 pub struct Table {
     pub name: &'static str,
@@ -80,18 +82,30 @@ impl Table {
         (self.name == PAST.name).then(|| Mark::ended(row[5].number(), state_name(row)))
     }
 
-    /// Leaves out a row whose key is taken.
+    /// Returns the mark of every row, even if the database skipped or changed it: only tampering does that.
     pub async fn insert<const N: usize>(
         &self,
         transaction: &mut Transaction,
         rows: &[[Cell<'_>; N]],
     ) -> Result<Vec<Mark>> {
+        self.insert_new(transaction, rows).await?;
+        Ok(rows.iter().map(|row| self.mark(row)).collect())
+    }
+
+    /// For rows that may have come before. Skips those whose key is taken, and returns the marks of the rest.
+    pub async fn insert_new<const N: usize>(
+        &self,
+        transaction: &mut Transaction,
+        rows: &[[Cell<'_>; N]],
+    ) -> Result<Vec<Mark>> {
         let (mut marks, names) = (Vec::new(), self.columns.join(", "));
-        for rows in rows.chunks(ROWS_IN_A_STATEMENT) {
+        for rows in rows.chunks(ROWS_PER_STATEMENT) {
             let mut insert = query(format!("INSERT INTO {} ({names})", self.name));
             insert.push_rows(rows).push(" ON CONFLICT DO NOTHING RETURNING ").push(&names);
+            let given: HashSet<Mark> = rows.iter().map(|row| self.mark(row)).collect();
             let added = insert.rows(transaction).await?;
-            marks.extend(added.iter().map(|row| self.mark(&cells(row))));
+            // A trigger may have rewritten a row, and only what the writer made is signed.
+            marks.extend(added.iter().map(|row| self.mark(&cells(row))).filter(|mark| given.contains(mark)));
         }
         Ok(marks)
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::key::PublicKey;
+use super::key::VerifyingKey;
 use super::mark::{Kind, Mark};
 
 /// The columns of the table `record`.
@@ -21,10 +21,10 @@ pub struct Extent {
 pub struct Terms {
     pub origin: String,
     /// Each key that has signed, and from when.
-    pub keys: Vec<(PublicKey, i64)>,
+    pub keys: Vec<(VerifyingKey, i64)>,
     /// When a record of format 1 was sealed as it stood.
     pub migrated: Option<i64>,
-    /// When the writer first found the seal broken. It signs on, so this is all that would show it.
+    /// When the writer first found the seal broken. It keeps signing, so nothing else would show the break.
     pub broken: Option<i64>,
     pub extent: Extent,
     /// `pruned`, once the last row before it has been deleted.
@@ -35,6 +35,22 @@ pub struct Terms {
     pub dropped: i64,
     /// A hash of the row in `carried`, in base64.
     pub carried: Option<String>,
+    /// The size and root, in base64, of the log as the last pruning read it.
+    pub carried_from: Option<(i64, String)>,
+    /// `None` until a view is recorded in SQLite's format 3 or PostgreSQL's format 2.
+    pub movements: Option<Movements>,
+    /// The digest of the writer's `Fingerprint`.
+    pub fingerprint: Option<String>,
+}
+
+/// The entries that only say that pods moved, from the time that their marks were flagged as such.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Movements {
+    pub since: i64,
+    /// Those before this time are pruned.
+    pub pruned: i64,
+    /// Those before this time are also deleted.
+    pub swept: i64,
 }
 
 impl Terms {
@@ -45,6 +61,15 @@ impl Terms {
             Kind::Tally => Some(mark.time) < self.first_tally,
             _ => Some(mark.time) < self.extent.pruned,
         }
+    }
+
+    pub fn has_pruned_movement(&self, mark: &Mark) -> bool {
+        mark.is_movement && self.movements.is_some_and(|movements| mark.time < movements.pruned)
+    }
+
+    /// Whether a pod movement of this time is pruned, but may not be deleted yet.
+    pub fn is_sweeping_movements_at(&self, time: i64) -> bool {
+        self.movements.is_some_and(|movements| (movements.swept..movements.pruned).contains(&time))
     }
 
     pub fn is_swept(&self) -> bool {

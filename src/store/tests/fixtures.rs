@@ -11,8 +11,17 @@ use flate2::read::{GzDecoder, GzEncoder};
 
 use super::*;
 
-pub fn fixture(format: i64) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/databases/format-{format}.db.gz"))
+pub fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/databases")
+}
+
+fn fixture(format: i64) -> PathBuf {
+    folder().join(format!("format-{format}.db.gz"))
+}
+
+pub fn unpack(name: &str, to: &Path) {
+    let packed = File::open(folder().join(format!("{name}.gz"))).unwrap();
+    copy(&mut GzDecoder::new(packed), &mut File::create(to).unwrap()).unwrap();
 }
 
 /// The rows that held at a time, by subject, part and item.
@@ -42,7 +51,7 @@ async fn every_format_is_read_without_loss() {
 
     for format in 1..=latest {
         let path = folder.path().join(format!("{format}.db"));
-        copy(&mut GzDecoder::new(File::open(fixture(format)).unwrap()), &mut File::create(&path).unwrap()).unwrap();
+        unpack(&format!("format-{format}.db"), &path);
         let edited = "if a migration that is not released was edited, delete its fixture and run this again";
         let (mut old, mut new) = (Writer::open(Some(&path)).await.expect(edited), Writer::open(None).await.unwrap());
         let entries = all(old.record(), &Filter::default(), 1000).await;

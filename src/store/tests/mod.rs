@@ -4,13 +4,16 @@
 mod causes;
 mod figures;
 mod fixtures;
+mod forgery;
 mod outbox;
 mod place;
+mod retention;
 mod seal;
 #[allow(dead_code, reason = "the product's tests use the rest")]
 #[path = "../../../tests/product/support/postgres.rs"]
 mod server;
 mod sharing;
+mod upgrade;
 mod world;
 
 use std::sync::Arc;

@@ -74,11 +74,11 @@ impl Place {
             return Writer::open(Some(&self.path())).await.unwrap();
         }
         let mut writer = self.replica().await;
-        assert_eq!(writer.take_turn(true, second(0)).await.unwrap(), Turn::TookOver);
+        assert_eq!(writer.elect(true, second(0)).await.unwrap(), Leadership::Acquired);
         writer
     }
 
-    /// One that has not asked for its turn.
+    /// A writer that has not tried to acquire the lease.
     pub async fn replica(&self) -> Writer {
         let key = self.path().with_extension("db.key");
         Writer::open_shared(self.database(), &self.name(), "http://collector", Some(&key)).await.unwrap()

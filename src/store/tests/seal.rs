@@ -1,6 +1,5 @@
 //! Whatever is done to a record behind the writer's back, `verify` notices; and whatever the writer does, it passes.
 
-use std::fs::File;
 use std::path::Path;
 
 use sqlx::{ConnectOptions, Connection, Executor};
@@ -9,7 +8,7 @@ use super::*;
 use crate::engine::history::{AuditEvent, Verb};
 use crate::source::audit::Batch;
 use crate::store::seal::tables::HISTORY;
-use crate::store::seal::{Cell, Seal, SigningKey, check, sweep};
+use crate::store::seal::{Cell, Seal, check, sweep};
 
 on_both_databases! {
     the_first_alteration_is_named,
@@ -38,7 +37,7 @@ impl<'a> Recording<'a> {
         Self { place, writer, world: World::new(seed), step: 0 }
     }
 
-    fn now(&self) -> Timestamp {
+    pub fn now(&self) -> Timestamp {
         second(self.step * 20)
     }
 
@@ -79,7 +78,7 @@ impl<'a> Recording<'a> {
         }
     }
 
-    async fn verify(&self, trust: &Trust) -> Result<Whole, String> {
+    pub async fn verify(&self, trust: &Trust) -> Result<Whole, String> {
         self.place.verify(trust).await.unwrap().map_err(|Altered(place)| place)
     }
 
@@ -90,7 +89,7 @@ impl<'a> Recording<'a> {
     }
 
     /// What `verify` says after some SQL, which is then undone. `None` if the database refused it.
-    async fn after(&mut self, sql: &str) -> Option<Result<Whole, String>> {
+    pub async fn after(&mut self, sql: &str) -> Option<Result<Whole, String>> {
         let mut transaction = self.writer.connection.begin().await.unwrap();
         for statement in sql.split(';') {
             query(statement).execute(&mut transaction).await.ok().filter(|rows| *rows > 0)?;
@@ -98,18 +97,27 @@ impl<'a> Recording<'a> {
         Some(check(&mut transaction, &Trust::default()).await.unwrap().map_err(|Altered(place)| place))
     }
 
-    async fn list(&mut self, sql: &str) -> Vec<String> {
+    /// Runs statements behind the writer's back. Each must change a row.
+    pub async fn tamper(&self, sql: &str) {
+        let mut transaction = self.writer.connection.begin().await.unwrap();
+        for statement in sql.split(';') {
+            assert!(query(statement).execute(&mut transaction).await.unwrap() > 0, "{statement}");
+        }
+        transaction.commit().await.unwrap();
+    }
+
+    pub async fn list(&mut self, sql: &str) -> Vec<String> {
         ask(&self.writer, query(sql)).await
     }
 
-    async fn restart(self, meanwhile: impl AsyncFnOnce(&Path)) -> Self {
+    pub async fn restart(self, meanwhile: impl AsyncFnOnce(&Path)) -> Self {
         self.writer.close().await.unwrap();
         meanwhile(&self.place.path()).await;
         Self { writer: self.place.reopen().await, ..self }
     }
 }
 
-async fn edit(path: &Path, sql: &'static str) {
+pub async fn edit(path: &Path, sql: &'static str) {
     let mut connection = file::options(path).connect().await.unwrap();
     assert!(connection.execute(sql).await.unwrap().rows_affected() > 0);
     connection.close().await.unwrap();
@@ -245,9 +253,7 @@ async fn neither_a_restart_nor_pruning_makes_an_alteration_good(place: &Place) {
     for sql in ["UPDATE present SET since = 1 WHERE part = 'surroundings'", "UPDATE record SET alive = alive + 5000"] {
         let mut recording = Recording::start(place, 2).await;
         recording.run(5).await;
-        let mut transaction = recording.writer.connection.begin().await.unwrap();
-        assert!(query(sql).execute(&mut transaction).await.unwrap() > 0);
-        transaction.commit().await.unwrap();
+        recording.tamper(sql).await;
         recording = recording.restart(async |_| {}).await;
         recording.run(5).await;
         let limits = History { retention: SignedDuration::from_secs(20), ..History::default() };
@@ -290,7 +296,7 @@ async fn a_change_of_key_must_be_known_to_whoever_verifies(place: &Place) {
     recording.run(2).await;
     assert!(recording.verify(&trust).await.unwrap_err().contains("a key that was not given"));
     assert!(recording.verify(&recording.kept()).await.is_err());
-    trust.keys.push(SigningKey::open(&place.path().with_extension("db.key")).unwrap().public);
+    trust.keys.push(recording.kept().keys.remove(0));
     assert_eq!(recording.verify(&trust).await.unwrap().keys.len(), 2);
 }
 
@@ -298,8 +304,7 @@ async fn a_change_of_key_must_be_known_to_whoever_verifies(place: &Place) {
 async fn a_migrated_record_is_sealed_as_it_stood_and_can_be_pruned() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("old.db");
-    let packed = File::open(super::fixtures::fixture(1)).unwrap();
-    std::io::copy(&mut flate2::read::GzDecoder::new(packed), &mut File::create(&path).unwrap()).unwrap();
+    fixtures::unpack("format-1.db", &path);
     // As if the last run had died while it pruned.
     edit(&path, "UPDATE record SET pruned = began + (latest - began) / 4").await;
     let mut writer = Writer::open(Some(&path)).await.unwrap();

@@ -1,23 +1,21 @@
-//! One step of the record. It is worked out with no database at hand, and then applied in one transaction. Nothing
-//! else adds to the history or to the stored state.
+//! One step of the record. It is built with no database at hand, and the writer then applies it in one transaction.
+//! Nothing else adds to the history or to the stored state.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
+use super::tables::{self, Tally};
 use crate::engine::alerts::{self, Acknowledgement, Refusal};
 use crate::engine::analysis::View;
 use crate::engine::history::{self, Dating, Edits, Entry, EntryType, Gap, Witness};
 use crate::engine::model::Text;
 use crate::store::audit::actors;
-use crate::store::db::{Transaction, query};
-use crate::store::read::acknowledgements;
-use crate::store::read::entries;
-use crate::store::read::record::{Head, timestamp};
-use crate::store::read::series::{self, Tally};
-use crate::store::schema::rows::{self, Batch};
-use crate::store::seal::{self, Extent, Marks, SigningKey};
+use crate::store::db::Transaction;
+use crate::store::read::record::{Head, Record, timestamp};
+use crate::store::schema::rows;
+use crate::store::seal::{self, Extent, Marks, Movements, SigningKey};
 
 /// When a view was seen.
 #[derive(Clone, Copy, Debug)]
@@ -39,18 +37,27 @@ impl When {
 }
 
 pub struct Commit {
-    pub time: i64,
+    pub(super) time: i64,
     /// They get their ids as they are stored.
-    pub entries: Vec<Entry>,
-    pub before: Head,
-    pub after: Head,
+    pub(super) entries: Vec<Entry>,
+    pub(super) before: Head,
+    pub(super) after: Head,
+    /// The view as it was seen. In `after`, the kinds that could not be read keep their last known objects.
+    pub(super) observed: Option<Arc<View>>,
+    /// The writes to the cluster since the last view.
+    edits: Edits,
     /// `None` when the open causes are as they were.
     tally: Option<Tally>,
 }
 
 impl Commit {
-    /// The step to a new view, which ends any open gap.
-    pub fn of_view(before: Head, view: Arc<View>, when: When) -> Self {
+    fn new(time: i64, entries: Vec<Entry>, before: Head, after: Head) -> Self {
+        Self { time, entries, before, after, observed: None, edits: Edits::default(), tally: None }
+    }
+
+    /// The step to a new view, which ends any open gap. It must be applied before anything else is written.
+    pub fn of_view(record: &Record, view: Arc<View>, when: When, edits: Edits) -> Self {
+        let (before, observed) = (record.head().clone(), Some(view.clone()));
         // Times only move forward, even if the clock does not.
         let floor = [before.latest.max(before.pruned).map(|taken| taken + 1), before.alive].into_iter().flatten();
         let time = floor.fold(when.time.as_millisecond().max(before.seal.time), i64::max);
@@ -71,27 +78,40 @@ impl Commit {
         if date.duration_since(when.system_time).abs() > When::LEEWAY {
             entries.iter_mut().for_each(|entry| entry.mention_clock(when.system_time));
         }
-        let tally = series::changed_tally(&before.view, &view);
+        let tally = tables::changed_tally(&before.view, &view);
         let began = before.began.or(Some(time));
-        let after = Head { view, began, latest: Some(time), alive, open_gap: None, acknowledgements, ..before.clone() };
-        Self { time, entries, before, after, tally }
+        let mut after =
+            Head { view, began, latest: Some(time), alive, open_gap: None, acknowledgements, ..before.clone() };
+        let first_flagged = Movements { since: time, pruned: time, swept: time };
+        Arc::make_mut(&mut after.seal).terms.movements.get_or_insert(first_flagged);
+        Self { observed, edits, tally, ..Self::new(time, entries, before, after) }
     }
 
     /// The step that moves the start of the record to `cutoff`.
-    pub fn of_pruning(before: Head, cutoff: i64, now: i64, why: &str) -> Self {
-        let time = now.max(before.seal.time);
+    pub(super) fn of_pruning(before: Head, cutoff: i64, now: Timestamp, why: &str) -> Self {
         let summary = format!("History before {:.0} was pruned: {why}", timestamp(cutoff));
-        let entries = vec![Entry::new(timestamp(time), EntryType::HistoryPruned, None, summary)];
-        Self { time, entries, after: Head { pruned: Some(cutoff), ..before.clone() }, before, tally: None }
+        Self::of_cut(Head { pruned: Some(cutoff), ..before.clone() }, before, now, summary)
+    }
+
+    pub(super) fn of_pruning_movements(before: Head, cutoff: i64, now: Timestamp, why: &str) -> Self {
+        let mut after = before.clone();
+        Arc::make_mut(&mut after.seal).terms.movements.iter_mut().for_each(|movements| movements.pruned = cutoff);
+        let summary = format!("Pod movements before {:.0} were pruned: {why}", timestamp(cutoff));
+        Self::of_cut(after, before, now, summary)
+    }
+
+    fn of_cut(after: Head, before: Head, now: Timestamp, summary: String) -> Self {
+        let time = now.as_millisecond().max(before.seal.time);
+        Self::new(time, vec![Entry::new(timestamp(time), EntryType::HistoryPruned, None, summary)], before, after)
     }
 
     /// The step that changes only the terms of the seal.
-    pub fn of_terms(before: Head, after: Head) -> Self {
-        Self { time: before.seal.time, entries: Vec::new(), before, after, tally: None }
+    pub(super) fn of_terms(before: Head, after: Head) -> Self {
+        Self::new(before.seal.time, Vec::new(), before, after)
     }
 
     /// With no `note`, the step that takes an acknowledgement back; `None` if the cause has none.
-    pub fn of_acknowledging(
+    pub(super) fn of_acknowledgement(
         before: Head,
         cause: &Text,
         by: Option<&str>,
@@ -106,34 +126,35 @@ impl Commit {
             Some(earlier) => earlier.withdrawn_entry(cause, by, timestamp(time)),
             None => return given.map(|_| None),
         };
-        Ok(Some(Self { time, entries: vec![entry], before, after, tally: None }))
+        Ok(Some(Self::new(time, vec![entry], before, after)))
     }
 
-    /// `edits` are the writes to the cluster since the last view.
-    pub async fn apply(
+    pub(super) async fn apply(
         &mut self,
         transaction: &mut Transaction,
         cluster: Option<&str>,
-        edits: &Edits,
         key: &SigningKey,
     ) -> Result<()> {
-        let Self { time, entries, before, after, tally } = self;
-        let mut marks = Marks::default();
+        let Self { time, entries, before, after, edits, tally, .. } = self;
+        let (mut marks, mut fingerprint) = (Marks::default(), before.seal.fingerprint.clone().unwrap_or_default());
         for batch in rows::changes(before.began.map(|_| &*before.view), &after.view, *time) {
-            marks.append(write_rows(transaction, *time, batch?).await?);
+            let batch = batch?;
+            fingerprint.toggle(key, batch.toggled.iter().copied());
+            marks.append(tables::write_state(transaction, *time, batch).await?);
         }
         // Marks of one kind are stored together.
         marks.list.sort_by_key(|mark| mark.kind);
-        marks.append(entries::insert(transaction, *time, entries).await?);
-        marks
-            .list
-            .extend(acknowledgements::write(transaction, &before.acknowledgements, &after.acknowledgements).await?);
+        marks.append(tables::insert_entries(transaction, *time, entries).await?);
+        let acknowledged =
+            tables::write_acknowledgements(transaction, &before.acknowledgements, &after.acknowledgements).await?;
+        fingerprint.toggle(key, acknowledged.iter().map(|mark| mark.hash));
+        marks.list.extend(acknowledged);
         let previous = before.latest.map(timestamp);
         let clues =
             history::clues(entries, Some(Witness { before: &before.view, after: &after.view, edits, previous }));
-        marks.list.extend(actors::add_clues(transaction, &clues).await?);
+        marks.list.extend(actors::add_clues(transaction, &clues, before.alive.unwrap_or_default()).await?);
         if let Some(tally) = tally {
-            marks.list.extend(series::write_tally(transaction, *time, *tally).await?);
+            marks.list.extend(tables::write_tally(transaction, *time, *tally).await?);
         }
 
         let Head { began, latest, alive, pruned, .. } = *after;
@@ -143,35 +164,7 @@ impl Commit {
         }
         let interruption = seal.terms.extent.interruption.take().filter(|_| after.open_gap.is_some());
         seal.terms.extent = Extent { cluster: cluster.map(str::to_owned), began, latest, alive, interruption, pruned };
-        seal.cost += marks.cost;
+        (seal.fingerprint, seal.cost) = (Some(fingerprint), seal.cost + marks.cost);
         seal.append(transaction, key, *time, marks.list).await
     }
-}
-
-async fn write_rows(connection: &mut Transaction, time: i64, batch: Batch) -> Result<Marks> {
-    let end = "INSERT INTO past (longest, since, subject, part, item, until, value)
-        SELECT (SELECT min(longest) FROM lengths WHERE longest >= ?2 - since), since, subject, part, item, ?2, value
-        FROM present WHERE (subject, part, item) IN (SELECT value ->> 0, value ->> 1, value ->> 2 FROM json_each(?1))";
-    let remove = "DELETE FROM present
-        WHERE (subject, part, item) IN (SELECT value ->> 0, value ->> 1, value ->> 2 FROM json_each(?1))";
-    let begin = format!(
-        "INSERT INTO present (subject, part, item, since, value)
-        SELECT value ->> 0, value ->> 1, value ->> 2, ?2, value ->> 3 FROM json_each(?1) WHERE true
-        ON CONFLICT {} DO UPDATE SET since = excluded.since, value = excluded.value",
-        connection.either("", "(record_id, subject, part, item)")
-    );
-    let add_profiles = "INSERT INTO profiles (id, value) SELECT value ->> 0, value ->> 1 FROM json_each(?1) WHERE true
-        ON CONFLICT DO NOTHING";
-
-    if let Some(ended) = batch.ended.finish() {
-        query(end).bind(&ended).bind(time).execute(connection).await?;
-        query(remove).bind(ended).execute(connection).await?;
-    }
-    if let Some(begun) = batch.begun.finish() {
-        query(begin).bind(begun).bind(time).execute(connection).await?;
-    }
-    if let Some(profiles) = batch.profiles.finish() {
-        query(add_profiles).bind(profiles).execute(connection).await?;
-    }
-    Ok(batch.marks)
 }

@@ -1,9 +1,7 @@
 //! Writes a record, one sealed commit at a time, and prunes it.
 
 pub mod commit;
-pub mod opening;
-pub mod prune;
+mod pruner;
 pub mod resume;
-pub mod retention;
-pub mod turns;
+mod tables;
 pub mod writer;

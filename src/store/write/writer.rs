@@ -1,66 +1,158 @@
-//! The one writer. Each commit is one transaction, so the record is whole at any moment that the process may die.
+//! The one writer of a record. Each commit is one transaction, so the record is whole whenever the process dies.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 
+use super::commit::Commit;
+use super::pruner::{PruneStep, Pruner};
+use super::{pruner, resume};
 use crate::engine::alerts::{Plan, Refusal, Step};
 use crate::engine::analysis::View;
-use crate::engine::history::{Edits, Gap};
+use crate::engine::history::Gap;
 use crate::engine::model::{Text, words};
-use crate::store::db::file::Lock;
-use crate::store::db::postgres::{Seat, store_digest};
+use crate::engine::settings::{History, Receiver};
+use crate::store::audit::Audited;
+use crate::store::db::file::{self, Database, DatabaseFile};
+use crate::store::db::postgres::{LeaderElector, Postgres, store_digest, take_requests};
 use crate::store::db::{Query, Source, Transaction, plain_cause, query};
-use crate::store::outbox;
-use crate::store::outbox::notifying::{self, Notifying};
-use crate::store::read::record::{Record, timestamp};
+use crate::store::outbox::{self, Notifier};
+use crate::store::read::record::{Head, Record, timestamp};
 use crate::store::seal::{Extent, SigningKey};
-use crate::store::write::commit::{Commit, When};
-use crate::store::write::prune::Pruning;
+
+const STOPPED: &str = "Bayplan was not running";
+const HANDED_OVER: &str = "Bayplan was not running, until another replica took over";
+const MAX_SIZE_IN_MEMORY: u64 = 256 << 20;
 
 pub struct Writer {
     pub(in crate::store) connection: Source,
-    pub(in crate::store) record: Record,
-    /// What couriers read, while it is this writer's turn.
-    pub(in crate::store) turn: watch::Sender<Option<Record>>,
-    pub(in crate::store) path: Option<PathBuf>,
-    /// With PostgreSQL.
-    pub(in crate::store) seat: Option<Seat>,
     pub(in crate::store) key: SigningKey,
-    pub(in crate::store) pruning: Pruning,
-    /// Since the last view that was written.
-    pub(in crate::store) edits: Edits,
-    pub(in crate::store) notifying: Notifying,
-    pub(in crate::store) cluster: Option<String>,
-    /// What a file is to be labelled with.
-    pub(in crate::store) name: Option<Text>,
+    record: Record,
+    /// With SQLite, unless the database is in memory.
+    file: Option<DatabaseFile>,
+    /// With PostgreSQL.
+    pub(in crate::store) elector: Option<LeaderElector>,
+    /// Holds the record while this writer is the leader.
+    leading: watch::Sender<Option<Record>>,
+    pruner: Pruner,
+    notifier: Notifier,
+    /// The uid of `kube-system`.
+    cluster: Option<String>,
+    /// The cluster's name, until it is stored in the file.
+    label: Option<Text>,
     /// How many causes the open gap names.
-    pub(in crate::store) causes: usize,
-    /// Whether the whole file was checked as it was opened.
-    pub(in crate::store) is_checked: bool,
-    pub(in crate::store) _lock: Option<Lock>,
+    gap_causes: usize,
+}
+
+/// The outcome of one round of leader election. `changed` is whether the record has changed.
+#[derive(Debug, PartialEq)]
+pub enum Leadership {
+    Leading {
+        changed: bool,
+    },
+    /// The record was read again, and the time since it was last complete is an open gap.
+    Acquired,
+    Following {
+        changed: bool,
+    },
 }
 
 impl Writer {
-    /// Whether other processes may take turns with it.
-    pub fn is_shared(&self) -> bool {
-        self.seat.is_some()
+    /// With no path, the record is kept in memory. Whatever time has passed since the last run is an open gap.
+    pub async fn open(path: Option<&Path>) -> Result<Self> {
+        Self::open_with_key(path, None).await
     }
 
-    pub fn is_writing(&self) -> bool {
-        self.turn.borrow().is_some()
+    /// The signing key is by default beside the file, and for a record in memory it is kept nowhere.
+    pub async fn open_with_key(path: Option<&Path>, key: Option<&Path>) -> Result<Self> {
+        match path {
+            Some(path) => Self::open_file(path, key, file::CHECKED_AT_START).await,
+            None => {
+                let key = key.map_or_else(SigningKey::ephemeral, SigningKey::open)?;
+                Self::on_sqlite(Database::in_memory().await?, key).await
+            }
+        }
     }
 
-    /// Holds a record only while this writer's process may send what is queued in it.
-    pub fn turns(&self) -> watch::Receiver<Option<Record>> {
-        self.turn.subscribe()
+    /// A file of more than `checked_at_start` bytes is left to `remaining_check`.
+    pub async fn open_file(path: &Path, key: Option<&Path>, checked_at_start: u64) -> Result<Self> {
+        let database = Database::open(path, checked_at_start).await?;
+        let key = SigningKey::open(key.unwrap_or(&file::default_key(path)?))?;
+        Self::on_sqlite(database, key).await.map_err(|error| file::open_error(path, &error))
     }
 
-    pub fn label(&mut self, name: Option<Text>) {
-        self.name = name;
+    /// Writes nothing until `elect` has made it the leader. `url` is where its pages are. A database that does not
+    /// answer is no error, and one that refuses the connection is.
+    pub async fn open_shared(postgres: &Postgres, name: &Text, url: &str, key: Option<&Path>) -> Result<Self> {
+        let usual = file::data_folder().map(|folder| folder.join("postgres.key"));
+        let key = key.or(usual.as_deref()).context("there is no home folder for a key; pass --signing-key FILE")?;
+        postgres.check_writable().await?;
+        let mut writer = Self::new(postgres.reader(name), SigningKey::open(key)?);
+        writer.elector = Some(LeaderElector::new(postgres, name, url, &writer.record)?);
+        Ok(writer)
+    }
+
+    async fn on_sqlite(Database { connection, readers, file }: Database, key: SigningKey) -> Result<Self> {
+        let mut writer = Self { connection, file, ..Self::new(readers, key) };
+        writer.resume(STOPPED).await?;
+        writer.leading.send_replace(Some(writer.record.clone()));
+        Ok(writer)
+    }
+
+    fn new(readers: Source, key: SigningKey) -> Self {
+        Self {
+            connection: readers.clone(),
+            key,
+            record: Record::new(readers, Head::default()),
+            file: None,
+            elector: None,
+            leading: watch::Sender::default(),
+            pruner: Pruner::default(),
+            notifier: Notifier::default(),
+            cluster: None,
+            label: None,
+            gap_causes: 0,
+        }
+    }
+
+    /// Reads the record again. `ending` is why it stops where it does.
+    async fn resume(&mut self, ending: &str) -> Result<()> {
+        let mut transaction = self.connection.begin().await?;
+        resume::seal_if_upgraded(&mut transaction, &self.record.source, &self.key).await?;
+        for number in self.elector.iter().flat_map(|elector| &elector.delivered).copied().collect::<Vec<_>>() {
+            outbox::remove(&mut transaction, number).await?;
+        }
+        self.notifier.restore(&mut transaction).await?;
+        let waiting = outbox::count(&mut transaction).await?;
+        transaction.commit().await?;
+        self.elector.iter_mut().for_each(|elector| elector.delivered.clear());
+
+        let head = resume::read_checked_head(&mut self.record.source.begin().await?, ending, &self.key).await?;
+        self.cluster = self.cluster.take().or_else(|| head.seal.terms.extent.cluster.clone());
+        self.gap_causes = head.open_gap.iter().count();
+        *self.record.head() = head;
+        self.record.outbox.send_modify(|outbox| outbox.waiting = waiting);
+        Ok(())
+    }
+
+    /// Checks a file that was too large to check at the start, on a connection of its own, and returns its fault.
+    pub fn remaining_check(&self) -> impl Future<Output = Option<anyhow::Error>> + use<> {
+        let path = self.file.as_ref().filter(|file| !file.is_checked).map(|file| file.path.clone());
+        async move { file::find_corruption(&path?).await }
+    }
+
+    pub async fn close(mut self) -> Result<()> {
+        self.leading.send_replace(None);
+        if let Some(elector) = &mut self.elector {
+            elector.release().await;
+        }
+        self.record.source.close().await;
+        self.connection.close().await;
+        Ok(())
     }
 
     pub fn record(&self) -> &Record {
@@ -71,6 +163,10 @@ impl Writer {
     pub fn restored(&self) -> Option<Arc<View>> {
         let head = self.record.head();
         head.alive.map(|_| head.view.clone())
+    }
+
+    pub fn label(&mut self, name: Option<Text>) {
+        self.label = name;
     }
 
     /// Refuses a cluster other than the one that has been recorded so far.
@@ -85,74 +181,109 @@ impl Writer {
         let both = seal.terms.extent.cluster.as_ref().zip(self.cluster.as_ref());
         let Some((known, cluster)) = both.filter(|(known, cluster)| known != cluster) else { return Ok(()) };
         let uids = format!("kube-system uid {}, not {}", words::one_line(known, 80), words::one_line(cluster, 80));
-        match &self.seat {
-            Some(Seat { postgres, name, .. }) => {
-                bail!(
-                    "the name {name:?} in {postgres} belongs to another cluster ({uids}); pass another --cluster-name"
-                )
-            }
-            None => bail!(
-                "the database {} belongs to another cluster ({uids}); pass another --db, or move it away to start a \
-                 new history",
-                self.path.as_deref().unwrap_or(Path::new("in memory")).display()
-            ),
+        if let Some(LeaderElector { postgres, name, .. }) = &self.elector {
+            bail!("the name {name:?} in {postgres} belongs to another cluster ({uids}); pass another --cluster-name");
         }
+        bail!(
+            "the database {} belongs to another cluster ({uids}); pass another --db, or move it away to start a new \
+             history",
+            self.file.as_ref().map_or(Path::new("in memory"), |file| &file.path).display()
+        )
     }
 
-    /// Notes the writes to the cluster that lie behind the next view.
-    pub fn note_edits(&mut self, edits: Edits) {
-        self.edits.append(edits);
+    // Leader election
+
+    /// Whether other processes may write the same record.
+    pub fn is_shared(&self) -> bool {
+        self.elector.is_some()
     }
 
-    /// Stores what differs from the last view, and ends any open gap. A failure opens one.
-    pub async fn write(&mut self, view: Arc<View>, when: When) -> Result<()> {
-        let head = self.record.head().clone();
-        let (notifying, cluster) = (self.notifying.clone(), self.cluster.clone());
-        let (is_shared, name) = (self.is_shared(), self.name.clone());
-        let prepared = tokio::task::spawn_blocking(move || {
-            let label = name.map(|name| query("INSERT OR REPLACE INTO label VALUES (1, ?)").bind(name.as_str()));
-            let label = if is_shared { Some(store_digest(&view)?) } else { label };
-            let commit = Commit::of_view(head, view, when);
+    pub fn is_leader(&self) -> bool {
+        self.leading.borrow().is_some()
+    }
+
+    /// Holds the record only while this process may send what is queued in it.
+    pub fn leading(&self) -> watch::Receiver<Option<Record>> {
+        self.leading.subscribe()
+    }
+
+    /// To be called about once a second. A replica that `has_view` takes over from a leader that has long had none.
+    pub async fn elect(&mut self, has_view: bool, now: Timestamp) -> Result<Leadership> {
+        if !self.is_leader() {
+            let leadership = self.try_acquire(has_view).await;
+            return self.note_failure(leadership);
+        }
+        let requests = take_requests(&self.connection).await;
+        let requests = self.note_failure(requests)?;
+        for (cause, by, note) in &requests {
+            // The standby that asked sees from the record whether it was done.
+            self.acknowledge(&cause.as_str().into(), by.as_deref(), note.as_deref(), now).await.ok();
+        }
+        Ok(Leadership::Leading { changed: !requests.is_empty() })
+    }
+
+    async fn try_acquire(&mut self, has_view: bool) -> Result<Leadership> {
+        let elector = self.elector.as_mut().context("the database is closed")?;
+        let Some(lease) = elector.try_acquire(self.cluster.as_deref(), has_view).await? else {
+            let changed = elector.follower.step().await?.is_some_and(|(_, changed)| changed);
+            elector.why_not_leading = Some(HANDED_OVER.to_owned());
+            return Ok(Leadership::Following { changed });
+        };
+        let ending = elector.why_not_leading.clone().unwrap_or_else(|| STOPPED.to_owned());
+        self.connection = lease.writing;
+        self.resume(&ending).await?;
+        self.elector.iter_mut().for_each(|elector| elector.why_not_leading = None);
+        self.leading.send_replace(Some(self.record.through(lease.sending)));
+        Ok(Leadership::Acquired)
+    }
+
+    /// With PostgreSQL any failure ends the leadership, and the record is read again before the next write.
+    pub(in crate::store) fn step_down(&mut self, cause: &str) {
+        let Some(elector) = &mut self.elector else { return };
+        elector.why_not_leading.get_or_insert_with(|| cause.to_owned());
+        elector.stop_renewing();
+        self.leading.send_if_modified(|record| record.take().is_some());
+    }
+
+    // Commits
+
+    /// Stores the commit of a view with the notifications that it calls for. A failure opens a gap.
+    pub async fn apply(&mut self, commit: Commit) -> Result<()> {
+        let (notifier, cluster, is_shared) = (self.notifier.clone(), self.cluster.clone(), self.is_shared());
+        let label =
+            self.label.as_ref().map(|name| query("INSERT OR REPLACE INTO label VALUES (1, ?)").bind(name.as_str()));
+        let prepared = spawn_blocking(move || {
+            let also = if is_shared { commit.observed.as_deref().map(store_digest).transpose()? } else { label };
             let step = Step { before: &commit.before.view, view: &commit.after.view, entries: &commit.entries };
-            let plan = notifying.plan(step, &commit.after, cluster.as_deref(), timestamp(commit.time));
-            anyhow::Ok((commit, plan, label))
+            let plan = notifier.plan(step, &commit.after, cluster.as_deref(), timestamp(commit.time));
+            anyhow::Ok((commit, plan, also))
         });
         let written = async {
-            let (commit, plan, label) = prepared.await??;
-            self.commit_with(Some(commit), Some(plan), label).await?;
+            let (commit, plan, also) = prepared.await??;
+            self.store(Some(commit), Some(plan), also).await?;
             self.report_trouble(None).await
         };
         let outcome = written.await;
         match outcome {
-            Ok(()) => (self.causes, self.edits, self.name) = Default::default(),
-            // The log may be what cannot grow.
-            Err(_) => self.flush_log().await,
+            Ok(()) => (self.gap_causes, self.label) = (0, None),
+            // The write-ahead log may be what cannot grow.
+            Err(_) => self.checkpoint_wal().await,
         }
         self.note_failure(outcome)
     }
 
-    pub(in crate::store) async fn commit(&mut self, commit: Option<Commit>, plan: Option<Plan>) -> Result<()> {
-        self.commit_with(commit, plan, None).await
-    }
-
-    /// What must stand or fall with the history belongs in this transaction.
-    async fn commit_with(
-        &mut self,
-        mut commit: Option<Commit>,
-        mut plan: Option<Plan>,
-        also: Option<Query>,
-    ) -> Result<()> {
-        let news = plan.as_mut().filter(|plan| self.notifying.is_changed_by(plan));
+    /// Stores all three in one transaction.
+    async fn store(&mut self, mut commit: Option<Commit>, mut plan: Option<Plan>, also: Option<Query>) -> Result<()> {
+        let changed_plan = plan.as_mut().filter(|plan| self.notifier.is_changed_by(plan));
         let mut waiting = None;
-        if commit.is_some() || news.is_some() {
+        if commit.is_some() || changed_plan.is_some() {
             let mut transaction = self.connection.begin().await?;
             if let Some(commit) = &mut commit {
-                commit.apply(&mut transaction, self.cluster.as_deref(), &self.edits, &self.key).await?;
+                commit.apply(&mut transaction, self.cluster.as_deref(), &self.key).await?;
             }
-            if let Some(plan) = news {
+            if let Some(plan) = changed_plan {
                 let view = commit.as_ref().map_or_else(|| self.record.head().view.clone(), |it| it.after.view.clone());
-                notifying::trace(plan, &mut transaction, &view).await;
-                outbox::write(&mut transaction, &self.notifying.log, plan).await?;
+                self.notifier.store(&mut transaction, plan, &view).await?;
                 waiting = Some(outbox::count(&mut transaction).await?);
             }
             if let Some(also) = also {
@@ -164,7 +295,7 @@ impl Writer {
             *self.record.head() = commit.after;
         }
         if let Some(plan) = plan {
-            (self.notifying.log, self.notifying.next) = (plan.log.into(), plan.next);
+            self.notifier.adopt(plan);
         }
         if let Some(waiting) = waiting {
             self.record.outbox.send_modify(|outbox| (outbox.version, outbox.waiting) = (outbox.version + 1, waiting));
@@ -173,8 +304,8 @@ impl Writer {
     }
 
     /// Over a network, a commit that fails may yet have been made, so the writer then no longer knows the record.
-    pub(in crate::store) async fn finish(&mut self, transaction: Transaction) -> Result<()> {
-        transaction.commit().await.inspect_err(|error| self.step_down(&unwritten(error)))
+    async fn finish(&mut self, transaction: Transaction) -> Result<()> {
+        transaction.commit().await.inspect_err(|error| self.step_down(&write_failure(error)))
     }
 
     /// With no `note`, takes the cause's acknowledgement back.
@@ -186,25 +317,67 @@ impl Writer {
         now: Timestamp,
     ) -> Result<(), Refusal> {
         let head = self.record.head().clone();
-        let commit = Commit::of_acknowledging(head, cause, by, note, now)?;
-        let is_writing = self.is_writing();
-        let outcome = match &mut self.seat {
-            Some(seat) if !is_writing => seat.ask_writer(cause, by, note).await,
-            _ => self.commit(commit, None).await,
+        let commit = Commit::of_acknowledgement(head, cause, by, note, now)?;
+        let is_leader = self.is_leader();
+        let outcome = match &mut self.elector {
+            Some(elector) if !is_leader => elector.ask_leader(cause, by, note).await,
+            _ => self.store(commit, None, None).await,
         };
         outcome.map_err(|error| Refusal::NotRecorded(plain_cause(&error)))
     }
 
+    /// Returns whether any page may now differ. A failure loses nothing but this batch.
+    pub async fn add_audited(&mut self, batch: &Audited, now: Timestamp) -> Result<bool> {
+        let mut head = self.record.head().clone();
+        let stored = async {
+            let mut transaction = self.connection.begin().await?;
+            let changed = batch.store(&mut transaction, &mut head, &self.key, now).await?;
+            self.finish(transaction).await.map(|()| changed)
+        };
+        let changed = stored.await.map_err(|error| anyhow!(write_failure(&error)))?;
+        *self.record.head() = head;
+        Ok(changed)
+    }
+
+    /// Does one short piece of pruning, and returns whether there may be more to do at once. Ages are counted back
+    /// from `settled`, the latest time that has surely come.
+    pub async fn prune(&mut self, limits: &History, now: Timestamp, settled: Timestamp) -> Result<bool> {
+        let ceiling = if self.file.is_some() || self.is_shared() { u64::MAX } else { MAX_SIZE_IN_MEMORY };
+        let limits = History { max_size: limits.max_size.min(ceiling), ..*limits };
+        let head = self.record.head().clone();
+        match self.pruner.step(&self.connection, head, &limits, now, settled.min(now)).await? {
+            PruneStep::Idle { warning } => {
+                self.record.head().retention_warning = warning;
+                return Ok(false);
+            }
+            PruneStep::Deleted => {}
+            PruneStep::Commit(commit) => {
+                let summary = commit.entries.first().map(|entry| entry.summary.clone());
+                self.store(Some(*commit), None, None).await?;
+                summary.inspect(|summary| tracing::info!("{summary}"));
+                self.checkpoint_wal().await;
+            }
+        }
+        Ok(true)
+    }
+
+    /// The bytes that hold data.
+    pub async fn size(&mut self) -> Result<u64> {
+        pruner::size(&mut self.connection.begin_reading().await?).await
+    }
+
+    // Gaps
+
     /// Notes that the last view still held at `time`, so that a gap after a crash starts there. A failure opens a gap.
     pub async fn mark_alive(&mut self, time: Timestamp) -> Result<()> {
         let time = time.as_millisecond();
-        if self.causes > 0 || self.record.head().alive.is_none_or(|alive| time <= alive) {
+        if self.gap_causes > 0 || self.record.head().alive.is_none_or(|alive| time <= alive) {
             return Ok(());
         }
-        let marked = self.write_pulse(|extent| extent.alive = Some(time)).await;
+        let marked = self.write_heartbeat(|extent| extent.alive = Some(time)).await;
         self.note_failure(marked)?;
         self.record.head().alive = Some(time);
-        self.flush_log().await;
+        self.checkpoint_wal().await;
         Ok(())
     }
 
@@ -212,7 +385,7 @@ impl Writer {
     pub async fn interrupt(&mut self, cause: &str) {
         // A gap that is already open may follow a start, and the database may yet prove to be another cluster's.
         if self.open_gap(cause) {
-            let noted = self.write_pulse(|extent| extent.interruption = Some(cause.to_owned())).await;
+            let noted = self.write_heartbeat(|extent| extent.interruption = Some(cause.to_owned())).await;
             noted.inspect_err(|error| tracing::debug!(%error, "cannot note why the record stops")).ok();
         }
         let reported = self.report_trouble(Some(cause)).await;
@@ -220,66 +393,107 @@ impl Writer {
     }
 
     async fn report_trouble(&mut self, trouble: Option<&str>) -> Result<()> {
-        let Some(seat) = &mut self.seat else { return Ok(()) };
-        seat.report(trouble).await
+        let Some(elector) = &mut self.elector else { return Ok(()) };
+        elector.report(trouble).await
     }
 
-    async fn write_pulse(&mut self, change: impl FnOnce(&mut Extent)) -> Result<()> {
+    async fn write_heartbeat(&mut self, change: impl FnOnce(&mut Extent)) -> Result<()> {
         let mut seal = self.record.seal();
         change(&mut Arc::make_mut(&mut seal).terms.extent);
         let mut transaction = self.connection.begin().await?;
-        seal.write_pulse(&mut transaction, &self.key).await?;
+        seal.write_heartbeat(&mut transaction, &self.key).await?;
         self.finish(transaction).await?;
         self.record.head().seal = seal;
         Ok(())
     }
 
-    /// Returns whether the gap is new. One that is open already names its first two causes.
+    /// Returns whether the gap is new. A gap names only its first two causes.
     fn open_gap(&mut self, cause: &str) -> bool {
         let mut head = self.record.head();
         let Some(alive) = head.alive else { return false };
         match &mut head.open_gap {
             None => head.open_gap = Some(Gap { since: timestamp(alive), until: None, cause: cause.to_owned() }),
-            Some(gap) if self.causes == 1 && gap.cause != cause => gap.cause += &format!("; then {cause}"),
+            Some(gap) if self.gap_causes == 1 && gap.cause != cause => gap.cause += &format!("; then {cause}"),
             Some(_) => return false,
         }
-        self.causes += 1;
-        self.causes == 1
+        self.gap_causes += 1;
+        self.gap_causes == 1
     }
 
-    pub(in crate::store) fn note_failure<T>(&mut self, outcome: Result<T>) -> Result<T> {
+    fn note_failure<T>(&mut self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| {
-            let cause = unwritten(&error);
+            let cause = write_failure(&error);
             self.open_gap(&cause);
             self.step_down(&cause);
             anyhow!(cause)
         })
     }
 
-    /// Moves the log into the file, so that the next write starts it over. This also syncs it to the disk.
-    pub(in crate::store) async fn flush_log(&mut self) {
+    /// Moves SQLite's write-ahead log into the file, so that the next write starts the log over.
+    async fn checkpoint_wal(&mut self) {
         let moved = self.connection.pragma("PRAGMA wal_checkpoint(PASSIVE)").await;
-        moved.inspect_err(|error| tracing::debug!(%error, "cannot flush the log")).ok();
+        moved.inspect_err(|error| tracing::debug!(%error, "cannot checkpoint the write-ahead log")).ok();
     }
 
-    /// Makes the database as good as full, or gives it room again.
+    // Notifications
+
+    /// The views come from a cluster, not from files, so unlisted nodes or pods count as a lost connection.
+    pub fn expect_whole_views(&mut self) {
+        self.notifier.is_live = true;
+    }
+
+    /// When the passing of time alone may next queue a notification.
+    pub fn next_notification(&self) -> Option<Timestamp> {
+        self.notifier.next()
+    }
+
+    /// Queues what is due if the last view still holds.
+    pub async fn notify(&mut self, now: Timestamp) -> Result<()> {
+        let (head, notifier, cluster) = (self.record.head().clone(), self.notifier.clone(), self.cluster.clone());
+        let plan = spawn_blocking(move || {
+            notifier.plan(Step { before: &head.view, view: &head.view, entries: &[] }, &head, cluster.as_deref(), now)
+        });
+        self.store(None, Some(plan.await?), None).await
+    }
+
+    /// Queues what is due while there is no view.
+    pub async fn notify_disconnected(&mut self, why: &str, receivers: &[Receiver], now: Timestamp) -> Result<()> {
+        let plan = self.notifier.plan_disconnected(why, receivers, self.cluster.as_deref(), now);
+        self.store(None, Some(plan), None).await
+    }
+
+    pub async fn queue_checkpoint(&mut self, checkpoint: &str, receivers: &[Receiver], now: Timestamp) -> Result<()> {
+        let plan = self.notifier.plan_checkpoint(checkpoint, receivers, self.cluster.as_deref(), now);
+        self.store(None, Some(plan), None).await
+    }
+
+    pub async fn mark_delivered(&mut self, number: i64) -> Result<()> {
+        self.elector.iter_mut().for_each(|elector| elector.delivered.push(number));
+        let mut transaction = self.connection.begin().await?;
+        outbox::remove(&mut transaction, number).await?;
+        let waiting = outbox::count(&mut transaction).await?;
+        transaction.commit().await?;
+        self.elector.iter_mut().for_each(|elector| _ = elector.delivered.pop());
+        self.record.outbox.send_if_modified(|outbox| {
+            outbox.waiting = waiting;
+            false
+        });
+        Ok(())
+    }
+
+    #[cfg(test)]
+    pub async fn write(&mut self, view: Arc<View>, when: super::commit::When) -> Result<()> {
+        self.apply(Commit::of_view(&self.record, view, when, Default::default())).await
+    }
+
+    /// Makes the database as good as full, or frees it again.
     #[cfg(test)]
     pub async fn set_full(&mut self, is_full: bool) {
         let limit = if is_full { "PRAGMA max_page_count = 1" } else { "PRAGMA max_page_count = 100000" };
         self.connection.pragma(limit).await.unwrap();
     }
-
-    pub async fn close(mut self) -> Result<()> {
-        self.turn.send_replace(None);
-        if let Some(seat) = &mut self.seat {
-            seat.leave().await;
-        }
-        self.record.source.close().await;
-        self.connection.close().await;
-        Ok(())
-    }
 }
 
-pub fn unwritten(error: &anyhow::Error) -> String {
+fn write_failure(error: &anyhow::Error) -> String {
     format!("the database could not be written ({})", plain_cause(error))
 }

@@ -21,6 +21,8 @@ impl Sheet {
         let (status, view) = (service.status(), service.view());
         self.service(&status);
         self.counter("sealing_seconds", "Time spent sealing the record", service.record().seal().cost.as_secs_f64());
+        let is_at_risk = u64::from(service.record().retention_warning().is_some());
+        self.gauge("retention_at_risk", "1 if history.maxSize will prune more than pod movements early", is_at_risk);
         self.receivers(&status.receivers);
         if let Some(table) = service.resilience().ok().and_then(|tables| tables.latest()) {
             self.resilience(&table, &view);

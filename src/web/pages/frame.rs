@@ -157,6 +157,7 @@ impl Page {
             copy.map(|text| alert("info", text)),
             broken.map(|text| alert("error", text)),
             audit.map(|text| alert("warning", text)),
+            self.record().retention_warning().map(|text| alert("warning", text)),
             unrecorded.map(|text| alert("error", text)),
             settings.map(|text| alert("warning", text)),
             not_checked,

@@ -40,6 +40,7 @@ tests:
       - {series: bayplan_connected, values: 0x10 stale}
       - {series: bayplan_ready, values: 0x10 stale}
       - {series: bayplan_recording, values: 0x40}
+      - {series: bayplan_retention_at_risk, values: 1x40}
       - {series: bayplan_settings_valid, values: 0x40}
       - {series: 'bayplan_receiver_up{receiver="chat"}', values: 0x40}
       - {series: 'bayplan_notifications_dropped_total{receiver="chat"}', values: 0x10 1x30}
@@ -61,4 +62,5 @@ tests:
           - {labels: '{alertname="BayplanNotRecording"}', value: 1}
           - {labels: '{alertname="BayplanNotificationsDropped"}', value: 1}
           - {labels: '{alertname="BayplanReceiverFailing"}', value: 1}
+          - {labels: '{alertname="BayplanRetentionAtRisk"}', value: 1}
           - {labels: '{alertname="BayplanSettingsRefused"}', value: 1}

@@ -47,7 +47,19 @@ fn tls_and_passwords_work_as_in_libpq() {
     verify(&url, &[("PGPASSWORD", "hunter3")]).success();
     verify(&bare, &[password, ("PGSSLMODE", "verify-ca"), ("PGSSLROOTCERT", "ca.crt")]).success();
     verify(&format!("{bare}?sslmode=require"), &[password]).success();
+    let system_trusts_it = [("SSL_CERT_FILE", "ca.crt")];
+    verify(&format!("{url}?sslmode=require&channel_binding=require"), &system_trusts_it).success();
+    assert_refused(
+        verify(&format!("{url}?sslmode=verify-full&sslrootcert=other.crt"), &system_trusts_it),
+        "certificate",
+    );
+    let misnamed = format!("{url}?host=db.invalid&hostaddr=127.0.0.1&sslrootcert=ca.crt");
+    verify(&format!("{misnamed}&sslmode=verify-ca"), &[]).success();
+    assert_refused(verify(&format!("{misnamed}&sslmode=verify-full"), &[]), "not valid for name");
+    verify(&format!("{url}?channel_binding=prefer&target_session_attrs=read-write"), &[]).success();
+    assert_refused(verify(&format!("{url}?target_session_attrs=standby"), &[]), "target_session_attrs=standby");
     for (parameters, reason) in [
+        ("sslmode=require&channel_binding=require", "channel_binding"),
         ("sslmode=disable", "no encryption"),
         ("sslmode=verify-full", "certificate"),
         ("sslmode=verify-full&sslrootcert=other.crt", "certificate"),
@@ -64,6 +76,19 @@ fn tls_and_passwords_work_as_in_libpq() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL and PgBouncer; run scripts/test"]
+fn a_stock_pgbouncer_carries_a_collector() {
+    let mut scene = Scene::new();
+    let url = scene.postgres.start_pgbouncer();
+    let server = scene.serve(&url, &[]);
+    wait_until_recorded(&server);
+    scene.strand("web");
+    scene.wait_until_heard(&["web"]);
+    server.stop();
+    scene.bayplan.run(&["verify", "--db", &url]).success();
+}
+
+#[test]
 #[ignore = "needs PostgreSQL; run scripts/test"]
 fn another_clusters_name_and_a_later_format_are_refused() {
     let (scene, other) = (Scene::new(), FakeApi::start());
@@ -76,7 +101,7 @@ fn another_clusters_name_and_a_later_format_are_refused() {
     assert_refused(scene.bayplan.run(&serve), "--cluster-name");
     scene.verify(&[]).success();
 
-    scene.postgres.ask("INSERT INTO bayplan.formats VALUES (2)");
+    scene.postgres.ask("INSERT INTO bayplan.formats SELECT max(format) + 1 FROM bayplan.formats");
     assert_refused(scene.bayplan.run(&serve), "newer release");
 }
 

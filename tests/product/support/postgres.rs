@@ -1,7 +1,7 @@
 //! A real PostgreSQL on loopback. The store's unit tests include this file too, so it uses nothing else from here.
 
 use std::fs;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -17,6 +17,12 @@ pub struct PostgresServer {
     folder: TempDir,
     pub port: u16,
     process: Option<Child>,
+    pgbouncer: Option<Child>,
+}
+
+fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).take(1000);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 impl PostgresServer {
@@ -29,9 +35,8 @@ impl PostgresServer {
 
     /// Given a certificate and its key in PEM, it takes only connections with TLS.
     pub fn start_with(tls: Option<[&str; 2]>) -> Self {
-        let mut ports = std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).take(1000);
-        let port = ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
-        let mut server = Self { folder: TempDir::new().unwrap(), port, process: None };
+        let port = free_port();
+        let mut server = Self { folder: TempDir::new().unwrap(), port, process: None, pgbouncer: None };
         chown(server.folder.path(), server.user(), server.user()).unwrap();
         let initdb = ["--pgdata=data", "--username=postgres", "--encoding=UTF8", "--no-locale", "--no-sync"];
         let made = server.command("initdb").args(initdb).output().expect(MISSING);
@@ -80,6 +85,25 @@ impl PostgresServer {
         format!("postgres://bayplan:{}@127.0.0.1:{}/fleet", Self::PASSWORD, self.port)
     }
 
+    /// Starts a PgBouncer with no setting but those that it must have, and returns its URL.
+    pub fn start_pgbouncer(&mut self) -> String {
+        let (port, server) = (free_port(), self.port);
+        self.write("users", &format!(r#""bayplan" "{}""#, Self::PASSWORD));
+        let own = format!("listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_file = data/users");
+        self.write(
+            "pgbouncer.ini",
+            &format!("[databases]\nfleet = host=127.0.0.1 port={server}\n[pgbouncer]\n{own}\n"),
+        );
+        let process = self.command("pgbouncer").args(["--quiet", "data/pgbouncer.ini"]).spawn();
+        self.pgbouncer = Some(process.expect("pgbouncer is on PATH; scripts/test installs it"));
+        let is_ready = (0..1200).any(|_| {
+            std::thread::sleep(Duration::from_millis(50));
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        assert!(is_ready, "PgBouncer did not start");
+        self.url().replace(&format!(":{server}/"), &format!(":{port}/"))
+    }
+
     /// As the superuser.
     pub fn psql(&self, database: &str, sql: &str) -> Command {
         let mut psql = self.command("psql");
@@ -118,6 +142,9 @@ impl PostgresServer {
 
 impl Drop for PostgresServer {
     fn drop(&mut self) {
+        if let Some(mut pgbouncer) = self.pgbouncer.take() {
+            pgbouncer.kill().and_then(|()| pgbouncer.wait()).ok();
+        }
         self.stop();
     }
 }

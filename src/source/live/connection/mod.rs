@@ -4,7 +4,7 @@ mod client;
 mod kubeconfig;
 mod plugin;
 mod proxy;
-mod tls;
+pub mod tls;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

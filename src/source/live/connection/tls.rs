@@ -32,13 +32,20 @@ pub fn identity(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>> {
 pub struct Verifier {
     authorities: Vec<Vec<u8>>,
     usual: Arc<WebPkiServerVerifier>,
+    checks_name: bool,
 }
 
 impl Verifier {
     pub fn new(authorities: Vec<Vec<u8>>, provider: Arc<CryptoProvider>) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(authorities.iter().map(|der| der.as_slice().into()));
-        Ok(Self { authorities, usual: WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build()? })
+        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build()?;
+        Ok(Self { authorities, usual, checks_name: true })
+    }
+
+    /// PostgreSQL's `sslmode=verify-ca` takes a certificate for any name.
+    pub fn checking_name(self, checks_name: bool) -> Self {
+        Self { checks_name, ..self }
     }
 }
 
@@ -52,9 +59,17 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if self.authorities.iter().all(|authority| **authority != **own) {
-            return self.usual.verify_server_cert(own, intermediates, name, ocsp_response, now);
+            // The name is checked last, after the chain.
+            return match self.usual.verify_server_cert(own, intermediates, name, ocsp_response, now) {
+                Err(Error::InvalidCertificate(
+                    CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+                )) if !self.checks_name => Ok(ServerCertVerified::assertion()),
+                verdict => verdict,
+            };
         }
-        verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
+        if self.checks_name {
+            verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
+        }
         // rustls checks the dates and the purpose only along with the issuer.
         let (_, certificate) = x509_parser::parse_x509_certificate(own).map_err(|_| CertificateError::BadEncoding)?;
         let purposes = certificate.extended_key_usage().map_err(|_| CertificateError::BadEncoding)?;

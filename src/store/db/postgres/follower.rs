@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::clusters::{self, Standing};
 use super::handle::Postgres;
-use super::roster::{self, Standing};
 use crate::engine::analysis::View;
 use crate::engine::history::Gap;
 use crate::engine::model::Text;
@@ -16,12 +16,11 @@ use crate::store::write::resume;
 pub struct Follower {
     record: Record,
     name: Text,
-    /// That of the latest commit that was read. With `None`, all is read anew.
+    /// The signature of the latest commit that was read. With `None`, everything is read again.
     signature: Option<Vec<u8>>,
 }
 
 impl Follower {
-    /// It has read nothing yet.
     pub fn new(postgres: &Postgres, name: &Text) -> Self {
         Self::of(Record::new(postgres.reader(name), Head::default()), name)
     }
@@ -46,12 +45,12 @@ impl Follower {
     pub async fn step(&mut self) -> Result<Option<(Standing, bool)>> {
         // After a failure, the database may be one that was restored from a backup.
         let known = self.signature.take();
-        let Some(mut snapshot) = roster::begin(&self.record.source).await? else { return Ok(None) };
-        let Some(standing) = roster::standings(&mut snapshot, Some(&self.name)).await?.pop() else { return Ok(None) };
+        let Some(mut snapshot) = clusters::begin(&self.record.source).await? else { return Ok(None) };
+        let Some(standing) = clusters::standings(&mut snapshot, Some(&self.name)).await?.pop() else { return Ok(None) };
         let signature = query("SELECT signature FROM record").one::<Option<Vec<u8>>>(&mut snapshot).await?;
         let signature = Some(signature.unwrap_or_default());
-        let (mut head, is_news) = (self.record.head().clone(), signature != known);
-        if is_news {
+        let (mut head, changed) = (self.record.head().clone(), signature != known);
+        if changed {
             let seal = resume::read_seal(&mut snapshot).await?;
             let earlier = Some(head).filter(|head| known.is_some() && head.seal.terms.origin == seal.terms.origin);
             head = resume::read_head(&mut snapshot, seal, "", earlier).await?;
@@ -60,6 +59,6 @@ impl Follower {
         head.open_gap = gap.map(|(since, cause)| Gap { since, until: None, cause });
         head.alive = standing.last_contact.map(|time| time.as_millisecond());
         (*self.record.head(), self.signature) = (head, signature);
-        Ok(Some((standing, is_news)))
+        Ok(Some((standing, changed)))
     }
 }

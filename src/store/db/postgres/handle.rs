@@ -12,9 +12,9 @@ use crate::engine::model::Text;
 use crate::store::db::{Address, Pool, Purpose, Refused, Server, Source};
 use crate::store::seal::{self, Altered, Trust, Whole};
 
-const LONGEST_NAME: usize = 512;
+const MAX_NAME_BYTES: usize = 512;
 
-/// It prints as its URL, with no password. Clones share their connections.
+/// Displays as its URL, without the password. Clones share their connections.
 #[derive(Clone)]
 pub struct Postgres {
     server: Arc<Server>,
@@ -30,14 +30,14 @@ fn without_transaction(pool: Arc<Pool>) -> Source {
     Source::Postgres(pool, "SELECT".into())
 }
 
-/// Known without asking the database, which may be away.
+/// Known without asking the database, which may be down.
 pub fn record_id(name: &str) -> i64 {
     i64::from_be_bytes(*Sha256::digest(name).first_chunk().unwrap_or(&[0; 8])) & i64::MAX
 }
 
 pub fn check_name(name: &str) -> Result<()> {
-    if name.is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) {
-        bail!("a cluster's name must have 1 to {LONGEST_NAME} bytes, and no control character; pass --cluster-name");
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        bail!("a cluster's name must have 1 to {MAX_NAME_BYTES} bytes, and no control character; pass --cluster-name");
     }
     Ok(())
 }
@@ -52,7 +52,7 @@ impl Postgres {
         Ok(Self { server, readers, writers, control, heartbeat, refusal: Arc::default() })
     }
 
-    /// Fails if the database answers with a refusal, and not if it is away. It is asked once for all clusters.
+    /// Fails if the database answers with a refusal, and not if it is down. The database is asked once for all clusters.
     pub(in crate::store) async fn check_writable(&self) -> Result<()> {
         let ask = async || self.statements().begin().await.err()?.downcast().ok().map(|Refused(cause)| cause);
         self.refusal.get_or_init(ask).await.as_ref().map_or(Ok(()), |cause| bail!("{cause}"))

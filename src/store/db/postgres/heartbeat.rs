@@ -8,13 +8,13 @@ use anyhow::Result;
 
 use crate::store::db::{Source, query};
 
-const EVERY: Duration = Duration::from_secs(1);
+const RENEW_INTERVAL: Duration = Duration::from_secs(1);
 /// A lease that was last renewed before this has run out. Only the database's clock counts.
 pub const EXPIRY: &str = "now() - INTERVAL '8 seconds'";
 
 pub struct Heartbeat {
     control: Source,
-    /// The id of each one's cluster, by token.
+    /// The id of each lease's cluster, by the lease's token.
     leases: Mutex<BTreeMap<i64, i64>>,
     started: Once,
 }
@@ -50,7 +50,7 @@ impl Heartbeat {
 
 async fn run(heartbeat: Weak<Heartbeat>) {
     loop {
-        tokio::time::sleep(EVERY).await;
+        tokio::time::sleep(RENEW_INTERVAL).await;
         let Some(heartbeat) = heartbeat.upgrade() else { return };
         heartbeat.beat().await.inspect_err(|error| tracing::debug!(%error, "cannot renew the leases")).ok();
     }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 
+use super::clusters::store_digest;
 use super::handle::{Postgres, check_name, record_id};
 use super::heartbeat::EXPIRY;
-use super::roster::store_digest;
 use crate::engine::model::Text;
 use crate::store::Writer;
 use crate::store::backup;
@@ -18,7 +18,7 @@ use crate::store::db::{Source, Transaction, query};
 use crate::store::seal::{self, Altered, Seal, Trust, Whole};
 use crate::store::write::resume;
 
-const ROWS_AT_A_TIME: usize = 500;
+const ROWS_PER_STATEMENT: usize = 500;
 /// Without those that the target fills by itself, or has no use for.
 const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
     AND name NOT IN ('_sqlx_migrations', 'vocabulary', 'label', 'lengths', 'history_by_pool')
@@ -38,13 +38,13 @@ impl Postgres {
         let Opened { source, is_sealed } = copy::open(path).await?;
         file::check_unused(path)?;
         if is_sealed {
-            return self.take_in(&source, path, name).await;
+            return self.copy_record(&source, path, name).await;
         }
         let upgraded = file::with_suffix(path, &format!(".{:08x}.upgraded", fastrand::u32(..)));
         let moved = async {
             backup(path, &upgraded).await?;
             Writer::open_with_key(Some(&upgraded), Some(&file::default_key(path)?)).await?.close().await?;
-            self.take_in(&copy::open(&upgraded).await?.source, path, name).await
+            self.copy_record(&copy::open(&upgraded).await?.source, path, name).await
         };
         let moved = moved.await;
         for suffix in ["", "-lock", "-wal", "-shm"] {
@@ -53,7 +53,7 @@ impl Postgres {
         moved
     }
 
-    async fn take_in(&self, source: &Source, path: &Path, name: Option<Text>) -> Result<Moved> {
+    async fn copy_record(&self, source: &Source, path: &Path, name: Option<Text>) -> Result<Moved> {
         let mut from = source.begin().await?;
         let head = resume::read_head(&mut from, Seal::default(), "", None).await?;
         if head.began.is_none() {
@@ -92,7 +92,7 @@ async fn copy_table(from: &mut Transaction, to: &mut Transaction, table: &str) -
     let columns: Vec<_> = columns.bind(table).all::<String>(from).await?.iter().map(|name| quoted(name)).collect();
     let (order, columns) = (if table == "outbox" { "ORDER BY number" } else { "" }, columns.join(", "));
     let table = quoted(table);
-    let mut batches = query(format!("SELECT {columns} FROM {table} {order}")).stream(from).chunks(ROWS_AT_A_TIME);
+    let mut batches = query(format!("SELECT {columns} FROM {table} {order}")).stream(from).chunks(ROWS_PER_STATEMENT);
     while let Some(rows) = batches.next().await {
         let rows: Vec<_> = rows.into_iter().map(|row| Ok(row?.0)).collect::<Result<_>>()?;
         let mut insert = query(format!("INSERT INTO {table} ({columns})"));

@@ -1,18 +1,16 @@
 //! What only PostgreSQL has: many clusters in one database, and processes that share them.
 
+mod clusters;
 mod follower;
 mod handle;
 mod heartbeat;
+mod leader_election;
 mod migrate;
-mod requests;
-mod roster;
-mod seat;
 mod sessions;
 
+pub use self::clusters::Standing;
+pub(in crate::store) use self::clusters::store_digest;
 pub use self::follower::Follower;
 pub use self::handle::Postgres;
+pub(in crate::store) use self::leader_election::{LeaderElector, take_requests};
 pub use self::migrate::Moved;
-pub(in crate::store) use self::requests::take_requests;
-pub use self::roster::Standing;
-pub(in crate::store) use self::roster::store_digest;
-pub(in crate::store) use self::seat::Seat;

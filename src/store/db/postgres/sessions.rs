@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::clusters::begin;
 use super::handle::Postgres;
-use super::roster::begin;
-use crate::store::db::{file, query};
+use crate::store::db::{error_code, file, query};
 use crate::store::seal::SigningKey;
 
 impl Postgres {
@@ -25,6 +25,10 @@ impl Postgres {
     /// The hashes of the cookies that were signed out.
     pub async fn signed_out(&self) -> Result<Vec<String>> {
         let Some(mut connection) = begin(&self.control).await? else { return Ok(Vec::new()) };
-        query("SELECT cookie_hash FROM signed_out WHERE expires > now()").all(&mut connection).await
+        match query("SELECT cookie_hash FROM signed_out WHERE expires > now()").all(&mut connection).await {
+            // undefined_table: no collector has migrated the database from format 1 yet.
+            Err(error) if error_code(&error).is_some_and(|code| code == "42P01") => Ok(Vec::new()),
+            outcome => outcome,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What is asked of all the clusters at once. It loads no view.
+//! Queries over all the clusters in a database. None of them loads a view.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -23,7 +23,7 @@ pub struct Standing {
     pub trouble: Option<String>,
     /// The address of its collector's pages.
     pub collector: Option<String>,
-    /// It changes with the digest.
+    /// Changes when the digest does.
     pub digest_hash: Option<String>,
 }
 
@@ -68,7 +68,7 @@ impl Postgres {
         standings(&mut connection, None).await
     }
 
-    /// By name, each with its hash. One that cannot be read is left out.
+    /// Each digest with its cluster and its hash. A digest that cannot be read is left out.
     pub async fn digests(&self, names: &[Text]) -> Result<Vec<(Text, String, Digest)>> {
         let mut select = query("SELECT name, digest_hash, digest FROM clusters JOIN all_record ON record_id = id");
         select.push(" WHERE digest IS NOT NULL AND id IN ").push_list(names.iter().map(|name| record_id(name)));

@@ -1,4 +1,4 @@
-//! Rows, in any order, back into a view.
+//! Builds a view from its rows, which may come in any order.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub type Columns = (String, String, String, String);
 struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Default)]
-pub struct Assembly {
+pub struct ViewBuilder {
     /// Every subject that differs from the present, if only by not being there.
     subjects: FxHashMap<Text, Box<Parts>>,
     settings: Option<Arc<Settings>>,
@@ -48,7 +48,7 @@ struct Parts {
     verdicts: Vec<(Text, Verdict)>,
 }
 
-impl Assembly {
+impl ViewBuilder {
     /// Adds subjects that may have no rows, and lists all so far.
     pub fn expect(&mut self, subjects: Vec<Text>) -> Vec<Text> {
         subjects.into_iter().for_each(|subject| _ = self.subjects.entry(subject).or_default());
@@ -101,7 +101,7 @@ impl Assembly {
         Ok(())
     }
 
-    /// Takes the subjects that it has not met from `present`.
+    /// Subjects with no row so far are taken from `present`.
     pub fn finish(mut self, time: Timestamp, present: &View) -> Result<View> {
         let is_unchanged = |subject: String| !self.subjects.contains_key(subject.as_str());
         self.nodes.extend(present.nodes.nodes().iter().filter(|node| is_unchanged(node_subject(node))).cloned());

@@ -1,8 +1,9 @@
-//! One process's place among those that watch a cluster, and its lease on the record.
+//! Elects one writer among the replicas that watch a cluster, with a lease in the table `clusters`.
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use tokio::time::{Instant, sleep};
 
 use super::follower::Follower;
 use super::handle::{Postgres, check_name, record_id};
@@ -12,53 +13,55 @@ use crate::store::db::{Source, query};
 use crate::store::read::record::Record;
 
 const STARTING: &str = "its collector has not recorded it yet";
-const PARTING: Duration = Duration::from_secs(2);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A second more than a request stands.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-pub struct Seat {
+pub struct LeaderElector {
     pub postgres: Postgres,
     pub name: Text,
     url: String,
-    /// It is this process's alone, so the lease that has it may be taken again at once.
-    token: i64,
+    /// Random, and this process's alone. A lease that is held under it may be acquired again at once.
+    identity: i64,
     renewal: Option<Renewal>,
     /// What the table `clusters` says.
     trouble: Option<String>,
     pub follower: Follower,
-    /// Why this process has not been writing.
-    pub absence: Option<String>,
+    pub why_not_leading: Option<String>,
     /// Messages that were sent, and could not be taken from the outbox.
     pub delivered: Vec<i64>,
 }
 
-/// The database refuses both once another process has taken over.
+/// The database refuses transactions from either source once another process has taken over.
 pub struct Lease {
     pub writing: Source,
     pub sending: Source,
 }
 
-impl Seat {
+impl LeaderElector {
     pub fn new(postgres: &Postgres, name: &Text, url: &str, record: &Record) -> Result<Self> {
         check_name(name)?;
         Ok(Self {
             postgres: postgres.clone(),
             name: name.clone(),
             url: url.to_owned(),
-            token: fastrand::i64(1..),
+            identity: fastrand::i64(1..),
             renewal: None,
             trouble: None,
             follower: Follower::of(record.clone(), name),
-            absence: None,
+            why_not_leading: None,
             delivered: Vec::new(),
         })
     }
 
     /// `None` while another process has the lease, or if the record is of a cluster other than `uid`.
-    pub async fn claim(&mut self, uid: Option<&str>, has_view: bool) -> Result<Option<Lease>> {
+    pub async fn try_acquire(&mut self, uid: Option<&str>, has_view: bool) -> Result<Option<Lease>> {
         let (id, mut connection) = (record_id(&self.name), self.postgres.statements().begin().await?);
         let enter = "WITH added AS (INSERT INTO clusters (id, name) VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING id)
             INSERT INTO all_record (record_id) SELECT id FROM added";
         query(enter).bind(id).bind(self.name.as_str()).execute(&mut connection).await?;
-        // One that keeps coming back, and never writes a view, counts as blind.
+        // A leader that keeps acquiring the lease again, and never writes a view, counts as having none.
         let claim = format!(
             "UPDATE clusters SET holder = ?2, renewed = now(), url = ?3, trouble = ?4,
                 blind_since = CASE WHEN holder = ?2 AND trouble IS NOT NULL THEN coalesce(blind_since, now())
@@ -66,13 +69,13 @@ impl Seat {
             WHERE id = ?1 AND (holder IS NULL OR holder = ?2 OR renewed < {EXPIRY} OR ?5 = 1 AND blind_since < {EXPIRY})
             AND NOT EXISTS (SELECT FROM all_record WHERE record_id = ?1 AND cluster <> ?6)"
         );
-        let trouble = self.absence.as_deref().unwrap_or(STARTING);
-        let claim = query(claim).bind(id).bind(self.token).bind(&self.url).bind(trouble);
+        let trouble = self.why_not_leading.as_deref().unwrap_or(STARTING);
+        let claim = query(claim).bind(id).bind(self.identity).bind(&self.url).bind(trouble);
         if claim.bind(i64::from(has_view)).bind(uid).execute(&mut connection).await? == 0 {
             return Ok(None);
         }
         (self.renewal, self.trouble) = (None, Some(trouble.to_owned()));
-        self.renewal = Some(self.postgres.heartbeat.renew(id, self.token));
+        self.renewal = Some(self.postgres.heartbeat.renew(id, self.identity));
         self.follower.forget();
 
         // The last writer may be paused in a transaction. Another role's is left to the session's own timeout.
@@ -80,9 +83,9 @@ impl Seat {
             WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::BIGINT << 32 | objid::BIGINT) = ?1
             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
             AND EXISTS (SELECT FROM clusters WHERE id = ?1 AND holder = ?2)";
-        let evicted = query(evict).bind(id).bind(self.token).execute(&mut connection).await;
+        let evicted = query(evict).bind(id).bind(self.identity).execute(&mut connection).await;
         evicted.inspect_err(|error| tracing::debug!(%error, "cannot end the last writer's transaction")).ok();
-        let [writing, sending] = [true, false].map(|writes| self.postgres.fenced(&self.name, self.token, writes));
+        let [writing, sending] = [true, false].map(|writes| self.postgres.fenced(&self.name, self.identity, writes));
         Ok(Some(Lease { writing, sending }))
     }
 
@@ -92,11 +95,32 @@ impl Seat {
             let update = "UPDATE clusters
                 SET trouble = ?3, blind_since = CASE WHEN ?3 IS NOT NULL THEN coalesce(blind_since, now()) END
                 WHERE id = ?1 AND holder = ?2";
-            let update = query(update).bind(record_id(&self.name)).bind(self.token).bind(trouble);
+            let update = query(update).bind(record_id(&self.name)).bind(self.identity).bind(trouble);
             update.execute(&mut self.postgres.statements().begin().await?).await?;
             self.trouble = trouble.map(str::to_owned);
         }
         Ok(())
+    }
+
+    /// Passes an acknowledgement that reached a standby to the leader, and waits until it is in the record. With no
+    /// `note`, the cause's acknowledgement is taken back.
+    pub async fn ask_leader(&mut self, cause: &Text, by: Option<&str>, note: Option<&str>) -> Result<()> {
+        let before = self.follower.record().acknowledgements().remove(cause);
+        let mut transaction = self.postgres.unfenced(&self.name).begin().await?;
+        let insert = query("INSERT INTO requests (cause, username, note) VALUES (?, ?, ?)");
+        insert.bind(cause.as_str()).bind(by).bind(note).execute(&mut transaction).await?;
+        transaction.commit().await?;
+
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        while Instant::now() < deadline {
+            sleep(POLL_INTERVAL).await;
+            self.follower.step().await?;
+            let now = self.follower.record().acknowledgements().remove(cause);
+            if now.is_some() == note.is_some() && (now.is_none() || now != before) {
+                return Ok(());
+            }
+        }
+        bail!("this replica stands by, and the one that writes did not answer")
     }
 
     pub fn stop_renewing(&mut self) {
@@ -104,12 +128,22 @@ impl Seat {
     }
 
     /// Lets a standby take over at once. Failing that, the lease runs out.
-    pub async fn leave(&mut self) {
+    pub async fn release(&mut self) {
         if self.renewal.take().is_some() {
             let release = query("UPDATE clusters SET holder = NULL WHERE id = ? AND holder = ?");
-            let release = release.bind(record_id(&self.name)).bind(self.token);
+            let release = release.bind(record_id(&self.name)).bind(self.identity);
             let released = async { release.execute(&mut self.postgres.statements().begin().await?).await };
-            tokio::time::timeout(PARTING, released).await.ok();
+            tokio::time::timeout(RELEASE_TIMEOUT, released).await.ok();
         }
     }
+}
+
+/// The cause, the user and the note of each acknowledgement that standbys passed on, oldest first.
+pub async fn take_requests(writing: &Source) -> Result<Vec<(String, Option<String>, Option<String>)>> {
+    let take = "WITH taken AS (DELETE FROM requests RETURNING *)
+        SELECT cause, username, note FROM taken WHERE asked > now() - INTERVAL '4 seconds' ORDER BY number";
+    let mut transaction = writing.begin().await?;
+    let requests = query(take).all(&mut transaction).await?;
+    transaction.commit().await?;
+    Ok(requests)
 }
