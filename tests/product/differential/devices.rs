@@ -19,7 +19,7 @@ const EXTENDED: &str = "example.com/gpu";
 const TOTAL_SELECTORS: &[&str] = &[
     "has(GPU.model) && GPU.model == 'h100'",
     "GPU.?model.orValue('') in ['a100', 'l4']",
-    "GPU.?model.orValue('').upperAscii() == 'H100'",
+    "has(GPU.model) && GPU.model.upperAscii() == 'H100'",
     "GPU.?model.orValue('') == 'H100'",
     "'gpu.example.com' in device.attributes",
     "device.attributes['topology.example.com'].?numa.orValue(-1) == 1",
