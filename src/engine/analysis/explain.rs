@@ -6,7 +6,8 @@ use super::View;
 use crate::engine::findings::{Analysis, Spec, gather, spec_of_pod};
 use crate::engine::model::{Cluster, Key, Kind, Needs, Object, Pod, Template, Text, words};
 use crate::engine::placement::Owners;
-use crate::engine::placement::{Check, ClusterState, Mode, NodeSet, checks, passing_all};
+use crate::engine::placement::devices::uses_devices;
+use crate::engine::placement::{Check, ClusterState, Mode, NodeSet, Rule, checks, passing_all};
 
 #[derive(Debug, Default)]
 pub struct Explanation {
@@ -85,13 +86,19 @@ fn explain_part(analysis: &Analysis, key: &Key, spec: Option<&Spec>, pods: &[Arc
             ..template.clone()
         })
     });
-    let caveats = match &template {
+    let mut caveats = match &template {
         Some(template) => unmodelled(cluster, template),
         None => vec!["Its operator decides what its pods request, so free CPU and memory are not checked.".to_owned()],
     };
     // A pod, or a DaemonSet, does not compete with itself.
     let leave_out = if key.is(Kind::Pod) || profile.mode != Mode::Scheduled { pods } else { &[] };
     let checks = analysis.fit(key, &profile, &template.unwrap_or_default(), leave_out);
+    caveats.extend(checks.iter().find_map(|check| match &check.rule {
+        Rule::Devices(demand) => {
+            Some(format!("It fits by using {}, which Kubernetes skips from 1.35 on.", demand.incomplete_pool()?))
+        }
+        _ => None,
+    }));
     let waiting = || pods.iter().filter(|pod| pod.node.is_none());
     let refusal = || cluster.controller(key)?.refusal.clone();
     Explanation {
@@ -108,6 +115,7 @@ fn explain_part(analysis: &Analysis, key: &Key, spec: Option<&Spec>, pods: &[Arc
 
 fn unmodelled(cluster: &Cluster, template: &Template) -> Vec<String> {
     let needs = &template.needs;
+    let uses_devices = uses_devices(cluster, needs);
     let kinds = [
         (Kind::Node, true),
         (Kind::Pod, true),
@@ -116,7 +124,10 @@ fn unmodelled(cluster: &Cluster, template: &Template) -> Vec<String> {
         (Kind::PersistentVolume, needs.uses_storage()),
         (Kind::StorageClass, needs.uses_storage()),
         (Kind::CSINode, needs.uses_storage()),
-        (Kind::ResourceClaim, !needs.devices.is_empty()),
+        (Kind::ResourceClaim, uses_devices),
+        (Kind::ResourceClaimTemplate, needs.devices.iter().any(|need| need.claim().is_none())),
+        (Kind::ResourceSlice, uses_devices),
+        (Kind::DeviceClass, uses_devices),
     ];
     let unlisted: Vec<Kind> = kinds
         .into_iter()
@@ -128,11 +139,9 @@ fn unmodelled(cluster: &Cluster, template: &Template) -> Vec<String> {
             .scheduler
             .as_ref()
             .map(|name| format!("Scheduler {name} is not modelled: this is what the default scheduler would do.")),
-        (!needs.devices.is_empty()).then(|| {
-            "Which device would suit its resource claims is not modelled, and may rule out more nodes.".to_owned()
-        }),
-        needs.gated.then(|| {
-            "It has scheduling gates: it waits until they are lifted, and may gain selectors before then.".to_owned()
+        (!needs.gates.is_empty()).then(|| {
+            let gates = words::all(&needs.gates);
+            format!("It has scheduling gates ({gates}): it is not scheduled until they are removed, and may gain selectors before then.")
         }),
         (!unlisted.is_empty()).then(|| format!("Not checked, though it bears on this: {}.", words::all(&unlisted))),
     ];

@@ -14,6 +14,7 @@ pub fn every_subject(owners: Owners, previous: Option<&View>) -> BTreeSet<Key> {
     let own = owners.cluster.objects().filter_map(|(key, object)| match object {
         Object::Pod(pod) if pod.owner.is_none() => Some(key.clone()),
         Object::Controller(_) | Object::Resource(_) => Some(owners.workload_of(key)),
+        Object::QueuedWorkload(_) => owners.touched_by(key, object).pop(),
         _ => None,
     });
     let of_pods = owners.cluster.pod_owners(Key::default()).map(|owner| owners.workload_of(owner));

@@ -92,9 +92,6 @@ wire!(Claim => claim);
 
 fn claim(Claim { metadata, spec, status }: Claim, key: &Key, _: &[u8]) -> Converted {
     let spec = claim_spec(spec)?;
-    let mut classes: Vec<Text> = spec.requests.iter().flatten().filter_map(|it| it.class.non_empty()).collect();
-    classes.sort();
-    classes.dedup();
     let results = status.allocation.iter().flat_map(|allocation| &allocation.devices.results);
     let consumer = |consumer: &Consumer| {
         let kind = if consumer.resource == "pods" { Kind::Pod.as_str() } else { &consumer.resource };
@@ -103,7 +100,6 @@ fn claim(Claim { metadata, spec, status }: Claim, key: &Key, _: &[u8]) -> Conver
     let pod = metadata.owner_references.iter().find(|owner| owner.kind == Kind::Pod);
     let claim = DeviceClaim {
         spec,
-        classes,
         allocated: status.allocation.is_some(),
         devices: results.map(allocated_device).collect::<Result<_, _>>()?,
         nodes: status.allocation.and_then(|allocation| Some(allocation.node_selector?.node_selector_terms)),

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::{Analysis, Eligible, Spec, SpecSource, Subject};
 use crate::engine::model::{
-    Activity, Cluster, Controller, Key, Kind, Needs, Object, Operator, Pod, Requirement, Template, Text, Topic, label,
+    Activity, Cluster, Controller, Key, Kind, LocalQueue, Needs, Object, Operator, Pod, Requirement, Template, Text,
+    Topic, label,
 };
 use crate::engine::operands::{Fields, Placement, placements};
+use crate::engine::placement::admission::kueue::add_flavor_tolerations;
 use crate::engine::placement::{Added, Mode, Origin, Profile, Witness, admit, admit_pod};
 use crate::engine::placement::{Members, Owners};
 use crate::engine::settings::{Adapter, Role};
@@ -81,7 +83,7 @@ pub fn gather<'a>(
         }
         _ => {
             (subject.meta, subject.adapter) = (None, None);
-            subject.specs.push(inferred(analysis, key, &members)?);
+            subject.specs.push(inferred(analysis, key, &members).or_else(|| of_queued_job(analysis, key))?);
             if members.pods.is_empty() {
                 subject.activity = members
                     .runs()
@@ -101,6 +103,17 @@ pub fn gather<'a>(
     });
     subject.pods = members.pods;
     Some(subject)
+}
+
+/// A custom resource that waits in a Kueue queue has no pods, and shows only as its Workload.
+fn of_queued_job(analysis: &Analysis, key: &Key) -> Option<Spec> {
+    let cluster = analysis.state.cluster;
+    let (_, workload) = cluster.queued_workloads(key).find(|(_, it)| !it.admitted && !key.is(Kind::Pod))?;
+    let template = &workload.pod_sets.first()?.template;
+    let written = written(&key.kind, template);
+    let mut profile = admit(&analysis.state, &key.namespace, written.profile.clone(), &template.needs, None);
+    add_flavor_tolerations(cluster, &key.namespace, &workload.queue, &mut profile);
+    Some(spec(analysis, written, SpecSource::Inferred, profile, Some(template.clone())))
 }
 
 /// Rules out the nodes that the other objects of this kind select.
@@ -212,7 +225,10 @@ fn of_controller(
             .map(|pod| Witness { pod, certain: false })
     });
     let written = written(&key.kind, &template);
-    let profile = admit(&analysis.state, &key.namespace, written.profile.clone(), &template.needs, witness);
+    let mut profile = admit(&analysis.state, &key.namespace, written.profile.clone(), &template.needs, witness);
+    if let Some(queue) = controller.queue.as_ref().or_else(|| template.labels.get(LocalQueue::LABEL)) {
+        add_flavor_tolerations(analysis.state.cluster, &key.namespace, queue, &mut profile);
+    }
     template.labels = labels.unwrap_or(template.labels);
     Spec { is_witnessed: witness.is_some(), ..spec(analysis, written, SpecSource::Written, profile, Some(template)) }
 }

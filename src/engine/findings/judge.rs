@@ -92,7 +92,8 @@ fn settle(cx: &RuleContext, fault: Fault, earlier: &[Finding]) -> Finding {
     let continued = earlier.iter().find(|before| fault.is_fallback && before.code == fault.code);
     let mut finding = Finding::of(fault, &cx.subject.key, fixes, cx.now);
     finding.cause = continued.map_or(finding.cause, |before| before.cause.clone());
-    if cx.subject.activity == Activity::Idle {
+    // A queue suspends a Job that is meant to run.
+    if cx.subject.activity == Activity::Idle && finding.code != Code::NotAdmitted {
         finding.severity = finding.severity.min(Severity::Warning);
     }
     if let Some(before) = earlier.iter().find(|before| before.is_same(&finding)) {

@@ -198,6 +198,9 @@ impl Cluster {
     }
 
     fn index_pod(&mut self, pod: &Arc<Pod>, present: bool) {
+        if let Some(group) = pod.group_key() {
+            toggle(&mut self.mentions, (group, pod.key.clone()), present);
+        }
         if !pod.is_admitted() {
             self.unadmitted_count = if present { self.unadmitted_count + 1 } else { self.unadmitted_count - 1 };
         }

@@ -241,8 +241,6 @@ pub struct ResourceClaimTemplate {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DeviceClaim {
     pub spec: Shared<DeviceClaimSpec>,
-    /// The device class of each request, and of its alternatives.
-    pub classes: Vec<Text>,
     pub allocated: bool,
     pub devices: Vec<AllocatedDevice>,
     /// Where the allocated devices can be used; `None` is anywhere.

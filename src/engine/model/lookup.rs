@@ -210,6 +210,10 @@ impl Cluster {
         self.mentions_of(subject)
     }
 
+    pub fn pods_in_group<'a>(&'a self, group: &Key) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.mentions_of(group)
+    }
+
     /// The Kueue Workloads that stand for a job or pod.
     pub fn queued_workloads<'a>(
         &'a self,

@@ -81,6 +81,13 @@ pub enum DeviceNeed {
     Template(Text),
 }
 
+impl DeviceNeed {
+    /// The name of its ResourceClaim, once there is one.
+    pub fn claim(&self) -> Option<&Text> {
+        if let Self::Claim(name) = self { Some(name) } else { None }
+    }
+}
+
 /// What admission reads of a pod spec.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Demand {

@@ -112,6 +112,7 @@ impl Object {
     pub(super) fn mentions(&self) -> Vec<Key> {
         match self {
             Self::Event(event) => vec![event.about.clone()],
+            Self::Pod(pod) => pod.group_key().into_iter().collect(),
             Self::QueuedWorkload(workload) => workload.owners.clone(),
             Self::Attachment(it) => vec![Key::node(&it.node), Key::of(Kind::PersistentVolume, "", &it.volume)],
             _ => Vec::new(),
@@ -231,6 +232,11 @@ impl Pod {
     /// Whether it has a node that has not made its sandbox.
     pub fn lacks_sandbox(&self) -> bool {
         self.node.is_some() && !self.running && self.trouble.is_none() && self.startup < Startup::SandboxReady
+    }
+
+    /// PodGroups are not read: this only names the group, whichever kind of object stands for it.
+    pub fn group_key(&self) -> Option<Key> {
+        Some(Key::new("PodGroup", &self.key.namespace, self.group.as_ref()?))
     }
 
     pub fn is_admitted(&self) -> bool {

@@ -27,6 +27,13 @@ pub struct QueuedWorkload {
     pub open_checks: Vec<(Text, QueueCondition)>,
 }
 
+impl QueuedWorkload {
+    /// Empty until Kueue has said why it has no quota.
+    pub fn pending_message(&self) -> &str {
+        self.pending.as_ref().map_or("", |pending| &pending.message)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodSet {
     pub name: Text,

@@ -53,6 +53,12 @@ impl<'a> Owners<'a> {
         match object {
             Object::Pod(pod) => vec![self.workload_of_pod(pod)],
             Object::Resource(_) => vec![key.clone()],
+            Object::QueuedWorkload(workload) => workload
+                .owners
+                .iter()
+                .filter(|owner| !owner.is(Kind::Pod))
+                .map(|owner| self.workload_of(owner))
+                .collect(),
             Object::Controller(controller) => {
                 let owner = controller.meta.owner.as_ref().map(|owner| self.in_scope(owner));
                 [key.clone(), self.workload_of(key)]

@@ -50,7 +50,7 @@ fn each_cause_is_named() {
         (
             CARD,
             vec![card, object("resource.k8s.io/v1", "DeviceClass", "gpu", "")],
-            "card (DeviceClass gpu) has no device",
+            "ResourceClaim card needs 1 device of DeviceClass gpu, and no driver has published",
         ),
         (spread, vec![], "which is missing on its only eligible node (w1), where there is topology.kubernetes.io/zone"),
     ] {

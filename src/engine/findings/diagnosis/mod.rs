@@ -1,6 +1,7 @@
 //! Works out why a pod cannot run. Several rules share each diagnosis; none of them reports a finding itself.
 
 pub mod autoscaler;
+pub mod devices;
 pub mod lost_label;
 pub mod mismatch;
 pub mod near_miss;
@@ -8,7 +9,9 @@ pub mod obstacle;
 pub mod owner;
 pub mod pending;
 pub mod plugin;
+pub mod pod_group;
 pub mod policy;
+pub mod queue;
 pub mod rejection;
 pub mod supplier;
 pub mod taints;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::devices::DeviceShortage;
 use super::near_miss::{is_slip, near_misses};
 use super::taints::Blocked;
 use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Voice};
@@ -52,13 +53,20 @@ pub enum Detail {
     /// A provisioner's own words.
     Failure(Text),
     /// No eligible node offers the resource. `alike` are the same vendor's resources that some do.
-    NotOffered { alike: Vec<Text>, elsewhere: Option<Nodes> },
+    NotOffered {
+        alike: Vec<Text>,
+        elsewhere: Option<Nodes>,
+    },
     /// The most that an eligible node has in all, which is less than the request.
     TooLarge(i64),
+    Devices(Box<DeviceShortage>),
     /// The pods that hold the devices.
     HeldBy(Vec<Key>),
     /// The nodes from which a volume can be used, and the taints on those of them that the pod selects.
-    VolumeNodes { all: Nodes, selected: Option<Blocked> },
+    VolumeNodes {
+        all: Nodes,
+        selected: Option<Blocked>,
+    },
 }
 
 impl Obstacles {
@@ -91,9 +99,18 @@ impl Obstacles {
         &self.blamed[0].rule
     }
 
+    /// Set when ResourceClaims are among what is blamed.
+    pub fn devices(&self) -> Option<&DeviceShortage> {
+        self.blamed.iter().find_map(|obstacle| match &obstacle.detail {
+            Some(Detail::Devices(shortage)) => Some(&**shortage),
+            _ => None,
+        })
+    }
+
     pub fn is_helped_by_a_node(&self) -> bool {
         match self.first() {
-            Rule::Claim(..) => false,
+            // Nothing tells which devices a pool's next node would have.
+            Rule::Claim(..) | Rule::Devices(_) => false,
             Rule::Provisioning(..) => matches!(self.blamed[0].detail, Some(Detail::AllowedOnly(_))),
             Rule::Other(obstacle) => obstacle.is_helped_by_a_node(),
             _ => true,
@@ -184,6 +201,7 @@ impl Obstacles {
                 (None, true) => format!("let the pod select {}, which holds the volume.", Voice::READER.named(all)),
                 (None, false) => format!("add a node{with} where the volume is, in {}.", place(reach)),
             },
+            (_, Some(Detail::Devices(shortage))) => shortage.next_step()?.to_owned(),
             (Rule::Claim(claim, _), _) => next_step_for_claim(cx, claim),
             (Rule::Provisioning(_, class), Some(Detail::AllowedOnly(_))) => {
                 format!("add a node{with} within the allowedTopologies of StorageClass {class}, or use another StorageClass.")
@@ -203,6 +221,7 @@ impl Obstacles {
                 rows.push(("Most free", quantity::display(name, *most_free)));
             }
         }
+        rows.extend(self.devices().into_iter().flat_map(|shortage| shortage.rows(voice)));
         rows
     }
 }
@@ -374,6 +393,9 @@ fn detail(cx: &RuleContext, all: &[Check], Check { rule, passing, .. }: &Check, 
         }),
         Rule::PodAffinity(terms) => terms.iter().find_map(|term| missing(&term.topology_key)),
         Rule::Resource { name, requested, .. } => resource_detail(cx, name, *requested, open),
+        Rule::Devices(demand) => {
+            DeviceShortage::of(cx, demand, &open.clone().minus(passing), all).map(|it| Detail::Devices(it.into()))
+        }
         Rule::Volume(_) => {
             let selected =
                 passing_all(nodes, all.iter().filter(|it| it.rule.category() == Category::Labels)).and(passing);
@@ -433,6 +455,7 @@ impl Obstacle {
                 };
                 format!("it requests {rule}, and at most {free} is free on {nodes}{holders}")
             }
+            (_, Some(Detail::Devices(shortage))) => shortage.say(voice, nodes),
             (Rule::HostPort(port, Some(holder)), _) => {
                 format!("host port {port} is in use on {nodes}, by pods such as {}", voice.passing(holder))
             }

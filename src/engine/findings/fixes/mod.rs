@@ -28,6 +28,7 @@ pub use labels::{for_mismatch, widened};
 pub use needs::{for_obstacles, priority_class_for};
 pub use node_edit::NodeEditEffect;
 pub use nodes::relabel;
+pub use offer::lasting_change;
 pub use pods::{move_pods, old_pod_first, renew, replace_stuck};
 pub use restart::keeps_old_pods;
 pub use taints::for_taints;

@@ -24,6 +24,7 @@ pub fn for_obstacles(cx: &RuleContext, waiting: &Spec, pod: &Pod, obstacles: &Ob
             let add_node = obstacles.next_step(cx, waiting, 1).as_deref().map(Fix::next_step);
             spec.written.profile.own.requirements().map(drop).chain([add_node]).collect()
         }
+        Rule::Devices(_) => vec![obstacles.devices().and_then(|shortage| shortage.fix(cx))],
         Rule::Spread(spread, _) if spread.node_taints_policy != "Honor" => vec![honour_taints(cx, spec, spread)],
         Rule::Resource { name, free, .. } if name == "cpu" || name == "memory" => {
             vec![lower_request(cx, spec, name, most_free(free, &obstacles.open.set))]

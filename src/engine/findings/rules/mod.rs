@@ -4,9 +4,11 @@ mod constraint_removed;
 mod coverage_gap;
 mod deprecated_label;
 mod drain_blocked;
+mod no_matching_device;
 mod no_matching_node;
 mod node_not_joining;
 mod node_plugin_missing;
+mod not_admitted;
 mod off_policy;
 pub mod operand;
 mod operand_traps;
@@ -57,8 +59,10 @@ const RULES: &[Rule] = &[
     rule(coverage_gap::check).yielding(&[(NO_NODE, is_error)]),
     rule(deprecated_label::check).even_without_nodes(),
     rule(drain_blocked::check).even_without_nodes(),
+    rule(no_matching_device::check),
     rule(no_matching_node::check).yielding(&[(NO_NODE, is_of_later_spec), (REJECTED, is_error)]),
     rule(node_plugin_missing::check).yielding(&[(&[Code::WrongPlatform], covers_its_pods)]),
+    rule(not_admitted::check).even_without_nodes(),
     rule(off_policy::check).even_without_nodes(),
     rule(operand_traps::outdated_installer).yielding(&[(KEEPS_PODS_AWAY, is_error)]),
     rule(operand_traps::tainted_nodes).yielding(&[(KEEPS_PODS_AWAY, is_error)]),
@@ -152,7 +156,8 @@ pub fn faults(cx: &RuleContext) -> Vec<Fault> {
         runnable.flat_map(|rule| (rule.check)(cx).into_iter().map(move |fault| (rule, fault))).collect();
     let stands = |(rule, own): &(&Rule, Fault)| !found.iter().any(|(_, other)| rule.yields(own, other));
     let standing: Vec<bool> = found.iter().map(stands).collect();
-    found.into_iter().zip(standing).filter_map(|((_, fault), stands)| stands.then_some(fault)).collect()
+    let kept = found.into_iter().zip(standing).filter_map(|((_, fault), stands)| stands.then_some(fault));
+    kept.map(|fault| not_admitted::blame_flavor(cx, fault)).collect()
 }
 
 /// The subject's standing under each policy that bears on it.

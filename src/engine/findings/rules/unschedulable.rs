@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use crate::engine::findings::diagnosis::autoscaler::{Help, Outlook};
 use crate::engine::findings::diagnosis::obstacle::{Obstacles, cause, provisioning_failure};
-use crate::engine::findings::diagnosis::pending::{lower_ordinal, pending_groups};
+use crate::engine::findings::diagnosis::pending::{lower_ordinal, pending_groups, spec_of};
+use crate::engine::findings::diagnosis::pod_group::{BoundMembers, LostNode, stuck_member};
 use crate::engine::findings::diagnosis::taints::open_nodes;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Code, DeviceClaim, DeviceNeed, Key, Pod, Severity, Text, words};
-use crate::engine::placement::Rule;
+use crate::engine::placement::devices::PodClaims;
+use crate::engine::placement::{Check, Rule};
 
 #[derive(Debug)]
 struct Pending {
@@ -21,6 +23,8 @@ struct Pending {
     /// A DaemonSet's pod could preempt others, if it had a priority above theirs.
     lacks_priority: bool,
     why: Why,
+    lost_node: Option<LostNode>,
+    bound_members: Option<BoundMembers>,
     outlook: Option<Outlook>,
 }
 
@@ -32,8 +36,10 @@ enum Why {
         node: Text,
         pods: Vec<Key>,
     },
-    /// Its resource claims that have no device, each with its device classes.
-    NoDevice(Vec<(Text, Vec<Text>)>),
+    /// A ResourceClaim that is not allocated, and a clause on why Bayplan cannot tell what it lacks.
+    NoDevice(Text, String),
+    /// It fits, and this other pod of its group does not.
+    StuckMember(Text, Option<Obstacles>),
     /// No resource claim has been made from this template.
     NoClaim(Text),
     /// A claim, and its provisioner's words.
@@ -45,8 +51,11 @@ enum Why {
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
     let mut found: Vec<(String, Pending, Spec)> = Vec::new();
-    for (spec, pods) in pending_groups(cx) {
-        let Some((mut cause, pending)) = check_pods(cx, &spec, &pods) else { continue };
+    let groups = pending_groups(cx).into_iter().filter_map(|(spec, pods)| Some((check_pods(cx, &spec, &pods)?, spec)));
+    let mut groups: Vec<_> = groups.collect();
+    // The pods of a gang that fit join the finding of the pod that does not.
+    groups.sort_by_key(|((_, pending), _)| matches!(pending.why, Why::StuckMember(..)));
+    for ((mut cause, pending), spec) in groups {
         // Several obstacles of one workload have the same cause, and each needs a finding of its own.
         if found.iter().any(|(known, other, _)| *known == cause && other.kind() != pending.kind()) {
             cause = format!("{cause} {}", pending.kind());
@@ -71,24 +80,38 @@ fn check_pods(cx: &RuleContext, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<(Stri
     let preempting = overdue().find_map(|pod| Some((pod, victims(cx, pod)?)));
     let pod = preempting.as_ref().map(|(pod, _)| *pod).or_else(|| overdue().next())?;
     let open = open_nodes(&spec.profile, cx.nodes())?;
-    let why = match (preempting, &pod.template.needs.scheduler) {
-        (Some((_, victims)), _) => victims,
-        (None, Some(name)) => Why::OtherScheduler(name.clone()),
-        (None, None) => match Obstacles::find(cx, &cx.fit(&pod.key, &spec.profile, &pod.template, &[]), &open) {
-            Some(obstacles) => Why::Blocked(obstacles),
-            None => unmodelled(cx, pod)?,
-        },
+    let checks = cx.fit(&pod.key, &spec.profile, &pod.template, &[]);
+    let mut member_spec = None;
+    let stuck_member = || {
+        let (member, obstacles) = stuck_member(cx, pod)?;
+        member_spec = Some(spec_of(cx, &member));
+        Some(Why::StuckMember(member.key.name.clone(), obstacles))
+    };
+    let why = (preempting.map(|(_, victims)| victims))
+        .or_else(|| Obstacles::find(cx, &checks, &open).map(Why::Blocked))
+        .or_else(stuck_member)
+        .or_else(|| pod.template.needs.scheduler.clone().map(Why::OtherScheduler))
+        .or_else(|| unmodelled(cx, pod, &checks))?;
+    let cause = |spec: &Spec, obstacles: &Obstacles| match (obstacles.first(), obstacles.devices()) {
+        (Rule::Devices(_), Some(shortage)) => shortage.cause(&cx.subject.key),
+        (rule, _) => cause(cx, spec, rule),
     };
     let subject = &cx.subject.key;
     let (cause, a_node_would_help) = match &why {
-        Why::Blocked(obstacles) => (cause(cx, spec, obstacles.first()), obstacles.is_helped_by_a_node()),
+        Why::Blocked(obstacles) | Why::StuckMember(_, Some(obstacles)) => {
+            (cause(member_spec.as_ref().unwrap_or(spec), obstacles), obstacles.is_helped_by_a_node())
+        }
+        Why::StuckMember(..) => (format!("pod group {}", pod.group_key()?), false),
         Why::Victims { .. } => (format!("preemption {subject}"), false),
         Why::OtherScheduler(name) => (format!("not modelled {name}"), false),
         _ => (format!("not modelled {subject}"), false),
     };
-    // Where the cause is not modelled, only the autoscaler's own word counts.
-    let is_word =
-        |outlook: &Outlook| !matches!(why, Why::Blocked(_)) && matches!(outlook, Outlook::Help(Help::Coming, _));
+    // Where the cause is not modelled or is a lack of devices, only the autoscaler's own word counts.
+    let heeds_word = match &why {
+        Why::Blocked(obstacles) => obstacles.devices().is_some_and(|shortage| shortage.is_lack_of_devices()),
+        _ => true,
+    };
+    let is_word = |outlook: &Outlook| heeds_word && matches!(outlook, Outlook::Help(Help::Coming, _));
     let outlook =
         Outlook::of(cx, spec, pods).filter(|it| !cx.subject.is_daemon_set() && (a_node_would_help || is_word(it)));
     let obstacles = if let Why::Blocked(obstacles) = &why { Some(obstacles) } else { None };
@@ -99,6 +122,8 @@ fn check_pods(cx: &RuleContext, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<(Stri
         next_step: obstacles.and_then(|it| it.next_step(cx, spec, pods.len())),
         later_ordinals: if holds_others { cx.subject.absent_pods() as usize } else { 0 },
         lacks_priority: obstacles.is_some_and(|it| fixes::priority_class_for(cx, spec, pod, it).is_some()),
+        lost_node: obstacles.and_then(|it| LostNode::of(cx, pod, it)),
+        bound_members: BoundMembers::of(cx, pod),
         why,
         outlook,
     };
@@ -114,24 +139,30 @@ fn victims(cx: &RuleContext, pod: &Pod) -> Option<Why> {
     (!pods.is_empty()).then_some(Why::Victims { node, pods })
 }
 
-fn unmodelled(cx: &RuleContext, pod: &Pod) -> Option<Why> {
-    let (needs, mut without_device) = (&pod.template.needs, Vec::new());
+fn unmodelled(cx: &RuleContext, pod: &Pod, checks: &[Check]) -> Option<Why> {
+    let needs = &pod.template.needs;
     // A pod in a file written by hand has met no scheduler.
     if pod.since.is_none() && pod.scheduler_message.is_none() {
         return None;
     }
-    for need in &needs.devices {
-        match need {
-            DeviceNeed::Template(name) if name.is_empty() || pod.scheduler_message.is_some() => {}
-            DeviceNeed::Template(name) => return Some(Why::NoClaim(name.clone())),
-            DeviceNeed::Claim(name) => match cx.cluster().find::<DeviceClaim>(&pod.key.namespace, name) {
-                Some(claim) if claim.allocated => {}
-                claim => without_device.push((name.clone(), claim.map(|it| it.classes.clone()).unwrap_or_default())),
-            },
-        }
-    }
+    let unread = PodClaims::of(cx.cluster(), &pod.key.namespace, needs)
+        .unread
+        .map(|kind| format!("{kind} objects were not read"));
+    let doubt = unread.or_else(|| {
+        checks.iter().find_map(|check| match &check.rule {
+            Rule::Devices(demand) => {
+                Some(format!("its devices are in {}, which Kubernetes skips from 1.35 on", demand.incomplete_pool()?))
+            }
+            _ => None,
+        })
+    });
+    let is_allocated = |name| cx.cluster().find::<DeviceClaim>(&pod.key.namespace, name).is_some_and(|it| it.allocated);
+    let known = needs.devices.iter().find_map(|need| match need {
+        DeviceNeed::Template(name) if name.is_empty() || pod.scheduler_message.is_some() => None,
+        DeviceNeed::Template(name) => Some(Why::NoClaim(name.clone())),
+        DeviceNeed::Claim(name) => Some(Why::NoDevice(name.clone(), doubt.clone().filter(|_| !is_allocated(name))?)),
+    });
     let failure = |claim: &Text| Some(Why::NoVolume(claim.clone(), provisioning_failure(cx, claim)?));
-    let known = (!without_device.is_empty()).then_some(Why::NoDevice(without_device));
     known.or_else(|| needs.claims.iter().find_map(failure)).or_else(|| {
         // After a fix the scheduler needs a moment, and until then its old message is still on the pod.
         cx.has_lasted(cx.notice("unexplained wait"), cx.settings.grace_period).then_some(Why::Unexplained)
@@ -142,10 +173,10 @@ impl Pending {
     /// Equal for pods of which the same sentence is true, but for names and figures.
     fn kind(&self) -> String {
         match &self.why {
-            Why::Blocked(obstacles) => match obstacles.first() {
+            Why::Blocked(obstacles) | Why::StuckMember(_, Some(obstacles)) => match obstacles.first() {
                 Rule::Claim(_, why) => why.clone(),
                 Rule::Provisioning(_, class) => format!("class {class}"),
-                Rule::Resource { .. } | Rule::Volume(_) | Rule::Repelled(_) => String::new(),
+                Rule::Resource { .. } | Rule::Volume(_) | Rule::Repelled(_) | Rule::Devices(_) => String::new(),
                 rule => rule.to_string(),
             },
             Why::NoVolume(..) => "provisioning".to_owned(),
@@ -165,14 +196,18 @@ impl Pending {
                 voice.node(node),
                 words::agree(voice.tally(pods.len()), "is", "are")
             ),
-            (Why::NoDevice(claims), _) => {
-                let claims = claims.iter().map(|(claim, classes)| match classes.is_empty() {
-                    true => voice.passing(claim),
-                    false => format!("{} (DeviceClass {})", voice.passing(claim), words::all(classes)),
-                });
+            (Why::NoDevice(claim, doubt), _) => {
                 format!(
-                    ": ResourceClaim {} has no device, and which would suit is not modelled{scheduler_says}",
-                    words::all(claims)
+                    ": ResourceClaim {} is not allocated, and {}{scheduler_says}",
+                    voice.passing(claim),
+                    voice.quote(doubt)
+                )
+            }
+            (Why::StuckMember(member, obstacles), _) => {
+                let why = obstacles.as_ref().map_or_else(|| "no node is eligible".to_owned(), |it| it.say(voice));
+                format!(
+                    " although it fits, because pod {} of its pod group fits on no node: {why}",
+                    voice.passing(member)
                 )
             }
             (Why::NoClaim(template), _) => {
@@ -203,7 +238,20 @@ impl Evidence for Pending {
         let mut said = format!("{}{}{note}.", voice.pods_are(&self.pods, "Pending"), self.reason(voice));
         if let Why::Blocked(obstacles) = &self.why {
             said += &obstacles.why_so_few(voice);
+            said.extend(self.lost_node.iter().map(|lost| lost.sentence(voice)));
+            said.extend(self.pods[0].template.needs.scheduler.iter().map(
+                |name| match &self.pods[0].scheduler_message {
+                    Some(message) => format!(
+                        " That is by the default scheduler's filters; its scheduler {name} says: {}.",
+                        voice.quote(message)
+                    ),
+                    None => format!(
+                        " That is by the default scheduler's filters; its scheduler {name} has not reported on it."
+                    ),
+                },
+            ));
         }
+        said.extend(self.bound_members.iter().map(|members| members.sentence(voice)));
         if self.lacks_priority {
             said += " Its priority is no higher than that of the pods there, so it cannot preempt them.";
         }

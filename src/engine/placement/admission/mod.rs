@@ -1,6 +1,7 @@
 //! The API server's admission: what it adds to a new pod, and what makes it refuse one.
 
 pub mod denial;
+pub mod kueue;
 pub(super) mod mutating;
 pub(super) mod needs;
 pub mod new_pod;

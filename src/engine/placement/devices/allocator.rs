@@ -65,6 +65,25 @@ pub fn allocate<'a>(claims: &'a [UnallocatedClaim], node: &'a NodeDevices<'a>) -
     }
 }
 
+/// Whether the scheduler could meet an error on the node, whichever devices are taken.
+pub fn may_meet_error(claims: &[UnallocatedClaim], node: &NodeDevices) -> bool {
+    claims.iter().any(|claim| {
+        claim.spec.requests.iter().flatten().any(|request| {
+            let class = node.inventory.class_selectors(&request.class);
+            let fails = |device: &NodeDevice| {
+                let mismatch = device.first_mismatch(class).or_else(|| device.first_mismatch(&request.selectors));
+                mismatch.is_some_and(|(_, result)| result == SelectorResult::Error)
+            };
+            let cannot_take_all = || {
+                !claim.spec.constraints.is_empty()
+                    || node.devices.len() > MAX_DEVICES
+                    || node.pools.iter().any(|reached| reached.pool.defect().is_some())
+            };
+            request.count.is_none() && cannot_take_all() || node.devices.iter().any(fails)
+        })
+    })
+}
+
 /// `Ok(None)` when there is no solution, and `Err` when the search ends without an answer.
 pub(super) fn solve<'a>(
     claims: &'a [UnallocatedClaim],

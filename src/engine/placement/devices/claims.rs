@@ -20,6 +20,13 @@ pub enum ClaimSource {
     ExtendedResource(Text),
 }
 
+impl ClaimSource {
+    /// The name of the ResourceClaim, if it exists already.
+    pub fn claim(&self) -> Option<&Text> {
+        if let Self::Claim(name) = self { Some(name) } else { None }
+    }
+}
+
 impl fmt::Display for ClaimSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -37,6 +44,14 @@ pub struct UnallocatedClaim {
 }
 
 impl UnallocatedClaim {
+    /// Replicas have claims with names of their own and one spec, and so share what is worked out for it.
+    pub fn without_name(&self) -> Self {
+        match self.source {
+            ClaimSource::ExtendedResource(_) => self.clone(),
+            _ => Self { source: ClaimSource::Template(Text::default()), spec: self.spec.clone() },
+        }
+    }
+
     pub fn is_needed_on(&self, node: &Node) -> bool {
         match &self.source {
             ClaimSource::ExtendedResource(name) => node.allocatable.get(name).is_none_or(|amount| *amount == 0),
@@ -149,4 +164,8 @@ pub fn supplying_class<'a>(cluster: &'a Cluster, resource: &Text) -> Option<&'a 
     let supplying =
         classes.filter(|(key, class)| class.resource.as_ref() == Some(resource) || named == Some(&key.name));
     supplying.min_by_key(|(_, class)| Reverse(class.created)).map(|(key, _)| &key.name)
+}
+
+pub fn uses_devices(cluster: &Cluster, needs: &Needs) -> bool {
+    !needs.devices.is_empty() || needs.requests.keys().any(|resource| supplying_class(cluster, resource).is_some())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::selector::DeviceSelector;
-use super::usage::{DeviceUsage, DeviceUse};
+use super::usage::{DeviceUsage, DeviceUse, NodeCopy};
 use crate::engine::model::{
     Cluster, Device, DeviceClass, DeviceId, DeviceRequest, DeviceTaintRule, Node, NodeSelection, ResourceSlice,
     SelectorResult, Taint, Text,
@@ -23,6 +23,7 @@ pub struct DeviceInventory {
     local: FxHashMap<usize, Vec<usize>>,
     /// The pools that select nodes in any other way.
     shared: Vec<usize>,
+    has_shared_pools: bool,
     classes: BTreeMap<Text, Arc<DeviceClass>>,
     taint_rules: Vec<Arc<DeviceTaintRule>>,
 }
@@ -33,6 +34,8 @@ pub struct ResourcePool {
     slices: Vec<Arc<ResourceSlice>>,
     /// A name that two of its devices have, which makes the pool invalid.
     duplicate: Option<Text>,
+    /// All of its devices are on one node.
+    is_local: bool,
 }
 
 impl ResourcePool {
@@ -41,7 +44,13 @@ impl ResourcePool {
         slices.retain(|slice| Some(slice.generation) == newest);
         let mut seen = FxHashSet::default();
         let mut names = slices.iter().flat_map(|slice| &slice.devices).map(|device| &device.name);
-        Self { duplicate: names.find(|name| !seen.insert(name.address())).cloned(), slices }
+        let mut pool =
+            Self { duplicate: names.find(|name| !seen.insert(name.address())).cloned(), is_local: false, slices };
+        let first = pool.devices().next().map(|(_, _, nodes)| nodes);
+        let is_local =
+            pool.devices().all(|(_, _, nodes)| matches!(nodes, NodeSelection::Name(_)) && Some(nodes) == first);
+        pool.is_local = is_local;
+        pool
     }
 
     /// A file written by hand may leave the count out.
@@ -91,6 +100,7 @@ impl DeviceInventory {
             }
         }
         Self {
+            has_shared_pools: pools.iter().any(|pool| !pool.is_local),
             pools,
             local,
             shared,
@@ -101,6 +111,19 @@ impl DeviceInventory {
 
     pub fn is_empty(&self) -> bool {
         self.pools.is_empty()
+    }
+
+    /// Whether some pool serves more than one node.
+    pub fn has_shared_pools(&self) -> bool {
+        self.has_shared_pools
+    }
+
+    /// Whether only one node can use the device's pool.
+    pub fn is_local(&self, device: &DeviceId) -> bool {
+        let found = self
+            .pools
+            .binary_search_by_key(&(&device.driver, &device.pool), |it| (&it.slices[0].driver, &it.slices[0].pool));
+        found.is_ok_and(|position| self.pools[position].is_local)
     }
 
     /// The selectors of a DeviceClass.
@@ -114,43 +137,47 @@ impl DeviceInventory {
     }
 
     pub fn on_node<'a>(&'a self, node: &'a Node, usage: &'a DeviceUsage) -> NodeDevices<'a> {
-        self.on_node_like(node, node, usage)
+        self.on_node_or_copy(node, None, usage)
     }
 
-    /// The devices of a node that has its own labels, and the local devices that `model` has.
-    pub fn on_node_like<'a>(&'a self, node: &'a Node, model: &Node, usage: &'a DeviceUsage) -> NodeDevices<'a> {
-        let local = self.local.get(&model.name.address()).into_iter().flatten();
+    pub fn on_node_or_copy<'a>(&'a self, node: &'a Node, copy: NodeCopy, usage: &'a DeviceUsage) -> NodeDevices<'a> {
+        let local = self.local.get(&node.name.address()).into_iter().flatten();
         let mut positions: Vec<usize> = local.chain(&self.shared).copied().collect();
         positions.sort_unstable();
         positions.dedup();
         let mut found = NodeDevices { inventory: self, node, devices: Vec::new(), pools: Vec::new() };
         let skips_incomplete = node.kubelet_minor.is_some_and(|minor| minor >= SKIPS_INCOMPLETE_POOLS);
         for pool in positions.into_iter().map(|position| &self.pools[position]) {
-            let is_reached = |(_, _, selection): &(_, _, &NodeSelection)| selection.includes(&model.name, &node.labels);
+            let is_reached = |(_, _, selection): &(_, _, &NodeSelection)| selection.includes(&node.name, &node.labels);
             let mut reached = pool.devices().filter(is_reached).peekable();
             if reached.peek().is_none() {
                 continue;
             }
+            let copy = copy.filter(|_| pool.is_local);
             let is_usable = pool.duplicate.is_none() && (pool.is_complete() || !skips_incomplete);
             found.devices.extend(reached.filter(|_| is_usable).map(|(slice, position, nodes)| {
                 let device = &slice.devices[position];
-                let uses = usage.uses(&slice.driver, &slice.pool, &device.name);
+                let uses = usage.uses(slice, device, copy);
                 NodeDevice { slice, position, device, nodes, uses, pool: found.pools.len() }
             }));
-            found.pools.push(ReachedPool { pool, is_usable, free_counters: free_counters(pool, usage) });
+            found.pools.push(ReachedPool { pool, is_usable, free_counters: free_counters(pool, copy, usage) });
         }
         found
     }
 }
 
 /// What the devices in use leave of each counter, by counter set and name.
-fn free_counters<'a>(pool: &'a ResourcePool, usage: &DeviceUsage) -> BTreeMap<(&'a Text, &'a Text), i64> {
+fn free_counters<'a>(
+    pool: &'a ResourcePool,
+    copy: NodeCopy,
+    usage: &DeviceUsage,
+) -> BTreeMap<(&'a Text, &'a Text), i64> {
     let sets = pool.slices.iter().flat_map(|slice| &slice.counter_sets);
     let mut free: BTreeMap<_, _> =
         sets.flat_map(|(set, counters)| counters.iter().map(move |(name, amount)| ((set, name), *amount))).collect();
     for slice in &pool.slices {
         let consuming = slice.devices.iter().filter(|device| !device.consumes_counters.is_empty());
-        for device in consuming.filter(|device| !usage.uses(&slice.driver, &slice.pool, &device.name).is_empty()) {
+        for device in consuming.filter(|device| !usage.uses(slice, device, copy).is_empty()) {
             for (counter, amount) in consumed_counters(device) {
                 free.entry(counter).and_modify(|left| *left = left.saturating_sub(amount));
             }

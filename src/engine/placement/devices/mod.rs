@@ -8,9 +8,9 @@ mod selector;
 mod shortfall;
 mod usage;
 
-pub use allocator::{Allocation, allocate, has_counters};
-pub use claims::{ClaimSource, PodClaims, UnallocatedClaim, supplying_class};
+pub use allocator::{Allocation, allocate, has_counters, may_meet_error};
+pub use claims::{ClaimSource, PodClaims, UnallocatedClaim, supplying_class, uses_devices};
 pub use inventory::{DeviceInventory, NodeDevice, NodeDevices};
 pub use selector::DeviceSelector;
 pub use shortfall::{Reason, Shortfall, quote_selector};
-pub use usage::DeviceUsage;
+pub use usage::{DeviceUsage, NodeCopy};

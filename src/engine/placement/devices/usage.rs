@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::engine::model::{Cluster, Counters, DeviceClaim, Key, Text};
+use crate::engine::model::{Cluster, Counters, Device, DeviceClaim, DeviceId, Key, ResourceSlice, Text};
 
 #[derive(Clone, Debug)]
 pub struct DeviceUse {
@@ -26,35 +26,45 @@ impl DeviceUse {
     }
 }
 
-/// By the addresses of the driver's, pool's and device's names, which the claims keep alive.
+/// In a simulation, the number of a node that was added as a copy of another. It has local devices of the same names.
+pub type NodeCopy = Option<usize>;
+
+/// The addresses of the driver's, pool's and device's names, which the claims keep alive.
+type DeviceAddress = ([usize; 3], NodeCopy);
+
 #[derive(Clone, Debug, Default)]
-pub struct DeviceUsage(FxHashMap<[usize; 3], Vec<DeviceUse>>);
+pub struct DeviceUsage(FxHashMap<DeviceAddress, Vec<DeviceUse>>);
 
 impl DeviceUsage {
     pub fn of(cluster: &Cluster) -> Self {
         let mut usage = Self::default();
-        cluster.all::<DeviceClaim>(None).for_each(|(key, claim)| usage.add(key, claim));
+        cluster.all::<DeviceClaim>(None).for_each(|(key, claim)| usage.add(key, claim, |_| None));
         usage
     }
 
-    pub fn add(&mut self, key: &Key, claim: &Arc<DeviceClaim>) {
-        for (position, address) in held_by(claim) {
-            self.0.entry(address).or_default().push(DeviceUse { key: key.clone(), claim: claim.clone(), position });
+    pub fn add(&mut self, key: &Key, claim: &Arc<DeviceClaim>, copy_of: impl Fn(&DeviceId) -> NodeCopy) {
+        for (position, address) in held_by(claim, copy_of) {
+            let uses = self.0.entry(address).or_default();
+            uses.reserve_exact(1);
+            uses.push(DeviceUse { key: key.clone(), claim: claim.clone(), position });
         }
     }
 
-    pub fn remove(&mut self, key: &Key, claim: &DeviceClaim) {
-        for (_, address) in held_by(claim) {
+    pub fn remove(&mut self, key: &Key, claim: &DeviceClaim, copy_of: impl Fn(&DeviceId) -> NodeCopy) {
+        for (_, address) in held_by(claim, copy_of) {
             self.0.entry(address).or_default().retain(|held| held.key != *key);
         }
     }
 
-    pub fn uses(&self, driver: &Text, pool: &Text, device: &Text) -> &[DeviceUse] {
-        self.0.get(&[driver, pool, device].map(Text::address)).map_or(&[], Vec::as_slice)
+    pub fn uses(&self, slice: &ResourceSlice, device: &Device, copy: NodeCopy) -> &[DeviceUse] {
+        self.0.get(&([&slice.driver, &slice.pool, &device.name].map(Text::address), copy)).map_or(&[], Vec::as_slice)
     }
 }
 
-fn held_by(claim: &DeviceClaim) -> impl Iterator<Item = (usize, [usize; 3])> {
+fn held_by(
+    claim: &DeviceClaim,
+    copy_of: impl Fn(&DeviceId) -> NodeCopy,
+) -> impl Iterator<Item = (usize, DeviceAddress)> {
     let held = claim.devices.iter().enumerate().filter(|(_, allocated)| !allocated.admin_access);
-    held.map(|(position, it)| (position, [&it.id.driver, &it.id.pool, &it.id.device].map(Text::address)))
+    held.map(move |(at, it)| (at, ([&it.id.driver, &it.id.pool, &it.id.device].map(Text::address), copy_of(&it.id))))
 }

@@ -74,15 +74,10 @@ fn outcomes(state: &ClusterState, candidate: &Candidate, claims: &[UnallocatedCl
     let released = released_claims(state, candidate);
     if !released.is_empty() {
         let mut usage = DeviceUsage::clone(&state.device_usage());
-        released.iter().for_each(|(key, claim)| usage.remove(key, claim));
+        released.iter().for_each(|(key, claim)| usage.remove(key, claim, |_| None));
         return DeviceOutcomes::of(state, claims, &usage).into();
     }
-    // Replicas have claims with names of their own and one spec.
-    let nameless = |claim: &UnallocatedClaim| match claim.source {
-        ClaimSource::ExtendedResource(_) => claim.clone(),
-        _ => UnallocatedClaim { source: ClaimSource::Template(Text::default()), spec: claim.spec.clone() },
-    };
-    let key = claims.iter().map(nameless).collect();
+    let key = claims.iter().map(UnallocatedClaim::without_name).collect();
     state
         .device_outcomes
         .get(&state.cluster.log, &key, || DeviceOutcomes::of(state, claims, &state.device_usage()).into())

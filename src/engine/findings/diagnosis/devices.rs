@@ -1,0 +1,321 @@
+//! Why no node can satisfy a pod's ResourceClaims: the node that comes nearest, and the slip in a selector.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::near_miss::is_slip;
+use crate::engine::findings::{Fix, Nodes, Row, RuleContext, Voice};
+use crate::engine::model::{
+    Attribute, DeviceClaim, DeviceClaimSpec, DeviceClass, DeviceNeed, Key, Node, ResourceClaimTemplate, Text, words,
+};
+use crate::engine::placement::devices::{
+    ClaimSource, DeviceSelector, NodeDevice, Reason, Shortfall, UnallocatedClaim, allocate, quote_selector,
+};
+use crate::engine::placement::filters::dynamic_resources::DeviceDemand;
+use crate::engine::placement::{Check, NodeSet};
+
+/// The nodes whose devices are described, and searched for a near miss.
+const MAX_SAMPLED_NODES: usize = 16;
+
+#[derive(Debug)]
+pub struct DeviceShortage {
+    demand: Arc<DeviceDemand>,
+    /// Of the first of `nodes`.
+    nearest: Arc<Shortfall>,
+    /// The nodes that come equally near.
+    nodes: Nodes,
+    /// The values, drivers or holders on a sample of those nodes.
+    present: BTreeSet<String>,
+    /// The most devices that one of those nodes has for the request.
+    most: usize,
+    no_slices: bool,
+    /// The ResourceClaimTemplate from which the failing claim was generated.
+    template: Option<Text>,
+    slip: Option<Slip>,
+    /// Nodes whose devices would do, and why the first of them is not eligible.
+    elsewhere: Option<(Nodes, String)>,
+}
+
+/// A word in a selector, and a like one with which the selector matches a device.
+#[derive(Debug)]
+struct Slip {
+    written: String,
+    meant: String,
+    selector: Text,
+    corrected: Text,
+}
+
+impl DeviceShortage {
+    /// `failing` are the eligible nodes that the claims rule out, and `checks` are all of the pod's.
+    pub fn of(cx: &RuleContext, demand: &Arc<DeviceDemand>, failing: &NodeSet, checks: &[Check]) -> Option<Self> {
+        let index = cx.nodes();
+        let all = || index.slotted(failing).filter_map(|(slot, _)| Some((slot, demand.shortfall(slot)?)));
+        let (_, nearest) = demand.fatal().or_else(|| all().min_by_key(|(_, it)| Reverse(it.reason.nearness())))?;
+        let is_alike = |other: &Shortfall| {
+            (other.claim, &other.request, other.reason.nearness())
+                == (nearest.claim, &nearest.request, nearest.reason.nearness())
+        };
+        let (mut slots, mut present, mut most) = (Vec::new(), BTreeSet::new(), 0);
+        for (slot, shortfall) in all().filter(|(_, shortfall)| is_alike(shortfall)) {
+            slots.push(slot);
+            if let Reason::TooFew { matching: count } | Reason::Taken { free: count, .. } = shortfall.reason {
+                most = most.max(count);
+            }
+            match &shortfall.reason {
+                _ if slots.len() > MAX_SAMPLED_NODES => {}
+                Reason::NoMatch { present: values, .. } => present.extend(values.iter().cloned()),
+                Reason::NoneOfClass { drivers } => present.extend(drivers.iter().map(Text::to_string)),
+                reason => present.extend(reason.holders().map(Key::to_string)),
+            }
+        }
+        let (nodes, suitable) = (index.set(slots), demand.satisfied_on());
+        let obstacle = |(slot, node): (usize, &Arc<Node>)| {
+            let check = checks.iter().find(|check| check.lasting && !check.passing.contains(slot))?;
+            Some((Nodes::of(index, &suitable.clone().minus(&check.passing)), check.rule.refusal(node, slot)))
+        };
+        Some(Self {
+            slip: find_slip(cx, &demand.claims, nearest, &nodes),
+            elsewhere: index.slotted(suitable).find_map(obstacle).filter(|_| demand.fatal().is_none()),
+            template: template_of(cx, &demand.claims[nearest.claim]),
+            no_slices: cx.state().device_inventory().is_empty(),
+            nodes: Nodes::of(index, &nodes),
+            demand: demand.clone(),
+            nearest: nearest.clone(),
+            present,
+            most,
+        })
+    }
+
+    fn claim(&self) -> &UnallocatedClaim {
+        &self.demand.claims[self.nearest.claim]
+    }
+
+    /// Whether more nodes with such devices would let the pod run.
+    pub fn is_lack_of_devices(&self) -> bool {
+        self.slip.is_none() && !self.nearest.reason.stops_every_node()
+    }
+
+    pub fn is_modelled(&self) -> bool {
+        !matches!(self.nearest.reason, Reason::NotModelled(_))
+    }
+
+    /// Whether it may be only other pods that stand in the way.
+    pub fn is_for_now(&self) -> bool {
+        self.nearest.reason.holders().next().is_some()
+    }
+
+    /// Shared by the findings that one change would fix.
+    pub fn cause(&self, subject: &Key) -> String {
+        let Some(request) = self.nearest.request(&self.demand.claims) else { return format!("devices {subject}") };
+        let (class, selectors) = (&request.class, words::one_line(&words::all(&request.selectors), 200));
+        match self.nearest.reason {
+            _ if self.elsewhere.is_some() && !self.is_for_now() => format!("devices {subject}"),
+            Reason::NoDevices | Reason::NoneOfClass { .. } | Reason::UnusablePool(_) => {
+                format!("devices missing {class}")
+            }
+            Reason::NoMatch { .. } | Reason::SelectorError { .. } => format!("devices selector {class} {selectors}"),
+            Reason::Taken { .. } => format!("devices taken {class} {selectors}"),
+            _ => format!("devices {subject}"),
+        }
+    }
+
+    /// `ruled_out` is a noun phrase for the nodes that fail.
+    pub fn say(&self, voice: &Voice, ruled_out: &str) -> String {
+        let source = match (&self.claim().source, &self.template) {
+            (ClaimSource::Claim(name), Some(template)) => {
+                format!("ResourceClaim {} (from ResourceClaimTemplate {template})", voice.passing(name))
+            }
+            (source, _) => source.to_string(),
+        };
+        let (wanted, present) = (self.nearest.wanted(&self.demand.claims), words::some(&self.present));
+        let on = voice.passing(voice.counted(&self.nodes));
+        let held = match self.nodes.len() {
+            _ if present.is_empty() || !voice.names_nodes() => String::new(),
+            ..=MAX_SAMPLED_NODES => voice.passing(format!("; devices there are held by {present}")),
+            _ => voice
+                .passing(format!("; devices there are held by {} and others", words::all(self.present.iter().take(3)))),
+        };
+        let but = match &self.nearest.reason {
+            Reason::NoDevices if self.no_slices => "no driver has published a device in any ResourceSlice".to_owned(),
+            Reason::NoDevices => format!("no ResourceSlice lists a device on {ruled_out}"),
+            Reason::NoneOfClass { .. } => {
+                format!("no device on {ruled_out} is of that class: the ResourceSlices there are from driver {present}")
+            }
+            Reason::NoMatch { .. } if present.is_empty() => format!("none of the class's devices on {on} matches"),
+            Reason::NoMatch { .. } => format!("none matches: the class's devices on {on} have {present}"),
+            Reason::UnusablePool(pool) => format!("the scheduler skips {}", voice.quote(pool)),
+            Reason::TooFew { .. } => {
+                format!("one node must have them all: there are at most {} on each of {on}", self.most)
+            }
+            Reason::Tainted(taint) => {
+                format!("devices on {on} have the taint {taint}, which the request does not tolerate")
+            }
+            Reason::Constraint(constraint) => format!("the free devices on {on} do not satisfy its {constraint}"),
+            Reason::NotTogether { .. } => {
+                format!("too few are free on {on} for all of the pod's requests together{held}")
+            }
+            Reason::Taken { .. } if voice.tally(self.most + 1) == 1 => {
+                format!("all matching devices on {on} are taken{held}")
+            }
+            Reason::Taken { .. } => format!("too many are taken: each of {on} has at most {} free{held}", self.most),
+            Reason::NotModelled(why) => format!("whether any matches is not modelled ({why})"),
+            Reason::Refused(why) => format!("the scheduler fails the pod on every node, because {}", voice.quote(why)),
+            Reason::SelectorError { selector, device, message } => format!(
+                "the selector {} fails on device {} ({message}), which stops the pod on every node",
+                quote_selector(selector),
+                voice.quote(&device.to_string())
+            ),
+        };
+        let slip = self
+            .slip
+            .iter()
+            .map(|it| format!("; the selector says {:?} where the devices say {:?}", it.written, it.meant));
+        let elsewhere = self.elsewhere.iter().filter(|_| voice.names_nodes()).map(|(nodes, why)| {
+            let (have, each) = (words::agree(nodes.len(), "has", "have"), words::agree(nodes.len(), "it", "the first"));
+            voice.passing(format!(
+                "; {} {have} such devices free, but {each} is not eligible ({why})",
+                voice.counted(nodes)
+            ))
+        });
+        format!("{source} needs {wanted}, and {but}{}", slip.chain(elsewhere).collect::<String>())
+    }
+
+    /// What a person can change, where there is no slip to correct.
+    pub fn next_step(&self) -> Option<&'static str> {
+        Some(match self.nearest.reason {
+            _ if self.elsewhere.is_some() && !self.is_for_now() => {
+                "let the pod select and tolerate the nodes that have the devices."
+            }
+            Reason::NoDevices | Reason::NoneOfClass { .. } | Reason::UnusablePool(_) => {
+                "check that the DRA driver runs on the nodes that have the devices, and what `kubectl get resourceslices` lists."
+            }
+            Reason::NoMatch { .. } => "change the request to what the devices have, or add a node with such devices.",
+            Reason::TooFew { .. } | Reason::Constraint(_) => {
+                "ask for less in one pod, or add a node whose devices satisfy it."
+            }
+            Reason::Tainted(_) => "repair the devices and remove the taint, or add a toleration to the request.",
+            Reason::Taken { .. } | Reason::NotTogether { .. } => {
+                "wait for the pods that hold the devices to finish, scale them down, or add a node with such devices."
+            }
+            Reason::SelectorError { .. } => {
+                "correct the selector, and guard each attribute that a device may lack with has(...)."
+            }
+            Reason::NotModelled(_) | Reason::Refused(_) => return None,
+        })
+    }
+
+    pub fn rows(&self, voice: &Voice) -> Vec<Row> {
+        let name = match self.nearest.reason {
+            Reason::NoDevices => return Vec::new(),
+            Reason::NoneOfClass { .. } => "Drivers there",
+            Reason::NoMatch { .. } => "Devices there have",
+            _ => "Devices there are held by",
+        };
+        vec![("Nodes with devices", voice.counted(&self.nodes)), (name, words::some(&self.present))]
+    }
+
+    /// Corrects the slip, if the pod's claims would then be allocated on one of the nearest nodes.
+    pub fn fix(&self, cx: &RuleContext) -> Option<Fix> {
+        let (slip, state) = (self.slip.as_ref()?, cx.state());
+        let class = &self.nearest.request(&self.demand.claims)?.class;
+        let (mut inventory, usage) = (state.device_inventory(), state.device_usage());
+        let correct = |selector: &mut Text| {
+            if *selector == slip.selector {
+                selector.clone_from(&slip.corrected);
+            }
+        };
+        let mut claims = self.demand.claims.clone();
+        let (place, then) = if inventory.class_selectors(class).contains(&slip.selector) {
+            let mut corrected = DeviceClass::clone(cx.cluster().find::<DeviceClass>("", class)?);
+            corrected.selectors.iter_mut().for_each(correct);
+            Arc::make_mut(&mut inventory).set_class(class, corrected);
+            (format!("DeviceClass {class}"), "")
+        } else {
+            let mut spec = DeviceClaimSpec::clone(&self.claim().spec);
+            spec.requests.iter_mut().flatten().flat_map(|request| &mut request.selectors).for_each(correct);
+            claims[self.nearest.claim].spec = spec.into();
+            match (&self.claim().source, &self.template) {
+                (_, Some(template)) | (ClaimSource::Template(template), _) => (
+                    format!("ResourceClaimTemplate {template}"),
+                    " Its spec is immutable, so recreate the template, and then any Pending pod that uses it.",
+                ),
+                (source, _) => (source.to_string(), " Its spec is immutable, so recreate the ResourceClaim."),
+            }
+        };
+        let mut nodes = cx.nodes().members(&self.nodes.set);
+        nodes.find(|node| allocate(&claims, &inventory.on_node(node, &usage)).is_ok())?;
+        Some(Fix {
+            summary: format!("In the selector of {place}, change {:?} to {:?}.{then}", slip.written, slip.meant),
+            yaml: serde_saphyr::to_string(&serde_json::json!({"cel": {"expression": slip.corrected}})).ok(),
+            ..Fix::default()
+        })
+    }
+}
+
+/// A generated claim does not name its template, but has the same spec. The workload's own templates come first.
+fn template_of(cx: &RuleContext, claim: &UnallocatedClaim) -> Option<Text> {
+    let (cluster, namespace) = (cx.cluster(), &cx.subject.key.namespace);
+    let own = || cx.subject.specs.iter().flat_map(|spec| &spec.template).flat_map(|it| &it.needs.devices);
+    let is_generated = cluster.find::<DeviceClaim>(namespace, claim.source.claim()?)?.pod.is_some();
+    let alike =
+        cluster.all::<ResourceClaimTemplate>(Some(namespace)).filter(|(_, it)| is_generated && it.spec == claim.spec);
+    alike
+        .map(|(key, _)| key.name.clone())
+        .min_by_key(|name| !own().any(|need| *need == DeviceNeed::Template(name.clone())))
+}
+
+fn find_slip(cx: &RuleContext, claims: &[UnallocatedClaim], nearest: &Shortfall, among: &NodeSet) -> Option<Slip> {
+    let (inventory, usage) = (cx.state().device_inventory(), cx.state().device_usage());
+    let selectors = match &nearest.reason {
+        Reason::NoMatch { selector: Some(selector), .. } | Reason::SelectorError { selector, .. } => {
+            std::slice::from_ref(selector)
+        }
+        Reason::NoneOfClass { .. } => inventory.class_selectors(&nearest.request(claims)?.class),
+        _ => return None,
+    };
+    let search = |selector: &Text| {
+        let (compiled, mut unlike) = (DeviceSelector::compiled(selector), BTreeSet::new());
+        cx.nodes().members(among).take(MAX_SAMPLED_NODES).find_map(|node| {
+            let reached = inventory.on_node(node, &usage);
+            reached.devices.iter().find_map(|device| slip_on(selector, &compiled, device, &mut unlike))
+        })
+    };
+    selectors.iter().find_map(search)
+}
+
+/// `unlike` remembers the devices' words that are like none of the selector's.
+fn slip_on(
+    selector: &Text,
+    compiled: &DeviceSelector,
+    device: &NodeDevice,
+    unlike: &mut BTreeSet<String>,
+) -> Option<Slip> {
+    device.first_mismatch(std::slice::from_ref(selector))?;
+    let attributes = &device.device.attributes;
+    let names = attributes.iter().map(|(name, _)| name).chain(device.device.capacity.iter().map(|(name, _)| name));
+    let values = attributes.iter().filter_map(|(name, value)| match value {
+        Attribute::String(text) if compiled.reads(name) => Some(text.as_str()),
+        _ => None,
+    });
+    let present = values.chain([device.slice.driver.as_str()]).chain(names.flat_map(|name| name.split('/')));
+    present.filter(|meant| !compiled.words.contains(*meant)).find_map(|meant| {
+        if unlike.contains(meant) {
+            return None;
+        }
+        let is_alike = |written: &&String| written.eq_ignore_ascii_case(meant) || is_slip(written, meant);
+        let Some(written) = compiled.words.iter().find(is_alike) else {
+            unlike.insert(meant.to_owned());
+            return None;
+        };
+        let replace = |text: String, form: &str| text.replace(&form.replace('_', written), &form.replace('_', meant));
+        let corrected = Text::from(["\"_\"", "'_'", "._"].into_iter().fold(selector.to_string(), replace));
+        let matches = device.first_mismatch(std::slice::from_ref(&corrected)).is_none();
+        matches.then(|| Slip {
+            written: written.clone(),
+            meant: meant.to_owned(),
+            selector: selector.clone(),
+            corrected,
+        })
+    })
+}

@@ -1,0 +1,66 @@
+//! `unschedulable` before any pod is Pending: the ResourceClaims of a manifest, or of a workload that has no pods yet,
+//! could not be allocated even if every device were free.
+
+use crate::engine::findings::diagnosis::autoscaler::asked_of_a_new_node;
+use crate::engine::findings::diagnosis::obstacle::Obstacles;
+use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice};
+use crate::engine::model::{Activity, Code, Kind, Severity};
+use crate::engine::placement::devices::PodClaims;
+use crate::engine::placement::filters::dynamic_resources;
+use crate::engine::placement::{Candidate, Profile, checks, growth};
+
+#[derive(Debug)]
+struct NoMatchingDevice(Obstacles);
+
+pub fn check(cx: &RuleContext) -> Vec<Fault> {
+    cx.next_specs().filter_map(|spec| Some(check_spec(cx, spec)?.of(spec))).collect()
+}
+
+fn check_spec(cx: &RuleContext, spec: &Spec) -> Option<Fault> {
+    let subject = cx.subject;
+    let is_dormant = subject.pods.is_empty() && (subject.key.is(Kind::CronJob) || subject.activity == Activity::Idle);
+    let template = spec.template.as_ref().filter(|_| subject.is_manifest() || is_dormant)?;
+    let claims = PodClaims::of(cx.cluster(), &subject.key.namespace, &template.needs);
+    if claims.is_empty() || spec.eligible.is_empty() {
+        return None;
+    }
+    let (namespace, profile) = (&subject.key.namespace, &*spec.profile);
+    let candidate =
+        Candidate { namespace, labels: &template.labels, profile, needs: &template.needs, leave_out: &subject.pods };
+    let mut checks = checks(profile, cx.nodes());
+    checks.extend(dynamic_resources::checks(cx.state(), &candidate, &checks));
+    let obstacles = Obstacles::find(cx, &checks, &spec.eligible)?;
+    let severity = match obstacles.devices() {
+        Some(shortage) if shortage.is_for_now() => return None,
+        // Nodes with devices are costly, so their pool is often at zero until a pod needs one.
+        Some(shortage) if shortage.is_lack_of_devices() => {
+            let (profile, requests) = asked_of_a_new_node(cx, spec, Profile::clone(&spec.profile));
+            if !subject.is_manifest() {
+                return None;
+            }
+            let can_grow = growth(&profile, &requests, cx.nodes()).is_some_and(|(_, bar)| bar.is_none());
+            if can_grow || !shortage.is_modelled() { Severity::Warning } else { Severity::Error }
+        }
+        None if claims.unusable.is_none() => return None,
+        _ if subject.is_manifest() => Severity::Error,
+        _ => Severity::Warning,
+    };
+    let cause = obstacles.devices().map_or_else(|| format!("devices {}", subject.key), |it| it.cause(&subject.key));
+    let field = if template.needs.devices.is_empty() { "containers" } else { "resourceClaims" };
+    let fault = Fault::new(Code::Unschedulable, cause, NoMatchingDevice(obstacles));
+    Some(fault.graded(severity).at(Some(spec.written.fields.base.child(field))))
+}
+
+impl Evidence for NoMatchingDevice {
+    fn say(&self, voice: &Voice) -> String {
+        format!("Its next pod would be Pending: {}.", self.0.say(voice))
+    }
+
+    fn rows(&self, voice: &Voice) -> Vec<Row> {
+        self.0.rows(voice)
+    }
+
+    fn fixes(&self, cx: &RuleContext, _: &Spec) -> Vec<Option<Fix>> {
+        self.0.devices().map(|shortage| shortage.fix(cx)).into_iter().collect()
+    }
+}

@@ -1,0 +1,197 @@
+//! Why a pod's ResourceClaims cannot be allocated.
+
+use super::*;
+use crate::engine::model::Unread;
+
+const DRIVER: &str = "gpu.example.com";
+pub const USES_TEMPLATE: &str = "resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]";
+
+fn resource(kind: &str, name: &str, rest: &str) -> Value {
+    object("resource.k8s.io/v1", kind, name, &rest.replace("GPU", &format!("device.attributes['{DRIVER}']")))
+}
+
+pub fn class() -> Value {
+    resource(
+        "DeviceClass",
+        "gpu",
+        &format!("spec: {{selectors: [{{cel: {{expression: \"device.driver == '{DRIVER}'\"}}}}]}}"),
+    )
+}
+
+/// One device for each model, on alternating NUMA nodes.
+pub fn slice(node: &str, models: &[&str]) -> Value {
+    let device = |(at, model): (usize, &&str)| json!({"name": format!("gpu-{at}"), "attributes": {"model": {"string": model}, "numa": {"int": at % 2}}});
+    let pool = format!("pool: {{name: {node}, generation: 1, resourceSliceCount: 1}}");
+    let mut slice = resource("ResourceSlice", node, &format!("spec: {{driver: {DRIVER}, nodeName: {node}, {pool}}}"));
+    slice["spec"]["devices"] = models.iter().enumerate().map(device).collect();
+    slice
+}
+
+fn devices(request: &str) -> String {
+    format!("devices: {{requests: [{{name: gpu, exactly: {{deviceClassName: gpu, {request}}}}}]}}")
+}
+
+fn claim(name: &str, request: &str) -> Value {
+    resource("ResourceClaim", name, &format!("spec: {{{}}}", devices(request)))
+}
+
+pub fn template(request: &str) -> Value {
+    resource("ResourceClaimTemplate", "gpu", &format!("spec: {{spec: {{{}}}}}", devices(request)))
+}
+
+fn selecting(expression: &str) -> String {
+    format!("selectors: [{{cel: {{expression: \"{expression}\"}}}}]")
+}
+
+/// A claim that holds one device of a node for a pod.
+pub fn held(name: &str, pod: &str, node: &str, device: usize) -> Value {
+    let status = format!(
+        "status: {{reservedFor: [{{resource: pods, name: {pod}}}], allocation: {{
+            devices: {{results: [{{driver: {DRIVER}, pool: {node}, device: gpu-{device}}}]}},
+            nodeSelector: {{nodeSelectorTerms: [{{matchFields: [{{key: metadata.name, operator: In, values: [{node}]}}]}}]}}}}}}"
+    );
+    with(claim(name, ""), &status)
+}
+
+/// Two nodes, and a Pending pod with the claim `gpu`.
+fn pending(objects: &[Value]) -> World {
+    let pod = bare_pod("it", "", "resourceClaims: [{name: gpu, resourceClaimName: gpu}]");
+    let mut world = World::new(&[&[node("a", ""), node("b", ""), class(), pod], objects].concat());
+    world.wait(3);
+    world
+}
+
+fn fits(world: &World, subject: &str) -> Vec<String> {
+    let explanation = world.view().explain(&subject.parse().unwrap()).unwrap();
+    world.view().nodes.names(&explanation.fits.unwrap()).map(ToString::to_string).collect()
+}
+
+#[test]
+fn each_reason_for_no_allocation_is_told_apart() {
+    let (two, any) = (slice("a", &["h100", "h100"]), claim("gpu", ""));
+    let same_numa = "spec: {devices: {constraints: [{matchAttribute: gpu.example.com/numa}]}}";
+    let broken =
+        resource("DeviceTaintRule", "x", "spec: {deviceSelector: {pool: a}, taint: {key: broken, effect: NoSchedule}}");
+    let newer = with(node("a", ""), "status: {nodeInfo: {kubeletVersion: v1.35.0}}");
+    let not_for_us = tainted(node("a", ""), "key: gpu, effect: NoSchedule");
+    for (objects, said) in [
+        (vec![any.clone()], "no driver has published a device in any ResourceSlice"),
+        (vec![any.clone(), with(two.clone(), "spec: {driver: nic.example.com}")], "are from driver nic.example.com"),
+        (vec![two.clone(), claim("gpu", &selecting("GPU.model == 'a100'"))], "on 1 node (a) have model=\"h100\"."),
+        (vec![two.clone(), claim("gpu", "count: 3")], "there are at most 2 on each of 1 node (a)"),
+        (vec![two.clone(), claim("gpu", "count: 33")], "more than the limit of 32 devices"),
+        (vec![two.clone(), with(claim("gpu", "count: 2"), same_numa)], "its matchAttribute gpu.example.com/numa"),
+        (vec![two.clone(), any.clone(), broken], "the taint broken:NoSchedule"),
+        (
+            vec![two.clone(), claim("gpu", "count: 2"), held("x", "x", "a", 0)],
+            "at most 1 free; devices there are held by Pod/ns/x",
+        ),
+        (vec![two.clone(), claim("gpu", "allocationMode: All"), held("x", "x", "a", 0)], "held by Pod/ns/x"),
+        (vec![with(two.clone(), "spec: {pool: {resourceSliceCount: 2}}"), any.clone(), newer], "1 of 2 ResourceSlices"),
+        (
+            vec![two.clone(), any.clone(), not_for_us],
+            "(a) has such devices free, but it is not eligible (has the untolerated taint",
+        ),
+        (vec![two.clone(), claim("gpu", &selecting("GPU.model.find('h') == 'h'"))], "not modelled"),
+    ] {
+        let world = pending(&objects);
+        assert_eq!(world.alarms(), ["error unschedulable it"], "{said}");
+        assert_has(&world.finding("it").summary, said);
+        assert_eq!(fits(&world, "Pod/ns/it"), NONE, "{said}");
+    }
+}
+
+#[test]
+fn a_slip_in_a_selector_is_named_with_a_fix_that_works() {
+    for (expression, written, meant) in
+        [("GPU.model == 'H100'", "H100", "h100"), ("GPU.modle == 'h100'", "modle", "model")]
+    {
+        let mut world = pending(&[slice("a", &["h100"]), claim("gpu", &selecting(expression))]);
+        assert_has(&world.finding("it").summary, &format!("says {written:?} where the devices say {meant:?}"));
+        assert_has(
+            &world.finding("it").fixes[0].summary,
+            &format!("ResourceClaim gpu, change {written:?} to {meant:?}"),
+        );
+        world.apply(&[claim("gpu", &selecting(&expression.replace(written, meant)))]);
+        assert_eq!(fits(&world, "Pod/ns/it"), ["a"]);
+    }
+    let taken =
+        pending(&[slice("a", &["h100"]), claim("gpu", &selecting("GPU.model == 'H100'")), held("x", "x", "a", 0)]);
+    assert_eq!(taken.finding("it").fixes, []);
+}
+
+#[test]
+fn an_error_on_one_free_device_of_a_feasible_node_stops_the_pod_everywhere() {
+    let bare = with(slice("b", &[]), "spec: {devices: [{name: gpu-0}]}");
+    let mut world = pending(&[slice("a", &["h100"]), bare, claim("gpu", &selecting("GPU.model == 'h100'"))]);
+    assert_has(
+        &world.finding("it").summary,
+        "fails on device gpu.example.com/b/gpu-0 (no such key: model), which stops",
+    );
+    assert_eq!(fits(&world, "Pod/ns/it"), NONE);
+    assert_eq!(fits(world.apply(&[held("x", "x", "b", 0)]), "Pod/ns/it"), ["a"]);
+    world.delete("ResourceClaim/ns/x").apply(&[tainted(node("b", ""), "key: other, effect: NoSchedule")]);
+    assert_eq!(fits(&world, "Pod/ns/it"), ["a"]);
+}
+
+#[test]
+fn a_class_supplies_an_extended_resource_to_nodes_that_list_none_of_it() {
+    let listing =
+        |name, amount: u8| with(node(name, ""), &format!("status: {{allocatable: {{example.com/gpu: {amount}}}}}"));
+    let world = World::new(&[
+        with(class(), "spec: {extendedResourceName: example.com/gpu}"),
+        listing("plugin", 2),
+        listing("small-plugin", 1),
+        slice("small-plugin", &["h100", "h100"]),
+        listing("zero", 0),
+        slice("zero", &["h100", "h100"]),
+        node("one-device", ""),
+        slice("one-device", &["h100"]),
+        workload("Deployment", "it", "containers: [{name: main, resources: {limits: {example.com/gpu: 2}}}]"),
+    ]);
+    assert_eq!(fits(&world, "Deployment/ns/it"), ["plugin", "zero"]);
+}
+
+#[test]
+fn the_beta_forms_are_read() {
+    let beta = |kind, rest| object("resource.k8s.io/v1beta1", kind, "gpu", rest);
+    let world = pending(&[
+        beta(
+            "ResourceSlice",
+            "spec: {driver: gpu.example.com, nodeName: b, devices: [{name: x, basic: {attributes: {ok: {bool: true}}}}]}",
+        ),
+        beta(
+            "ResourceClaim",
+            "spec: {devices: {requests: [{deviceClassName: gpu, selectors: [{cel: {expression: 'device.attributes[device.driver].ok'}}]}]}}",
+        ),
+    ]);
+    assert_eq!(fits(&world, "Pod/ns/it"), ["b"]);
+}
+
+#[test]
+fn slices_that_cannot_be_listed_rule_out_no_node_and_are_named() {
+    let mut world = World::new(&[node("a", ""), class(), template(""), workload("Deployment", "it", USES_TEMPLATE)]);
+    assert_eq!(fits(&world, "Deployment/ns/it"), NONE);
+    assert_eq!(fits(world.forbid("ResourceSlice"), "Deployment/ns/it"), ["a"]);
+    let explanation = world.view().explain(&"Deployment/ns/it".parse().unwrap()).unwrap();
+    assert_has(&explanation.caveats.concat(), "ResourceSlice");
+}
+
+#[test]
+fn saved_files_without_devices_or_queues_do_not_miss_those_kinds() {
+    let mut world = World::new(&[node("a", "")]);
+    let not_saved = |kind: &str| Change::Unlisted(Scope { kind: kind.into(), name: None }, Unread::NOT_SAVED.into());
+    world.change(["ResourceSlice", "LocalQueue.kueue.x-k8s.io"].map(not_saved));
+    assert_eq!(world.cluster.unread(), []);
+    let unread = world.apply(&[workload("Deployment", "it", USES_TEMPLATE)]).cluster.unread();
+    assert_eq!(Vec::from_iter(unread.iter().map(|it| it.kind.as_str())), ["ResourceSlice"]);
+}
+
+#[test]
+fn more_requests_than_devices_are_refused_without_trying_every_order() {
+    let mut many = claim("gpu", "");
+    many["spec"]["devices"]["requests"] =
+        (0..17).map(|at| json!({"name": format!("r{at}"), "exactly": {"deviceClassName": "gpu"}})).collect();
+    let world = pending(&[slice("a", &["h100"; 16]), many]);
+    assert_has(&world.finding("it").summary, "for all of the pod's requests together");
+}
