@@ -16,6 +16,12 @@ auth:
   mode: kubernetes
   # How long those who are signed in stay in while the API server cannot be asked.
   grace: 1h
+  # Application teams (docs/teams.md): each member sees only the namespaces in which they may list pods.
+  ownNamespaces:
+    # Kubernetes groups, as the API server names them.
+    groups: []
+    # In a fleet: other clusters in which a namespace of the same name is theirs too, or "*".
+    clusters: []
 
 # The settings file (docs/settings.md). A change takes effect without a restart.
 # Each adapter under operands.adapters extends the ClusterRole and the webhook; give its `plural` if that is irregular.

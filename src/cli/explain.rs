@@ -13,8 +13,8 @@ use super::terminal::{Tone, paint, safe};
 use crate::engine::analysis::{Explanation, View};
 use crate::engine::model::{Key, Severity, Text, words};
 use crate::engine::placement::NodeSet;
-use crate::query::FindingJson;
 use crate::query::explanation::{ExplanationJson, open_findings};
+use crate::query::{FindingJson, Moment};
 
 const MAX_GROUPS: usize = 20;
 
@@ -56,7 +56,14 @@ struct Brief<'a> {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let view = args.input.view(&args.input.settings()?).await?;
+    let moment = Moment::of_view(args.input.view(&args.input.settings()?).await?);
+    let default_namespace = subject::usual_namespace(&args.input).await;
+    write(&args, &moment, default_namespace.as_deref(), &mut BufWriter::new(io::stdout().lock()))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn write(args: &Args, moment: &Moment, default_namespace: Option<&str>, mut out: &mut impl Write) -> Result<()> {
+    let view = &*moment.view;
     let namespace = args.namespace.as_deref();
     let subjects: Vec<Key> = match args.all {
         true => view
@@ -65,28 +72,22 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             .filter(|key| namespace.is_none_or(|wanted| key.namespace == wanted))
             .cloned()
             .collect(),
-        false => subject::resolve_all(
-            &view,
-            &args.subjects,
-            namespace,
-            subject::usual_namespace(&args.input).await.as_deref(),
-        )?,
+        false => subject::resolve_all(view, &args.subjects, namespace, default_namespace)?,
     };
-    let mut out = BufWriter::new(io::stdout().lock());
     let mut separator = "";
     if args.output == Format::Json {
         out.write_all(b"{\"workloads\": [\n")?;
     }
-    view.explain_each(&subjects, |explanation| -> Result<()> {
+    moment.explain_each(&subjects, |explanation| -> Result<()> {
         out.write_all(separator.as_bytes())?;
         separator = if args.output == Format::Json { ",\n" } else { "\n" };
         match args.output {
-            Format::Text => out.write_all(text(&view, &explanation).as_bytes())?,
+            Format::Text => out.write_all(text(view, &explanation).as_bytes())?,
             Format::Json if args.all => {
-                let findings = open_findings(&view, &explanation.subject).map(FindingJson::from).collect();
-                serde_json::to_writer(&mut out, &Brief { findings, ..brief(&view, &explanation) })?;
+                let findings = open_findings(view, &explanation.subject).map(FindingJson::from).collect();
+                serde_json::to_writer(&mut out, &Brief { findings, ..brief(view, &explanation) })?;
             }
-            Format::Json => serde_json::to_writer_pretty(&mut out, &ExplanationJson::new(&view, &explanation))?,
+            Format::Json => serde_json::to_writer_pretty(&mut out, &ExplanationJson::new(view, &explanation))?,
         }
         Ok(())
     })?;
@@ -97,8 +98,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             writeln!(out, "\n{}", paint(Tone::Faint, format!("Not checked: {}.", words::all(kinds))))?
         }
     }
-    out.flush()?;
-    Ok(ExitCode::SUCCESS)
+    Ok(out.flush()?)
 }
 
 fn brief<'a>(view: &'a View, explanation: &'a Explanation) -> Brief<'a> {

@@ -10,6 +10,7 @@ mod input;
 mod logs;
 mod migrate;
 mod notify;
+mod remote;
 mod resilience;
 mod serve;
 mod server;
@@ -26,7 +27,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::error::{ContextKind, ContextValue};
-use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::engine::model::words;
 
@@ -99,10 +100,12 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    let parsed = interface().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
-    let cli = parsed.unwrap_or_else(|error| without_urls(error).exit());
+    let mut definition = interface();
+    let parsed = definition.try_get_matches_from_mut(std::env::args_os());
+    let parsed = parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let (cli, matches) = parsed.unwrap_or_else(|error| without_urls(error).exit());
     let logs_json = cli.logs.is_json() && cli.command.is_server();
-    match run(cli) {
+    match run(cli, &definition, &matches) {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -128,7 +131,7 @@ fn without_urls(mut error: clap::Error) -> clap::Error {
     error
 }
 
-fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+fn run(cli: Cli, definition: &clap::Command, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     cli.logs.start(cli.command.is_server())?;
     // Each cluster takes some 35 files and sockets, and the usual soft limit is 1,024, or 256 on macOS.
     rlimit::increase_nofile_limit(1 << 16).ok();
@@ -136,7 +139,10 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let mut threads = tokio::runtime::Builder::new_multi_thread();
     let runtime = threads.enable_all().thread_keep_alive(Duration::from_millis(100)).build();
     let runtime = runtime.context("cannot start threads")?;
-    let result = runtime.block_on(cli.command.run());
+    let result = match remote::Call::find(definition, matches) {
+        Some(call) => runtime.block_on(call.send()),
+        None => runtime.block_on(cli.command.run()),
+    };
     // A blocked read, of stdin or from a credential plugin, must not keep the process alive.
     runtime.shutdown_background();
     result
@@ -149,7 +155,7 @@ fn interface() -> clap::Command {
     Cli::command()
         .bin_name(if is_plugin { "kubectl bayplan" } else { "bayplan" })
         .mut_args(with_variable)
-        .mut_subcommands(|command| command.display_name("bayplan").mut_args(with_variable))
+        .mut_subcommands(|command| remote::with_server_flag(command).display_name("bayplan").mut_args(with_variable))
 }
 
 /// Lets `--fail-on` come from `BAYPLAN_FAIL_ON`, and so on for every long flag.

@@ -12,7 +12,10 @@ use super::what_if::verdict::{OutcomeGate, not_checked, outcome_label};
 use crate::engine::model::Text;
 use crate::engine::plan::resilience::Resilience;
 use crate::engine::simulation::Outcome;
-use crate::query::LossJson;
+use crate::query::command::Printed;
+use crate::query::{Error, LossJson, Moment, Reader};
+
+const NOT_KNOWN: &str = "the present state of the cluster is not known";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,18 +49,29 @@ struct Table<'a> {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let view = args.input.view(&args.input.settings()?).await?;
-    let table = view.resilience().context("the present state of the cluster is not known")?;
-    let printed = match args.output {
-        Format::Text => terminal::print(&text(&table, args.all)),
-        Format::Json => terminal::print_json(&Table {
+    terminal::finish(print(&args, &view.resilience().context(NOT_KNOWN)?)?)
+}
+
+/// On a server, whose own table is used if the cluster has not changed since it was worked out.
+pub fn answer(args: &Args, reader: &Reader, moment: &Moment) -> Result<Printed, Error> {
+    Ok(match reader.resilience()?.latest().filter(|table| !table.is_behind(&moment.view)) {
+        Some(table) => print(args, &table.resilience)?,
+        None => print(args, &moment.view.resilience().context(NOT_KNOWN)?)?,
+    })
+}
+
+fn print(args: &Args, table: &Resilience) -> Result<Printed> {
+    let stdout = match args.output {
+        Format::Text => text(table, args.all),
+        Format::Json => terminal::json(&Table {
             items: table.losses.iter().map(LossJson::from).collect(),
             total: table.losses.len(),
             next: None,
             as_of: table.time.to_string(),
             not_checked: &table.not_checked,
-        }),
+        })?,
     };
-    args.requirement.judge(table.outcome(), printed)
+    Ok(Printed { stdout, exit_code: args.requirement.exit_code(table.outcome()) })
 }
 
 fn text(table: &Resilience, all: bool) -> String {

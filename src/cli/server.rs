@@ -107,7 +107,7 @@ async fn work(clusters: Clusters, shared: Option<Postgres>, ports: Ports, shutdo
     let mut tasks = JoinSet::new();
     tasks.spawn(async { task.await? });
     tracing::info!("listening on http://{}", ports.dashboard.address);
-    tasks.spawn(ports.dashboard.serve(routers.dashboard(ports.hosts, gate), shutdown.clone()));
+    tasks.spawn(ports.dashboard.serve(routers.dashboard(ports.hosts, gate, super::remote::answer), shutdown.clone()));
     if let Some(port) = ports.metrics {
         tracing::info!("metrics at http://{}/metrics", port.address);
         tasks.spawn(port.serve(routers.monitoring(), shutdown.clone()));

@@ -1,11 +1,16 @@
 //! Writing to a terminal or a pipe: colour only where it is wanted, and outside text that stays text.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
 use std::sync::LazyLock;
 
+use anyhow::Context;
 use clap::builder::styling::{AnsiColor, Style};
 use serde::Serialize;
+
+use crate::query::command::Printed;
 
 #[derive(Clone, Copy)]
 pub enum Tone {
@@ -16,10 +21,20 @@ pub enum Tone {
     Faint,
 }
 
+thread_local!(static CLIENT_COLOUR: Cell<Option<bool>> = const { Cell::new(None) });
+
 /// Whether stdout should be coloured.
 pub fn colour() -> bool {
     static WANTED: LazyLock<bool> = LazyLock::new(|| has_colour(&io::stdout()));
-    *WANTED
+    CLIENT_COLOUR.get().unwrap_or(*WANTED)
+}
+
+/// Runs a command on the server for a client, whose terminal is the one that counts.
+pub fn with_colour<T>(wanted: bool, command: impl FnOnce() -> T) -> T {
+    CLIENT_COLOUR.set(Some(wanted));
+    let result = command();
+    CLIENT_COLOUR.set(None);
+    result
 }
 
 pub fn has_colour(stream: &impl IsTerminal) -> bool {
@@ -60,6 +75,18 @@ pub fn print(text: &str) -> io::Result<()> {
     let mut out = io::stdout().lock();
     out.write_all(text.as_bytes())?;
     out.flush()
+}
+
+/// Prints a command's answer, and gives its exit status. A reader that has left, as `head` does, changes no status.
+pub fn finish(Printed { stdout, exit_code }: Printed) -> anyhow::Result<ExitCode> {
+    match print(&stdout) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the answer"),
+        _ => Ok(exit_code.into()),
+    }
+}
+
+pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {

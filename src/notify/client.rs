@@ -10,8 +10,8 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{Request, StatusCode, Uri};
 use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use jiff::Timestamp;
@@ -73,10 +73,7 @@ pub async fn post(url: &Url, path: &str, headers: &[(&'static str, String)], bod
     let request = request.body(body).map_err(|error| format!("cannot be asked: {error}"))?;
     let host = request.uri().host().unwrap_or_default().to_owned();
 
-    let tls = HttpsConnectorBuilder::new().with_tls_config(TLS.clone()).https_or_http().enable_http1();
-    let connector = tls.wrap_connector(tower::service_fn(|uri| connect(uri).boxed()));
-    let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector);
-    let answer = tokio::time::timeout(TIMEOUT, client.request(request)).await;
+    let answer = tokio::time::timeout(TIMEOUT, http_client().request(request)).await;
     let answer = answer.map_err(|_| format!("did not answer within {}s", TIMEOUT.as_secs()))?.map_err(|error| {
         let cause = anyhow::Error::from(error).root_cause().to_string().replace(&host, "its host");
         format!("cannot be reached: {}", words::one_line(&cause, 200))
@@ -91,13 +88,23 @@ pub async fn post(url: &Url, path: &str, headers: &[(&'static str, String)], bod
     Err(Failure { cause: format!("answered {status}"), status: Some(status), retry_after })
 }
 
+/// It trusts the system's authorities, and follows no redirect.
+pub fn http_client() -> Client<impl Connect + Clone + Send + Sync + 'static, String> {
+    let tls = HttpsConnectorBuilder::new().with_tls_config(TLS.clone()).https_or_http().enable_http1();
+    let connector = tls.wrap_connector(tower::service_fn(|uri| connect(uri).boxed()));
+    Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector)
+}
+
+pub fn is_loopback_host(uri: &Uri) -> bool {
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 /// Through `HTTPS_PROXY`, unless `NO_PROXY` names the host or it is this machine.
 async fn connect(uri: Uri) -> Result<TokioIo<TcpStream>, BoxError> {
     let mut direct = HttpConnector::new();
     direct.enforce_http(false);
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-    let may_use_proxy = uri.scheme_str() == Some("https") && !is_local;
+    let may_use_proxy = uri.scheme_str() == Some("https") && !is_loopback_host(&uri);
     let Some(proxy) = Matcher::from_env().intercept(&uri).filter(|_| may_use_proxy) else {
         return Ok(direct.oneshot(uri).await?);
     };

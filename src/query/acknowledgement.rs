@@ -9,6 +9,9 @@ use crate::engine::alerts::Acknowledgement;
 #[schema(as = Acknowledgement)]
 pub struct AcknowledgementJson {
     cause: String,
+    /// Set when it covers the cause in this namespace only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
     /// Null where nobody signs in.
     by: Option<String>,
     note: String,
@@ -17,9 +20,14 @@ pub struct AcknowledgementJson {
 }
 
 impl AcknowledgementJson {
-    pub fn new(cause: &str, Acknowledgement { by, note, time, .. }: &Acknowledgement) -> Self {
+    pub fn new(
+        cause: &str,
+        Acknowledgement { by, note, time, subject, .. }: &Acknowledgement,
+        is_for_namespace: bool,
+    ) -> Self {
         Self {
             cause: cause.to_owned(),
+            namespace: is_for_namespace.then(|| subject.namespace.to_string()),
             by: by.as_deref().map(str::to_owned),
             note: note.clone(),
             time: time.to_string(),

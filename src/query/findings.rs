@@ -54,9 +54,10 @@ pub fn list(
 ) -> Result<List<FindingJson>, Error> {
     let key =
         |finding: &&Finding| (Reverse(finding.severity), finding.cause.clone(), finding.subject.clone(), finding.code);
-    let acknowledgements = if moment.at.is_none() { reader.acknowledgements() } else { Default::default() };
+    let acknowledgement = |finding| reader.acknowledgement(finding).filter(|_| moment.at.is_none());
     paging.page(moment, filter.select(&moment.view).into_iter(), key, |finding| FindingJson {
-        acknowledged: acknowledgements.get(&finding.cause).map(|taken| AcknowledgementJson::new(&finding.cause, taken)),
+        acknowledged: acknowledgement(finding)
+            .map(|(given, is_for_namespace)| AcknowledgementJson::new(&finding.cause, &given, is_for_namespace)),
         ..finding.into()
     })
 }

@@ -3,6 +3,7 @@
 
 mod acknowledgement;
 pub mod clusters;
+pub mod command;
 pub mod explanation;
 mod finding;
 pub mod findings;
@@ -24,5 +25,5 @@ pub use self::finding::{FindingJson, LocationJson};
 pub use self::request::{Error, Freshness, List, Paging, Params, Search, cursor_of, has_label, passes, unless_away};
 pub use self::resilience::LossJson;
 pub use self::strings::strings;
-pub use self::viewer::{Moment, Reader, Viewer};
+pub use self::viewer::{Grants, Moment, Reader, Record, Viewer, needs_whole_cluster};
 pub use self::what_if::WhatIfJson;

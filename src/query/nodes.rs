@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Error, List, Moment, Paging, Search, has_label, strings};
 use crate::engine::analysis::View;
-use crate::engine::model::{Key, Kind, Labels, Text};
+use crate::engine::model::{Key, Kind, Labels, Node, Text};
 use crate::engine::placement::{NodeSet, Pool};
 
 #[derive(Serialize, ToSchema)]
@@ -35,7 +34,7 @@ pub fn pools(moment: &Moment, paging: &Paging) -> Result<List<PoolJson>, Error> 
         named_by: pool.named_by.to_string(),
         autoscaled: pool.autoscaled,
         node_count: pool.nodes.len(),
-        pod_count: view.totals().pods_by_pool.get(&pool.name).copied().unwrap_or(0),
+        pod_count: moment.pods_by_pool().get(&pool.name).copied().unwrap_or(0),
     };
     paging.page(moment, view.nodes.pools().values().filter(is_wanted), |pool| pool.name.clone(), json)
 }
@@ -76,6 +75,8 @@ pub struct NodeJson {
     ready: bool,
     /// `cpu` in millicores, and the rest in bytes or pieces.
     allocatable: BTreeMap<String, i64>,
+    /// What pods do not request of that; null for the past.
+    free: Option<BTreeMap<String, i64>>,
     /// Bound, unfinished pods.
     pod_count: usize,
 }
@@ -84,16 +85,11 @@ pub fn list(moment: &Moment, filter: &NodeFilter, paging: &Paging) -> Result<Lis
     let (view, index) = (&moment.view, &moment.view.nodes);
     let wanted = paging.subject.as_ref().map_or_else(|| index.all(), |subject| nodes_of(view, subject));
     let wanted = wanted.and(&filter.select(view));
-    // The present knows each node's pods; the past has only each workload's nodes.
-    let mut past_pods: FxHashMap<&Text, usize> = FxHashMap::default();
-    if view.cluster.is_none() {
-        for (node, count) in view.workloads.values().flat_map(|workload| &*workload.pods_by_node) {
-            *past_pods.entry(node).or_default() += *count as usize;
-        }
-    }
-    let pod_count = |node: &Text| match &view.cluster {
-        Some(cluster) => cluster.pods_on(node).len(),
-        None => past_pods.get(node).copied().unwrap_or(0),
+    let pods = moment.pods_by_node();
+    let free = |node: &Node| {
+        let left =
+            |(name, amount): (&Text, &i64)| Some((name.to_string(), amount - moment.requested(&node.name, name)?));
+        node.allocatable.iter().map(left).collect()
     };
     paging.page(
         moment,
@@ -108,7 +104,8 @@ pub fn list(moment: &Moment, filter: &NodeFilter, paging: &Paging) -> Result<Lis
             cordoned: node.cordoned,
             ready: node.ready,
             allocatable: node.allocatable.iter().map(|(name, amount)| (name.to_string(), *amount)).collect(),
-            pod_count: pod_count(&node.name),
+            free: free(node),
+            pod_count: pods.get(&node.name).copied().unwrap_or(0),
         },
     )
 }

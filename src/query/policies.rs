@@ -67,7 +67,7 @@ pub async fn breaches(
     name: &str,
     paging: &Paging,
 ) -> Result<List<BreachJson>, Error> {
-    let all = reader.record().breaches(name, moment.at.unwrap_or_else(Timestamp::now), MAX_BREACHES).await?;
+    let all = reader.record().whole()?.breaches(name, moment.at.unwrap_or_else(Timestamp::now), MAX_BREACHES).await?;
     if all.is_empty() && moment.view.settings.policies.iter().all(|policy| policy.name != name) {
         return Err(moment.lacks("policy", name));
     }

@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Deserialize;
 
+use super::{Error, Moment};
 use crate::engine::model::{Amount, Constraints, Key};
 use crate::engine::placement::Proposal;
 use crate::engine::placement::proposal::{read_label, read_taint};
+use crate::engine::plan::what_if::WhatIf;
 
 /// All but `constraints` may repeat or hold a comma-separated list. Empty values and unknown names are passed over, so
 /// that a whole query string can be given.
@@ -66,6 +68,36 @@ fn read_workload(written: &str) -> Key {
     let subject = rest.map(|(_, word)| *word).collect::<Vec<_>>().join("/");
     let key = subject.parse().unwrap_or_else(|_| Key::new("", "", &subject));
     Key { namespace: namespace.map_or(key.namespace.clone(), |name| (*name).into()), ..key }
+}
+
+/// Answers a what-if for the viewer of `moment`, and gives what `write` makes of the answer.
+pub fn answer(
+    moment: &Moment,
+    proposal: &Proposal,
+    cancelled: &AtomicBool,
+    write: impl FnOnce(&WhatIf) -> Result<String, serde_json::Error>,
+) -> Result<String, Error> {
+    let proposal = if moment.namespaces().is_some() { for_team(moment, proposal)? } else { proposal.clone() };
+    moment.redacted([&*format!("{proposal:?}")], |view| {
+        let answer = view.what_if(&proposal, cancelled).map_err(Error::bad_request)?;
+        Ok(write(&answer).map_err(anyhow::Error::from)?)
+    })
+}
+
+/// A team may edit its own workloads. A part of a proposal that is not listed here is refused.
+fn for_team(moment: &Moment, asked: &Proposal) -> Result<Proposal, Error> {
+    let Proposal { workload, select, tolerate, constraints, .. } = asked.clone();
+    let mut own = Proposal { workload, select, tolerate, constraints, ..Proposal::default() };
+    if own != *asked {
+        return Err(Error::forbidden(
+            "You see only your own namespaces, so you can try changes only to your own workloads.",
+        ));
+    }
+    if let Some(written) = &mut own.workload {
+        let found = moment.view.find_subject(written.to_string().trim_start_matches('/'), None, None);
+        *written = found.map_err(Error::bad_request)?;
+    }
+    Ok(own)
 }
 
 /// Held by a request, so that its simulations stop when the caller goes away.

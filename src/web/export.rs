@@ -10,7 +10,8 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use tokio::sync::Semaphore;
 
 use crate::engine::history::{Entry, FieldChange};
-use crate::store::{Filter, Record};
+use crate::store::Filter;
+use crate::web::App;
 
 const PAGE: usize = 500;
 const HEADER: &str = "time,type,subject,summary,manager,dating,pools,before,after,id,actor,actingAs,match,auditID\r\n";
@@ -26,12 +27,14 @@ pub enum Format {
 
 /// Every entry that the filter takes, newest first, and the gaps in its range. It is read a page at a time, so a slow
 /// client holds no database connection. A failure breaks the download off, so that it cannot pass for complete.
-pub fn download(record: &Record, filter: Filter, format: Format) -> Response {
-    let (media_type, disposition, header) = match format {
-        Format::Csv => ("text/csv; charset=utf-8", "attachment; filename=\"bayplan-history.csv\"", HEADER),
-        Format::JsonLines => ("application/x-ndjson", "attachment; filename=\"bayplan-history.jsonl\"", ""),
+pub fn download(app: &App, filter: Filter, format: Format) -> Response {
+    let (media_type, extension, header) = match format {
+        Format::Csv => ("text/csv; charset=utf-8", "csv", HEADER),
+        Format::JsonLines => ("application/x-ndjson", "jsonl", ""),
     };
-    let start = Some((record.clone(), Filter { with_gaps: true, ..filter }, None));
+    let cluster = if app.fleet.is_named() { format!("-{}", in_file_name(&app.name)) } else { String::new() };
+    let disposition = format!("attachment; filename=\"bayplan-history{cluster}.{extension}\"");
+    let start = Some((app.service.record().clone(), Filter { with_gaps: true, ..filter }, None));
     let pages = stream::try_unfold(start, move |state| async move {
         let Some((record, filter, cursor)) = state else { return anyhow::Ok(None) };
         // In a task, since a body that its client has stopped reading is not polled, and would keep the permit.
@@ -44,7 +47,12 @@ pub fn download(record: &Record, filter: Filter, format: Format) -> Response {
     });
     let pages = pages.inspect_err(|error| tracing::error!("cannot export history: {error:#}"));
     let body = Body::from_stream(stream::iter([Ok(header.as_bytes().to_vec())]).chain(pages));
-    ([(CONTENT_TYPE, media_type), (CONTENT_DISPOSITION, disposition)], body).into_response()
+    ([(CONTENT_TYPE, media_type), (CONTENT_DISPOSITION, &disposition)], body).into_response()
+}
+
+/// A cluster's name can be an ARN or a URL.
+fn in_file_name(cluster: &str) -> String {
+    cluster.replace(|c: char| !c.is_ascii_alphanumeric() && !['-', '_', '.'].contains(&c), "-")
 }
 
 fn encode(entries: &[Entry], format: Format) -> Result<Vec<u8>> {

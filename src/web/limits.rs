@@ -10,6 +10,7 @@ use axum::response::Response;
 use tokio::sync::Semaphore;
 
 use super::Error;
+use crate::text::yaml;
 
 pub const MAX_BODY_BYTES: usize = 64 << 10;
 const MAX_URL_BYTES: usize = 32 << 10;
@@ -45,14 +46,25 @@ fn busy() -> Error {
     Error::unavailable("Bayplan has too many requests at once. Try again in a moment.")
 }
 
+/// Manifests may be as large as a file that `check` reads.
+pub fn max_body_bytes(path: &str) -> usize {
+    if path == "/api/v1/check" { yaml::MAX_BYTES } else { MAX_BODY_BYTES }
+}
+
+pub fn too_large(max_bytes: usize) -> Error {
+    let limit =
+        if max_bytes >> 20 > 0 { format!("{} MiB", max_bytes >> 20) } else { format!("{} KiB", max_bytes >> 10) };
+    Error::new(StatusCode::PAYLOAD_TOO_LARGE, format!("The request's body is over {limit}."))
+}
+
 /// For every request, before anyone knows whose it is.
 pub async fn admit(request: Request, next: Next) -> Result<Response, Error> {
     if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
         return Err(Error::new(StatusCode::URI_TOO_LONG, format!("The URL is over {} KiB.", MAX_URL_BYTES >> 10)));
     }
-    if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
-        let message = format!("The request's body is over {} KiB.", MAX_BODY_BYTES >> 10);
-        return Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+    let max_bytes = max_body_bytes(request.uri().path());
+    if request.body().size_hint().lower() > max_bytes as u64 {
+        return Err(too_large(max_bytes));
     }
     let _place = ADMITTED.try_acquire().map_err(|_| busy())?;
     let too_long = |_| Error::unavailable(format!("The request took over {} seconds.", MAX_TIME.as_secs()));
@@ -65,6 +77,10 @@ pub async fn take_turns(request: Request, next: Next) -> Result<Response, Error>
     let (lane, turn) = match route.rsplit('/').next() {
         // These do not queue, or they could take every place that `admit` has.
         Some("what-if" | "compare") => (&SLOW, SLOW.working.try_acquire().ok()),
+        Some("check" | "resilience" | "capacity") if !request.method().is_safe() => {
+            (&SLOW, SLOW.working.try_acquire().ok())
+        }
+        Some("explain") => (&USUAL, USUAL.working.acquire().await.ok()),
         Some("metrics") => (&SCRAPES, SCRAPES.working.acquire().await.ok()),
         _ if !request.method().is_safe() => (&WRITES, WRITES.working.try_acquire().ok()),
         _ if matches!(route, "/" | "/fleet" | "/api/v1/status") => (&OVERVIEW, OVERVIEW.working.acquire().await.ok()),

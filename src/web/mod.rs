@@ -15,7 +15,6 @@ mod params;
 mod routes;
 pub mod webhook;
 
-pub use self::access::User;
 use self::address::Addressed;
 pub use self::app::App;
 pub use self::limits::blocking;

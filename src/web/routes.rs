@@ -19,6 +19,7 @@ use super::access::{self, Gate, Hosts};
 use super::error::is_for_programs;
 use super::metrics::Metrics;
 use super::{Addressed, Error, address, api, limits, pages, webhook};
+use crate::query::command::Runner;
 use crate::service::{Fleet, Service};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
@@ -46,9 +47,9 @@ impl Routers {
     }
 
     /// Each `layer` wraps the routes above it, and only those.
-    pub fn dashboard(&self, hosts: Hosts, gate: Option<Gate>) -> Router {
+    pub fn dashboard(&self, hosts: Hosts, gate: Option<Gate>, commands: Runner) -> Router {
         let private = pages::router()
-            .merge(api::router())
+            .merge(api::router().layer(Extension(commands)))
             .merge(self.metrics.clone().router())
             .fallback(no_such_route)
             .layer(from_fn_with_state(self.fleet.clone(), pages::frame_errors))

@@ -1,6 +1,6 @@
 //! The dashboard in real Chromium.
 
-mod chromium;
+pub mod chromium;
 mod layout;
 
 use serde_json::json;

@@ -24,5 +24,6 @@ mod release;
 mod scale_to_zero;
 mod snapshots;
 mod support;
+mod teams;
 mod watch;
 mod webhook;

@@ -59,3 +59,41 @@ subjects:
     name: {{ include "bayplan.serviceAccount" . | quote }}
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+{{- $teams := .Values.auth.ownNamespaces | default dict }}
+{{- if $teams.groups }}
+{{- if ne .Values.auth.mode "kubernetes" }}
+{{- fail "auth.ownNamespaces needs auth.mode kubernetes; with none, whoever gets in sees every namespace" }}
+{{- end }}
+{{- if not .Values.rbac.create }}
+{{- fail "auth.ownNamespaces needs rbac.create; or bind the rule in docs/teams.md yourself" }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "bayplan.fullname" . }}-own-namespaces
+  labels:
+    {{- include "bayplan.labels" . | nindent 4 }}
+rules:
+  - nonResourceURLs:
+      - /bayplan/own-namespaces
+      {{- range $teams.clusters }}
+      - {{ print "/bayplan/own-namespaces/clusters/" . | quote }}
+      {{- end }}
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "bayplan.fullname" . }}-own-namespaces
+  labels:
+    {{- include "bayplan.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "bayplan.fullname" . }}-own-namespaces
+subjects:
+  {{- range $teams.groups }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ quote . }}}
+  {{- end }}
+{{- end }}

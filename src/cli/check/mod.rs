@@ -6,25 +6,27 @@ mod report;
 mod sarif;
 mod text;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
-use self::rendered::Rendered;
+pub use self::rendered::Rendered;
 use self::report::Report;
 use super::input::Input;
+use super::remote::command_error;
 use super::terminal;
-use crate::engine::analysis;
+use crate::engine::analysis::{self, View};
 use crate::engine::decode::feeds;
 use crate::engine::model::{Change, Cluster, Kind, Severity, words};
 use crate::engine::settings::Settings;
 use crate::lint::Manifests;
+use crate::query::command::Printed;
+use crate::query::{Error, Moment};
 use crate::source::live::{self, Connection, Connections};
 
 const CLUSTERS_AT_ONCE: usize = 8;
@@ -90,23 +92,57 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         None => vec![check_manifests(&args, &rendered, settings).await?],
     };
 
-    let written = match args.output {
-        Format::Text => terminal::print(&text::of(&reports)),
-        Format::Json => terminal::print_json(&json::of(&reports)),
-        Format::Sarif => terminal::print_json(&sarif::of(&reports)),
-    };
-    // A reader that stops early, such as `head`, must not turn a failed check into a pass.
-    written.or_else(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Ok(()),
-        _ => Err(error).context("cannot write the report"),
-    })?;
+    let exit_code = terminal::finish(Printed { stdout: args.render(&reports)?, exit_code: args.exit_code(&reports) })?;
     let failed = reports
         .iter()
         .filter_map(|report| Some(format!("{} ({})", report.cluster.as_ref()?, report.failure.as_ref()?)));
     let failed = words::some(failed);
     ensure!(failed.is_empty(), "could not check {failed}");
-    let mut findings = reports.iter().flat_map(|report| &report.findings);
-    Ok(ExitCode::from(u8::from(findings.any(|reported| reported.finding.severity >= args.fail_on))))
+    Ok(exit_code)
+}
+
+/// The same command on a server, for the viewer of `moment`.
+pub fn answer(
+    args: &Args,
+    rendered: &Rendered,
+    moment: &Moment,
+    default_namespace: Option<&str>,
+) -> Result<Printed, Error> {
+    if args.files.is_empty() {
+        let reports = [Report::of_cluster(&moment.view, args.namespace.as_deref())];
+        return Ok(Printed { stdout: args.render(&reports)?, exit_code: args.exit_code(&reports) });
+    }
+    let (namespace, mut exit_code) = (args.namespace.as_deref().or(default_namespace).unwrap_or("default"), 0);
+    let stdout = moment.redacted(rendered.texts().chain([namespace]), |view| {
+        let manifests = rendered.manifests(view.settings.clone(), namespace).map_err(command_error)?;
+        let invalid = manifests.invalid.iter().filter_map(|invalid| invalid.subject.as_ref());
+        manifests
+            .sound
+            .iter()
+            .map(|manifest| &manifest.key)
+            .chain(invalid)
+            .try_for_each(|key| moment.may_apply(key))?;
+        let cluster = view.cluster.clone().ok_or_else(|| Error::unavailable("The cluster has not been read yet."))?;
+        let reports = [judge(cluster, &manifests, Some(view), Timestamp::now())];
+        exit_code = args.exit_code(&reports);
+        Ok(args.render(&reports)?)
+    })?;
+    Ok(Printed { stdout, exit_code })
+}
+
+impl Args {
+    fn render(&self, reports: &[Report]) -> Result<String> {
+        Ok(match self.output {
+            Format::Text => text::of(reports),
+            Format::Json => terminal::json(&json::of(reports))?,
+            Format::Sarif => terminal::json(&sarif::of(reports))?,
+        })
+    }
+
+    fn exit_code(&self, reports: &[Report]) -> u8 {
+        let mut findings = reports.iter().flat_map(|report| &report.findings);
+        findings.any(|reported| reported.finding.severity >= self.fail_on).into()
+    }
 }
 
 async fn check_manifests(args: &Args, rendered: &Rendered, settings: Arc<Settings>) -> Result<Report> {
@@ -127,7 +163,7 @@ async fn check_manifests(args: &Args, rendered: &Rendered, settings: Arc<Setting
         None => args.input.cluster(&settings).await?,
     };
     cluster.set_context(args.input.context()?);
-    Ok(judge(cluster, &manifests, now))
+    Ok(judge(cluster, &manifests, None, now))
 }
 
 /// One report for each context, in order.
@@ -149,7 +185,7 @@ async fn check_fleet(
             ));
         }
         let namespace = args.namespace.as_deref().unwrap_or(connection.namespace());
-        Ok(judge(cluster, &rendered.manifests(settings.clone(), namespace)?, now))
+        Ok(judge(cluster, &rendered.manifests(settings.clone(), namespace)?, None, now))
     };
     let named = async |(context, connection): (String, Result<Connection>)| {
         let report: Result<Report> = async { check(&context, connection?).await }.await;
@@ -159,14 +195,15 @@ async fn check_fleet(
     Ok(stream::iter(contexts).map(named).buffered(CLUSTERS_AT_ONCE).collect().await)
 }
 
-fn judge(mut cluster: Cluster, manifests: &Manifests, now: Timestamp) -> Report {
+/// `known` is a view of the cluster whose results can be reused.
+fn judge(mut cluster: Cluster, manifests: &Manifests, known: Option<&View>, now: Timestamp) -> Report {
     // What workloads refer to, such as a RuntimeClass, is not missing just because its manifest has a fault.
     for key in manifests.invalid.iter().filter_map(|invalid| invalid.subject.as_ref()) {
         if Kind::of(&key.kind).is_some_and(|kind| !kind.info().warned) {
             cluster.apply(Change::Unreadable(key.clone(), "its manifest is not valid".into()));
         }
     }
-    Report::of_manifests(&analysis::analyze(&cluster, &manifests.settings, None, now), manifests)
+    Report::of_manifests(&analysis::analyze(&cluster, &manifests.settings, known, now), manifests)
 }
 
 fn no_cluster(settings: &Settings) -> (Cluster, Timestamp) {

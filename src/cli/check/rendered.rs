@@ -7,26 +7,35 @@ use anyhow::{Context, Result, ensure};
 
 use crate::engine::settings::Settings;
 use crate::lint::Manifests;
+use crate::query::command::{ManifestArgument, ManifestFile};
 use crate::source::files;
 use crate::text;
 
-/// Each argument's name, with the name and text of each of its files.
-pub struct Rendered(Vec<(String, Vec<(String, String)>)>);
+pub struct Rendered(pub Vec<ManifestArgument>);
 
 impl Rendered {
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
-        let file = |file: PathBuf| Ok((text::name(&file), text::read(&file)?));
-        let argument =
-            |path: &PathBuf| Ok((text::name(path), files::expand(path)?.into_iter().map(file).collect::<Result<_>>()?));
+        let file = |file: PathBuf| Ok(ManifestFile { name: text::name(&file), text: text::read(&file)? });
+        let argument = |path: &PathBuf| {
+            Ok(ManifestArgument {
+                name: text::name(path),
+                files: files::expand(path)?.into_iter().map(file).collect::<Result<_>>()?,
+            })
+        };
         paths.iter().map(argument).collect::<Result<_>>().map(Self)
+    }
+
+    /// Every name and text in it.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|argument| &argument.files).flat_map(|file| [&*file.name, &*file.text])
     }
 
     /// `namespace` is for the objects that name none.
     pub fn manifests(&self, settings: Arc<Settings>, namespace: &str) -> Result<Manifests> {
         let mut manifests = Manifests::new(settings, namespace);
-        for (argument, files) in &self.0 {
+        for ManifestArgument { name: argument, files } in &self.0 {
             let seen_before = manifests.object_count;
-            for (name, text) in files {
+            for ManifestFile { name, text } in files {
                 manifests.add_file(name.clone(), text.clone()).context(format!("cannot read {name}"))?;
             }
             ensure!(

@@ -5,7 +5,7 @@ pub mod verdict;
 use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use self::verdict::{OutcomeGate, not_checked, outcome_label};
 use super::explain::{Format, label};
@@ -14,10 +14,12 @@ use super::subject;
 use super::terminal::{self, Tone, paint, safe};
 use crate::engine::findings::Finding;
 use crate::engine::model::{Key, words};
+use crate::engine::placement::Proposal;
 use crate::engine::plan::remedies::Remedy;
 use crate::engine::plan::what_if::{DeletedPod, WhatIf};
 use crate::engine::simulation::{PodResult, PoolUsage};
-use crate::query::{WhatIfJson, scenario};
+use crate::query::command::Printed;
+use crate::query::{Error, Moment, WhatIfJson, scenario};
 
 /// A longer section is cut short; `-o json` has all of it.
 const MAX_LINES: usize = 100;
@@ -95,6 +97,35 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
+    // A mistake in the flags is reported before the cluster is read.
+    proposal(&args)?;
+    let moment = Moment::of_view(args.input.view(&args.input.settings()?).await?);
+    let default_namespace = subject::usual_namespace(&args.input).await;
+    terminal::finish(answer(&args, &moment, default_namespace.as_deref(), &AtomicBool::new(false))?)
+}
+
+pub fn answer(
+    args: &Args,
+    moment: &Moment,
+    default_namespace: Option<&str>,
+    cancelled: &AtomicBool,
+) -> Result<Printed, Error> {
+    let (mut proposal, mut exit_code) = (proposal(args)?, 0);
+    if let Some(workload) = &args.workload {
+        let found = moment.view.find_subject(workload, args.namespace.as_deref(), default_namespace);
+        proposal.workload = Some(found.map_err(Error::bad_request)?);
+    }
+    let stdout = scenario::answer(moment, &proposal, cancelled, |answer| {
+        exit_code = args.requirement.exit_code(answer.outcome);
+        match args.output {
+            Format::Json => terminal::json(&WhatIfJson::from(answer)),
+            Format::Text => Ok(text(answer, args.verbose)),
+        }
+    })?;
+    Ok(Printed { stdout, exit_code })
+}
+
+fn proposal(args: &Args) -> Result<Proposal, Error> {
     let lists = [
         ("node", &args.node),
         ("pool", &args.pool),
@@ -116,19 +147,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let pairs = lists.into_iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value.as_str())));
     let pace = [("surge", &args.surge), ("max-unavailable", &args.max_unavailable)];
     let pace = pace.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
-    let mut scenario = scenario::read(pairs.chain(actions).chain(pace)).map_err(|why| anyhow!("--{why}"))?;
-    let view = args.input.view(&args.input.settings()?).await?;
-    if let Some(workload) = &args.workload {
-        let fallback = subject::usual_namespace(&args.input).await;
-        let found = view.find_subject(workload, args.namespace.as_deref(), fallback.as_deref());
-        scenario.workload = Some(found.map_err(|why| anyhow!(why))?);
-    }
-    let answer = view.what_if(&scenario, &AtomicBool::new(false)).map_err(|why| anyhow!(why))?;
-    let printed = match args.output {
-        Format::Json => terminal::print_json(&WhatIfJson::from(&answer)),
-        Format::Text => terminal::print(&text(&answer, args.verbose)),
-    };
-    args.requirement.judge(answer.outcome, printed)
+    scenario::read(pairs.chain(actions).chain(pace)).map_err(|why| Error::bad_request(format!("--{why}")))
 }
 
 fn text(answer: &WhatIf, lists_pods: bool) -> String {

@@ -1,10 +1,5 @@
 //! What `what-if` and `resilience` share: how an outcome is shown, and the gate on it.
 
-use std::io;
-use std::process::ExitCode;
-
-use anyhow::Result;
-
 use crate::cli::terminal::{Tone, paint};
 use crate::engine::model::{Text, words};
 use crate::engine::simulation::Outcome;
@@ -17,12 +12,8 @@ pub struct OutcomeGate {
 }
 
 impl OutcomeGate {
-    /// A reader that has left, as `head` does, must not open the gate.
-    pub fn judge(&self, outcome: Outcome, printed: io::Result<()>) -> Result<ExitCode> {
-        if self.require.is_some_and(|required| outcome > required) {
-            return Ok(ExitCode::FAILURE);
-        }
-        Ok(printed.map(|()| ExitCode::SUCCESS)?)
+    pub fn exit_code(&self, outcome: Outcome) -> u8 {
+        self.require.is_some_and(|required| outcome > required).into()
     }
 }
 

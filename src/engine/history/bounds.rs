@@ -54,6 +54,12 @@ pub struct Interruptions {
 }
 
 impl Interruptions {
+    /// The same times, with each cause reworded.
+    pub fn with_causes(mut self, reword: impl Fn(&str) -> String) -> Self {
+        self.periods.iter_mut().for_each(|(gap, _)| gap.cause = reword(&gap.cause));
+        self
+    }
+
     /// `unlisted` has each time in which the same kinds could not be listed.
     pub fn new(
         record_begins: Option<Timestamp>,

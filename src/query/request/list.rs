@@ -53,6 +53,9 @@ pub struct Freshness {
     warning: Option<String>,
     /// The kinds that could not be read in full.
     not_checked: Vec<String>,
+    /// For a viewer who is limited to their namespaces, those that the answer covers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespaces: Option<Vec<String>>,
     /// For a cluster that another process watches, its address there. Only it knows what fits.
     #[serde(skip_serializing_if = "Option::is_none")]
     collector: Option<String>,
@@ -70,6 +73,7 @@ impl From<&Moment> for Freshness {
             stale: moment.is_stale(),
             warning: moment.coverage.warning().or_else(|| moment.is_stale().then(staleness)),
             not_checked: strings(moment.view.not_checked()),
+            namespaces: moment.namespaces().map(strings),
             collector: moment.status.collector.clone(),
         }
     }

@@ -1,20 +1,26 @@
 //! The one view that a request reads: the present one, or that of its `at`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
 use http::StatusCode;
 use jiff::Timestamp;
+use rustc_hash::FxHashMap;
 
-use super::Reader;
+use super::limited::LimitedView;
+use super::reader::Reader;
+use super::record;
+use super::redact::Words;
 use crate::engine::analysis::{Explanation, View};
-use crate::engine::model::Key;
+use crate::engine::model::{Key, Kind, Text};
 use crate::query::Error;
 use crate::service::Status;
 use crate::store::Coverage;
 
 #[derive(Clone)]
 pub struct Moment {
+    /// What the viewer may see of the cluster.
     pub view: Arc<View>,
     /// `None` is the present.
     pub at: Option<Timestamp>,
@@ -22,6 +28,9 @@ pub struct Moment {
     pub coverage: Coverage,
     /// How the service is doing now, whatever `at` is.
     pub status: Status,
+    whole: Arc<View>,
+    /// `None` for a viewer who sees the whole cluster.
+    limited: Option<Arc<LimitedView>>,
 }
 
 impl Moment {
@@ -29,9 +38,24 @@ impl Moment {
     pub async fn of(reader: &Reader, at: Option<Timestamp>) -> Result<Self, Error> {
         // In this order, a status that says "ready" is never paired with the empty view from before.
         let status = reader.status();
-        let Some(time) = at else { return Ok(Self { view: reader.view(), at, coverage: Coverage::Recorded, status }) };
-        let past = reader.record().at(time).await?;
-        Ok(Self { view: past.view, at, coverage: past.coverage, status })
+        let (whole, mut coverage) = match at {
+            Some(time) => reader.service().record().at(time).await.map(|past| (past.view, past.coverage))?,
+            None => (reader.service().view(), Coverage::Recorded),
+        };
+        let present = at.and_then(|_| reader.record.limited());
+        let present = present.as_ref().map(|present| &present.redactor);
+        let limited = reader.record.namespaces.as_ref().map(|namespaces| LimitedView::of(&whole, namespaces, present));
+        if let (Coverage::InGap(gap), Some(limited)) = (&mut coverage, &limited) {
+            *gap = record::gap(gap, &limited.redactor);
+        }
+        let view = limited.as_ref().map_or(&whole, |limited| &limited.view).clone();
+        Ok(Self { view, at, coverage, status, whole, limited })
+    }
+
+    /// For a command that has read the cluster itself.
+    pub fn of_view(view: View) -> Self {
+        let (view, status) = (Arc::new(view), Status { ready: true, connected: true, ..Status::default() });
+        Self { view: view.clone(), at: None, coverage: Coverage::Recorded, status, whole: view, limited: None }
     }
 
     /// Refuses before the first sync, when an empty list would pass for a healthy cluster.
@@ -50,9 +74,100 @@ impl Moment {
         if self.status.is_copy { Err(Error::new(StatusCode::CONFLICT, refusal)) } else { Ok(self) }
     }
 
-    /// `None` when the subject is neither a workload nor a pod.
+    /// Refuses a stale view, by which no command may pass a gate.
+    pub fn current(self) -> Result<Self, Error> {
+        let why = self.status.disconnect_cause.as_deref().unwrap_or("Bayplan is reading it again");
+        if self.is_stale() {
+            Err(Error::unavailable(format!("The cluster's present state is not known: {why}")))
+        } else {
+            Ok(self)
+        }
+    }
+
+    /// The namespaces that the viewer is limited to, if they are.
+    pub fn namespaces(&self) -> Option<&BTreeSet<Text>> {
+        self.limited.as_ref().map(|limited| limited.redactor.namespaces())
+    }
+
+    pub fn may_see(&self, subject: &Key) -> bool {
+        self.namespaces().is_none_or(|namespaces| namespaces.contains(&subject.namespace))
+    }
+
+    /// Refuses a manifest that would change anything outside a limited viewer's namespaces.
+    pub fn may_apply(&self, object: &Key) -> Result<(), Error> {
+        let namespace = if object.is(Kind::Namespace) { &object.name } else { &object.namespace };
+        let place = match self.namespaces() {
+            Some(own) if own.contains(namespace) => return Ok(()),
+            None => return Ok(()),
+            Some(_) if namespace.is_empty() => "cluster-scoped".to_owned(),
+            Some(_) => format!("in namespace {namespace}"),
+        };
+        let Key { kind, name, .. } = object;
+        Err(Error::forbidden(format!(
+            "{kind} {name} is {place}, and you can check manifests only for your own namespaces."
+        )))
+    }
+
+    /// `None` when the subject is neither a workload nor a pod that the viewer may see.
     pub fn explain(&self, subject: &Key) -> Option<Explanation> {
-        self.view.explain(subject)
+        self.may_see(subject).then(|| self.whole.explain(subject))?.map(|whole| self.limit(whole))
+    }
+
+    /// Explains many subjects of the present, with the work shared.
+    pub fn explain_each<E>(
+        &self,
+        subjects: &[Key],
+        mut take: impl FnMut(Explanation) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let visible: Vec<Key> = subjects.iter().filter(|subject| self.may_see(subject)).cloned().collect();
+        self.whole.explain_each(&visible, |whole| take(self.limit(whole)))
+    }
+
+    fn limit(&self, whole: Explanation) -> Explanation {
+        match &self.limited {
+            Some(limited) => limited.explanation(whole),
+            None => whole,
+        }
+    }
+
+    /// The only way to compute on the whole cluster for a limited viewer: what `write` gives is redacted, be it text,
+    /// JSON or an error. `given` is text that the viewer sent, and so may be shown.
+    pub fn redacted<'a>(
+        &self,
+        given: impl IntoIterator<Item = &'a str>,
+        write: impl FnOnce(&View) -> Result<String, Error>,
+    ) -> Result<String, Error> {
+        let Some(limited) = &self.limited else { return write(&self.whole) };
+        let mut words = Words::default();
+        given.into_iter().for_each(|text| words.add(text));
+        let redactor = limited.redactor.knowing(words);
+        let written = write(&self.whole).map_err(|error| Error::new(error.status, redactor.text(&error.message)))?;
+        let Ok(mut json) = serde_json::from_str(&written) else { return Ok(redactor.text(&written)) };
+        redactor.json(&mut json);
+        Ok(format!("{json:#}\n"))
+    }
+
+    /// Each pool's bound pods, of all namespaces.
+    pub fn pods_by_pool(&self) -> &BTreeMap<Text, usize> {
+        &self.whole.totals().pods_by_pool
+    }
+
+    /// Each node's bound pods, of all namespaces.
+    pub fn pods_by_node(&self) -> FxHashMap<&Text, usize> {
+        if let Some(cluster) = &self.whole.cluster {
+            return cluster.loads("").map(|(node, pods, _)| (node, pods)).collect();
+        }
+        let mut counts = FxHashMap::default();
+        for (node, count) in self.whole.workloads.values().flat_map(|workload| &*workload.pods_by_node) {
+            *counts.entry(node).or_default() += *count as usize;
+        }
+        counts
+    }
+
+    /// What the pods of all namespaces request of a node. `None` in the past, as the record keeps no requests.
+    pub fn requested(&self, node: &str, resource: &str) -> Option<i64> {
+        let cluster = self.whole.cluster.as_ref()?;
+        Some(if resource == "pods" { cluster.pods_on(node).len() as i64 } else { cluster.requested(node, resource) })
     }
 
     /// Whether it is offered as the present, and may be out of date.

@@ -17,6 +17,7 @@ use crate::engine::model::{Change, Cluster, Kind, Text};
 use crate::engine::settings::Settings;
 
 const RETRIES: u32 = 3;
+const SERVER_HINT: &str = ". Without that right, ask a running Bayplan with --server URL";
 
 pub struct Listing<T> {
     pub feed: Feed,
@@ -53,7 +54,8 @@ pub async fn list_all<T>(
         match persist(|| list(&api, &groups, &feed, &read)).await {
             Ok(objects) => Ok(Listing { feed, objects: Ok(objects) }),
             Err(failure) if leaves_nothing_to_say(&feed, &failure) => {
-                Err(anyhow!(failure.explain(&connection.server(), Some(&feed))))
+                let hint = if failure.is(StatusCode::FORBIDDEN) { SERVER_HINT } else { "" };
+                Err(anyhow!(failure.explain(&connection.server(), Some(&feed)) + hint))
             }
             Err(failure) => Ok(Listing { feed, objects: Err(failure.to_string().into()) }),
         }

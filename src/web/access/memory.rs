@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
+use super::namespaces::NamespaceRights;
 use super::review::Access;
 
 const ALLOWED_FOR: Duration = Duration::from_secs(10);
@@ -94,6 +95,29 @@ impl Answers {
     }
 }
 
+/// What is known of each limited user's namespaces.
+pub struct Users {
+    by_identity: Mutex<HashMap<Fingerprint, (Instant, Arc<NamespaceRights>)>>,
+    grace: Duration,
+}
+
+impl Users {
+    pub fn new(grace: Duration) -> Self {
+        Self { by_identity: Mutex::default(), grace }
+    }
+
+    pub fn rights(&self, identity: &str, now: Instant) -> Arc<NamespaceRights> {
+        let mut all = lock(&self.by_identity);
+        let (used, rights) =
+            all.entry(fingerprint(identity)).or_insert_with(|| (now, NamespaceRights::new(self.grace).into()));
+        *used = now;
+        let rights = rights.clone();
+        all.retain(|_, (used, _)| now.duration_since(*used) < SESSION_LENGTH);
+        trim(&mut all, |(used, _)| *used);
+        rights
+    }
+}
+
 /// A browser holds a session's id, and not the token: a cookie for `localhost` goes to every port on it.
 #[derive(Default)]
 pub struct Sessions(Mutex<HashMap<Fingerprint, (Instant, String)>>);
@@ -131,10 +155,10 @@ fn trim<T, W: Ord>(entries: &mut HashMap<Fingerprint, T>, worth: impl Fn(&T) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::web::User;
+    use crate::web::access::review::User;
 
     fn allowed() -> Option<Access> {
-        Some(Access::Allowed(User("ann".to_owned()), Default::default()))
+        Some(Access::Allowed(User::default(), Default::default()))
     }
 
     /// Each step is a time in seconds, what the API server would say, and what must come of it.

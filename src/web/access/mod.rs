@@ -4,8 +4,10 @@ mod cipher;
 mod cookies;
 mod hosts;
 mod memory;
+mod namespaces;
 mod review;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,12 +23,14 @@ use jiff::Timestamp;
 
 use self::cipher::CookieCipher;
 pub use self::hosts::{Hosts, is_loopback};
-use self::memory::{Answers, SESSION_LENGTH, Sessions, hex_hash};
-use self::review::{Access, Reviewer};
-pub use self::review::{Grants, User};
+use self::memory::{Answers, SESSION_LENGTH, Sessions, Users, hex_hash};
+pub use self::namespaces::Needed;
+use self::review::{Access, Reviewer, User};
 use super::error::is_for_programs;
 use super::params::destination;
 use super::{Error, Params, pages};
+use crate::engine::model::Text;
+use crate::query::Grants;
 use crate::service::Fleet;
 use crate::source::live::Connection;
 
@@ -46,6 +50,7 @@ pub struct Gate {
     reviewer: Reviewer,
     answers: Answers,
     sessions: Sessions,
+    users: Users,
     fleet: Fleet,
     /// `None` where there can be no other replica.
     cipher: Option<CookieCipher>,
@@ -55,16 +60,24 @@ impl Gate {
     pub fn new(SignIn { connection, grace, session_secret }: SignIn, fleet: Fleet) -> Self {
         let cipher = session_secret.and_then(|secret| CookieCipher::new(&secret, &connection.fingerprint()));
         let reviewer = Reviewer::new(connection, fleet.clone());
-        Self { reviewer, answers: Answers::new(grace), sessions: Sessions::default(), fleet, cipher }
+        Self {
+            reviewer,
+            answers: Answers::new(grace),
+            sessions: Sessions::default(),
+            users: Users::new(grace),
+            fleet,
+            cipher,
+        }
     }
 
-    async fn identify(&self, token: &str) -> Result<(User, Grants), Error> {
+    async fn identify(&self, token: &str) -> Result<(User, Arc<Grants>), Error> {
         match self.answers.access(token, Instant::now(), self.reviewer.review(token)).await {
             Some(Access::Allowed(user, grants)) => Ok((user, grants)),
-            Some(Access::Forbidden(User(name))) => Err(Error::new(
-                StatusCode::FORBIDDEN,
-                format!("{name} may not list nodes and the pods of all namespaces, so may not see them here."),
-            )),
+            Some(Access::Forbidden(user)) => Err(Error::forbidden(format!(
+                "{} may not list nodes and the pods of all namespaces. To let a team see its own namespaces, an admin \
+                 adds its group to the chart's auth.ownNamespaces.groups.",
+                user.name()
+            ))),
             Some(Access::Invalid) => Err(Error::new(
                 StatusCode::UNAUTHORIZED,
                 "The cluster does not accept this token. It may have expired.",
@@ -107,6 +120,28 @@ impl Gate {
     }
 }
 
+/// Whoever is signed in. It is in the extensions of their requests.
+#[derive(Clone)]
+pub struct SignedIn {
+    user: User,
+    pub grants: Arc<Grants>,
+    gate: Arc<Gate>,
+}
+
+impl SignedIn {
+    pub fn name(&self) -> &str {
+        self.user.name()
+    }
+
+    /// The namespaces in which they are known to be allowed to list pods, once `needed` has been asked about.
+    pub async fn namespaces(&self, needed: &Needed) -> Result<Arc<BTreeSet<Text>>, Error> {
+        let rights = self.gate.users.rights(&self.user.identity(), Instant::now());
+        let review = |namespace| self.gate.reviewer.may_list_pods(&self.user, namespace);
+        let allowed = rights.allowed(needed, Instant::now(), review).await;
+        allowed.ok_or_else(|| Error::unavailable("The API server cannot be asked which namespaces you may see."))
+    }
+}
+
 /// Puts `private` behind the gate, if there is one, and adds the ways in and out.
 pub fn guard(private: Router<Fleet>, gate: Option<Gate>) -> Router<Fleet> {
     let Some(gate) = gate.map(Arc::new) else { return private };
@@ -120,14 +155,16 @@ async fn require_user(State(gate): State<Arc<Gate>>, mut request: Request, next:
         None => None,
         Some(token) => match gate.identify(&token).await {
             Ok((user, grants)) => {
-                request.extensions_mut().insert(user);
-                request.extensions_mut().insert(grants);
+                request.extensions_mut().insert(SignedIn { user, grants, gate });
                 return next.run(request).await;
             }
             Err(refusal) => Some(refusal),
         },
     };
-    if is_for_programs(request.uri().path()) {
+    // A link to an export is an API route that a person opens in a browser.
+    let wants_page =
+        request.headers().get(header::ACCEPT).is_some_and(|kinds| kinds.as_bytes().starts_with(b"text/html"));
+    if is_for_programs(request.uri().path()) && !wants_page {
         let missing =
             || Error::new(StatusCode::UNAUTHORIZED, "Send a Kubernetes token as Authorization: Bearer TOKEN.");
         return (CHALLENGE, refusal.unwrap_or_else(missing)).into_response();
@@ -148,7 +185,7 @@ async fn sign_in(State(gate): State<Arc<Gate>>, headers: HeaderMap, body: Bytes)
     let token = bearer(pasted).unwrap_or(pasted);
     match gate.identify(token).await {
         Ok((user, _)) => {
-            tracing::info!(user = user.0, "signed in");
+            tracing::info!(user = user.name(), "signed in");
             let cookie = cookies::write(&gate.open_session(token), SESSION_LENGTH, &headers);
             (cookie, Redirect::to(destination(form.get("next")))).into_response()
         }

@@ -15,28 +15,36 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::engine::model::Text;
+use crate::query::Grants;
 use crate::service::Fleet;
 use crate::source::live::{Connection, Failure};
 
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(4);
 const REVIEWS_AT_ONCE: usize = 16;
 
-/// The name of whoever is signed in. It is in the extensions of their requests.
-#[derive(Clone, Debug, PartialEq)]
-pub struct User(pub String);
+const OWN_NAMESPACES: &str = "/bayplan/own-namespaces";
+
+/// Whoever is signed in, as the API server knows them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct User(Arc<UserInfo>);
 
 impl User {
     pub fn name(&self) -> &str {
-        &self.0
+        self.0.username.as_deref().unwrap_or_default()
+    }
+
+    /// The same for all of a user's tokens that have the same rights.
+    pub fn identity(&self) -> String {
+        let UserInfo { username, uid, groups, extra } = &*self.0;
+        // These say which token it is, and which pod it was made for.
+        let extra = extra.iter().flatten().filter(|(key, _)| !key.starts_with("authentication.kubernetes.io/"));
+        json!([username, uid, groups, Vec::from_iter(extra)]).to_string()
     }
 }
 
-/// The names of the clusters that they may see. It is in the extensions too.
-pub type Grants = Arc<BTreeSet<Text>>;
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Access {
-    Allowed(User, Grants),
+    Allowed(User, Arc<Grants>),
     Forbidden(User),
     Invalid,
     /// The API server is up, and Bayplan's own account cannot ask it. No grace applies.
@@ -75,6 +83,13 @@ impl Reviewer {
         access
     }
 
+    /// `None` when the API server cannot be asked.
+    pub async fn may_list_pods(&self, user: &User, namespace: Text) -> Option<bool> {
+        let attributes = json!({"verb": "list", "group": "", "resource": "pods", "namespace": namespace});
+        let review = async { may(&self.client().await?, &user.0, json!({"resourceAttributes": attributes})).await };
+        tokio::time::timeout(REVIEW_TIMEOUT, review).await.ok()?.ok()
+    }
+
     async fn client(&self) -> Result<Client, ReviewError> {
         let mut kept = self.client.lock().await;
         let client = match kept.take() {
@@ -105,10 +120,19 @@ impl Reviewer {
         let (nodes, pods) = tokio::try_join!(may(&client, &info, list("nodes")), may(&client, &info, list("pods")))?;
         let homes = self.homes(&client).await;
         let (home, others): (Vec<_>, _) = self.fleet.names().into_iter().partition(|name| homes.contains(name));
-        let mut grants = granted(&client, &info, others).await?;
-        grants.extend(home.into_iter().filter(|_| nodes && pods));
-        let user = User(info.username.unwrap_or_default());
-        Ok(if nodes && pods || !grants.is_empty() {
+        let mut grants =
+            Grants { whole: granted(&client, &info, "/bayplan", others.clone()).await?, ..Grants::default() };
+        let is_whole_at_home = nodes && pods;
+        let closed: Vec<Text> = others.into_iter().filter(|name| !grants.whole.contains(name)).collect();
+        let is_limited = !is_whole_at_home && may(&client, &info, get(OWN_NAMESPACES)).await?;
+        if is_limited {
+            grants.limited = granted(&client, &info, OWN_NAMESPACES, closed).await?;
+            grants.limited.extend(home);
+        } else if is_whole_at_home {
+            grants.whole.extend(home);
+        }
+        let user = User(info.into());
+        Ok(if is_whole_at_home || is_limited || !grants.whole.is_empty() {
             Access::Allowed(user, grants.into())
         } else {
             Access::Forbidden(user)
@@ -116,10 +140,18 @@ impl Reviewer {
     }
 }
 
-/// Those of `clusters` whose non-resource URL the user may get. A rule for all of them saves asking about each.
-async fn granted(client: &Client, user: &UserInfo, clusters: Vec<Text>) -> Result<BTreeSet<Text>, ReviewError> {
-    let get =
-        |name: &str| json!({"nonResourceAttributes": {"verb": "get", "path": format!("/bayplan/clusters/{name}")}});
+fn get(path: &str) -> Value {
+    json!({"nonResourceAttributes": {"verb": "get", "path": path}})
+}
+
+/// Those of `clusters` for which the user may get `ROOT/clusters/NAME`. A rule for all of them saves asking about each.
+async fn granted(
+    client: &Client,
+    user: &UserInfo,
+    root: &str,
+    clusters: Vec<Text>,
+) -> Result<BTreeSet<Text>, ReviewError> {
+    let get = |name: &str| get(&format!("{root}/clusters/{name}"));
     if clusters.is_empty() || clusters.len() > REVIEWS_AT_ONCE && may(client, user, get("*")).await? {
         return Ok(clusters.into_iter().collect());
     }

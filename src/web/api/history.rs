@@ -37,8 +37,8 @@ pub async fn history(app: App, params: Params, Asked(paging): Asked<Paging>) -> 
     let record = app.service.record();
     match params.get("format") {
         None | Some("json") => {}
-        Some("csv") => return Ok(export::download(record, filter, Format::Csv)),
-        Some("jsonl") => return Ok(export::download(record, filter, Format::JsonLines)),
+        Some("csv") => return Ok(export::download(&app, filter, Format::Csv)),
+        Some("jsonl") => return Ok(export::download(&app, filter, Format::JsonLines)),
         Some(other) => return Err(Error::bad_request(format!("format: {other:?} is not one of json, csv, jsonl"))),
     }
     let page = record.history(&filter, paging.cursor()?, paging.limit()?).await?;
@@ -67,7 +67,7 @@ pub async fn compare(app: App, params: Params, Asked(paging): Asked<Paging>) -> 
     let from = selection.filter.from.ok_or_else(|| Error::bad_request("from: give the time to compare with"))?;
     let to = selection.filter.to.map(|to| to.min(now));
     let after = Moment::of(&app.service, to).await?.known()?;
-    let mut comparison = Comparison::new(app.service.record(), selection, from, to.unwrap_or(now)).await?;
+    let mut comparison = Comparison::new(app.service.record().whole()?, selection, from, to.unwrap_or(now)).await?;
     let all = std::mem::take(&mut comparison.differences).into_iter().enumerate();
     let List { items, total, next, mut standing } =
         paging.page(&after, all, |(place, _)| *place, |(_, entry)| entry)?;
@@ -76,7 +76,7 @@ pub async fn compare(app: App, params: Params, Asked(paging): Asked<Paging>) -> 
         let between = (!is_dated).then(|| [comparison.from, comparison.to].map(|time| time.to_string()));
         EntryJson { between, ..entry.into() }
     };
-    let items = comparison.dated(app.service.record(), items).await?.into_iter().map(json).collect();
+    let items = comparison.dated(app.service.record().whole()?, items).await?.into_iter().map(json).collect();
     Ok(List { items, total, next, standing })
 }
 

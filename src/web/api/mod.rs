@@ -2,6 +2,7 @@
 
 mod acknowledgements;
 mod cluster;
+mod commands;
 mod history;
 mod list;
 mod resilience;
@@ -24,6 +25,24 @@ use utoipa_axum::routes;
 use super::{Error, Params};
 use crate::service::Fleet;
 
+/// The routes that a viewer who is limited to their namespaces may use. Every other answers them with 403.
+pub const FOR_TEAMS: &[&str] = &[
+    "/api/v1/status",
+    "/api/v1/clusters",
+    "/api/v1/pools",
+    "/api/v1/nodes",
+    "/api/v1/workloads",
+    "/api/v1/workloads/{*subject}",
+    "/api/v1/findings",
+    "/api/v1/acknowledgements/{cause}",
+    "/api/v1/operands",
+    "/api/v1/operands/{*subject}",
+    "/api/v1/history",
+    "/api/v1/what-if",
+    "/api/v1/explain",
+    "/api/v1/check",
+];
+
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "Bayplan"), components(schemas(Error)))]
 struct Document;
@@ -44,9 +63,12 @@ pub fn router() -> Router<Fleet> {
         .routes(routes!(cluster::breaches))
         .routes(routes!(history::history))
         .routes(routes!(history::compare))
-        .routes(routes!(resilience::resilience))
+        .routes(routes!(resilience::resilience, commands::run_resilience))
         .routes(routes!(cluster::checkpoint))
-        .routes(routes!(what_if::what_if));
+        .routes(routes!(what_if::what_if, commands::run_what_if))
+        .routes(routes!(commands::check))
+        .routes(routes!(commands::run_explain))
+        .routes(routes!(commands::run_capacity));
     let root = OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi());
     let (router, mut document) = root.nest("/api/v1", version_1).split_for_parts();
     let known = document.paths.paths.iter().map(|(path, item)| (path.clone(), parameters(item))).collect();

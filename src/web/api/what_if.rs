@@ -1,6 +1,7 @@
 //! `/what-if`. It changes nothing in the cluster, so it is a GET with a URL that can be shared.
 
-use axum::Json;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -37,14 +38,13 @@ pub struct Prediction {
     ),
     responses((status = OK, body = Prediction))
 )]
-pub async fn what_if(params: Params, moment: Moment) -> Result<Json<Prediction>, Error> {
+pub async fn what_if(params: Params, moment: Moment) -> Result<impl IntoResponse, Error> {
     let moment = moment.live()?;
     let scenario = scenario::read(params.pairs()).map_err(Error::bad_request)?;
     let request = scenario::CancelOnDrop::default();
     let cancelled = request.flag();
-    blocking(move || {
-        let answer = moment.view.what_if(&scenario, &cancelled).map_err(Error::bad_request)?;
-        Ok(Json(Prediction { answer: WhatIfJson::from(&answer), stale: moment.is_stale() }))
-    })
-    .await?
+    let stale = moment.is_stale();
+    let write = move |answer: &_| serde_json::to_string(&Prediction { answer: WhatIfJson::from(answer), stale });
+    let json = blocking(move || scenario::answer(&moment, &scenario, &cancelled, write)).await??;
+    Ok(([(CONTENT_TYPE, "application/json")], json))
 }

@@ -32,10 +32,10 @@ pub async fn show(page: Page) -> Answer {
     if from > to {
         return Err(Error::bad_request("from: it is in the future"));
     }
-    let mut comparison = Comparison::new(page.record(), selection, from, to).await?;
+    let mut comparison = Comparison::new(page.record().whole()?, selection, from, to).await?;
     let total = words::count(comparison.differences.len(), "difference");
     let (shown, pager) = page.paged("page", std::mem::take(&mut comparison.differences), 40);
-    let shown = comparison.dated(page.record(), shown).await?;
+    let shown = comparison.dated(page.record().whole()?, shown).await?;
     page.render(move |page| {
         let filters = page.filters(vec![
             page.time_field("from", "From (UTC)", Some(from)),

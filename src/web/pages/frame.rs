@@ -62,7 +62,7 @@ impl Page {
         let is_frozen = self.has_synced() && !self.routes.current.is_live;
         let has_contact = self.at.is_none() && !self.status.from_files && !self.status.sample;
         Frame {
-            sections: self.routes.all.iter().filter_map(section).collect(),
+            sections: self.routes.all.iter().filter(|route| self.may_open(route.path)).filter_map(section).collect(),
             switcher: self.fleet.is_named().then(|| Switcher::on(self)),
             server: clip(&self.status.server, 120),
             freshness: self.freshness(is_frozen),
@@ -137,7 +137,7 @@ impl Page {
         };
         let copy = status.last_contact.filter(|_| self.is_still()).map(exact);
         let copy = copy.map(|end| format!("This is a copy of the record, which ends at {end}. No cluster is watched."));
-        let broken = self.record().seal().found_broken().map(exact);
+        let broken = self.record().seal().found_broken.map(exact);
         let broken = broken.map(|time| format!("The record's seal was found broken at {time}; run bayplan verify."));
         let audit = status.audit.trouble.as_ref().map(|why| format!("Audit events may be missing: {why}"));
         let mut unread: Vec<_> = self.view.cluster_wide.not_checked.iter().collect();

@@ -64,12 +64,15 @@ static UNKNOWN: Route = Route::new("", "Not found", MethodRouter::new).frozen().
 
 /// In the order of the navigation.
 static ROUTES: &[Route] = &[
-    Route::new("/", "Overview", || get(overview::show)).in_nav("overview"),
+    Route::new("/", "Overview", || get(overview::show)).for_teams().in_nav("overview"),
     Route::new("/findings", "Findings", || get(findings::list))
+        .for_teams()
         .taking(&["q", "severity", "code", "namespace", "subject", "cause"])
         .in_nav("warning"),
-    Route::new("/acknowledgements/{cause}", "Acknowledge", || get(acknowledge::show).post(acknowledge::submit)),
+    Route::new("/acknowledgements/{cause}", "Acknowledge", || get(acknowledge::show).post(acknowledge::submit))
+        .for_teams(),
     Route::new("/workloads", "Workloads", || get(workloads::list))
+        .for_teams()
         .taking(&[
             "q",
             "namespace",
@@ -86,10 +89,14 @@ static ROUTES: &[Route] = &[
         ])
         .in_nav("workloads"),
     Route::new("/workloads/{*subject}", "Workload", || get(workload::show))
+        .for_teams()
         .taking(&["node", "part", "evidence"])
         .needing_live("where a pod fits"),
-    Route::new("/operands", "Operands", || get(operands::list)).taking(&["q", "phase", "namespace"]).in_nav("operands"),
-    Route::new("/operands/{*subject}", "Operand", || get(operands::show)).taking(&["range"]),
+    Route::new("/operands", "Operands", || get(operands::list))
+        .for_teams()
+        .taking(&["q", "phase", "namespace"])
+        .in_nav("operands"),
+    Route::new("/operands/{*subject}", "Operand", || get(operands::show)).for_teams().taking(&["range"]),
     Route::new("/pools", "Pools", || get(pools::list)).taking(&["q", "by"]).in_nav("pools"),
     Route::new("/pools/{*name}", "Pool", || get(pools::show)),
     Route::new("/nodes", "Nodes", || get(nodes::list)).taking(&["q", "pool", "label", "state", "sort"]).in_nav("nodes"),
@@ -104,12 +111,14 @@ static ROUTES: &[Route] = &[
         .present_only()
         .needing_live("resilience"),
     Route::new("/what-if", "What-if", || get(what_if::show))
+        .for_teams()
         .taking(WHAT_IF_PARAMETERS)
         .in_nav("what-if")
         .frozen()
         .present_only()
         .needing_live("a what-if"),
     Route::new("/history", "History", || get(history::list))
+        .for_teams()
         .taking(&["from", "to", "type", "subject", "namespace", "pool", "actor", "cursor"])
         .in_nav("history")
         .without_cluster(),
@@ -118,12 +127,16 @@ static ROUTES: &[Route] = &[
         .frozen()
         .without_cluster(),
     Route::new("/history/report", "Report", || get(report::show)).taking(&["from", "to"]).frozen().without_cluster(),
-    Route::new("/search", "Search", || get(search::show)).taking(&["q"]),
-    Route::new("/help/{code}", "Help", || get(help::show)).without_cluster(),
+    Route::new("/search", "Search", || get(search::show)).for_teams().taking(&["q"]),
+    Route::new("/help/{code}", "Help", || get(help::show)).for_teams().without_cluster(),
 ];
 
 pub fn router() -> Router<Fleet> {
     ROUTES.iter().fold(fleet::router(), |router, route| router.route(route.path, (route.handler)()))
+}
+
+pub fn is_for_teams(path: &str) -> bool {
+    fleet::FOR_TEAMS.contains(&path) || ROUTES.iter().any(|route| route.path == path && route.is_for_teams)
 }
 
 fn routes_of(matched: Option<&MatchedPath>) -> Routes {

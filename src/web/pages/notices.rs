@@ -75,9 +75,13 @@ pub fn problem(page: &Page, error: &Error) -> askama::Result<String> {
         _ => None,
     };
     let history = subject
-        .filter(|_| !name.is_empty())
+        .filter(|_| !name.is_empty() && error.status == StatusCode::NOT_FOUND)
         .map(|subject| Link::new(page.url("/history", [("subject", &*subject)]), "See its history"));
-    let list = page.routes.all.iter().find(|route| route.path == section && route.icon.is_some() && !name.is_empty());
+    let list = page
+        .routes
+        .all
+        .iter()
+        .find(|route| route.path == section && route.icon.is_some() && !name.is_empty() && page.may_open(section));
     let back = match list {
         Some(list) => Link::new(page.link(list.path, &[]), "Back to the list"),
         None => Link::new(page.link("/", &[]), "Go to the overview"),

@@ -8,8 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use super::route::Routes;
 use crate::engine::model::{Key, Text};
 use crate::query::explanation::workload_of;
-use crate::query::{Error, Moment, Params, Reader, Viewer};
-use crate::store::Record;
+use crate::query::{Error, Moment, Params, Reader, Record, Viewer};
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
 
@@ -68,6 +67,11 @@ impl Page {
         let (section, name) = self.section_and_name();
         let subject = name.parse().ok().filter(|_| ["/workloads", "/operands"].contains(&section))?;
         Some(workload_of(&self.view, &subject))
+    }
+
+    /// Whether the viewer may open a section, such as `/nodes`.
+    pub fn may_open(&self, section: &str) -> bool {
+        self.namespaces().is_none() || self.routes.all.iter().any(|route| route.path == section && route.is_for_teams)
     }
 
     /// Whether a filter is unset, or set to this value.

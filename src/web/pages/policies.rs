@@ -130,7 +130,7 @@ pub async fn list(page: Page) -> Answer {
 
 pub async fn show(page: Page) -> Answer {
     let (_, name) = page.section_and_name();
-    let breaches = unless_away(page.record().breaches(&name, page.now, MOST_BREACHES).await)?;
+    let breaches = unless_away(page.record().whole()?.breaches(&name, page.now, MOST_BREACHES).await)?;
     let interruptions = unless_away(page.record().interruptions().await)?;
     page.render(move |page| {
         let report = page.view.policies().into_iter().find(|report| report.policy.name == *name);

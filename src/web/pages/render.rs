@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::{Page, notices, routes_of};
 use crate::service::Fleet;
 use crate::web::error::is_for_programs;
-use crate::web::{App, Error, Moment, Params, blocking};
+use crate::web::{App, Error, Moment, Params, app, blocking};
 
 /// How long a page's relative times may stand before an open browser is sent new ones.
 const SECONDS_FRESH: i64 = 10;
@@ -54,6 +54,9 @@ pub async fn frame_errors(State(fleet): State<Fleet>, request: Request, next: Ne
     let (mut parts, body) = request.into_parts();
     let response = next.run(Request::from_parts(parts.clone(), body)).await;
     let Some(error) = response.extensions().get::<Error>().cloned() else { return response };
+    // The frame is fit for teams, whatever the page is.
+    let Ok(viewer) = app::viewer(&parts, &fleet, true).await else { return response };
+    parts.extensions.insert(viewer);
     let Ok(Some(app)) = App::find(&mut parts, &fleet).await else { return response };
     let at = Params::of(&parts.uri).time("at").ok().flatten().filter(|_| error.status.is_client_error());
     let Ok(page) = Page::open(app, &parts, at, "W/\"error\"".to_owned()).await else { return response };

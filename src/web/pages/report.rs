@@ -9,8 +9,9 @@ use super::{Answer, Page};
 use crate::engine::history::{Gap, Interruptions};
 use crate::engine::model::{Text, words};
 use crate::engine::settings::{Policy, Settings};
+use crate::query::Record;
 use crate::query::history::range;
-use crate::store::{Period, Record, Span};
+use crate::store::{Period, Span};
 use crate::web::Error;
 
 const MAX_ROWS: usize = 20_000;
@@ -65,7 +66,7 @@ pub async fn show(page: Page) -> Answer {
                 warnings
                     .push(format!("The record begins at {}. Nothing is known of the time before.", exact(earliest)));
             }
-            Some(page.record().period(start.max(earliest), to, MAX_ROWS).await?)
+            Some(page.record().whole()?.period(start.max(earliest), to, MAX_ROWS).await?)
         }
         None => {
             warnings.push("The record has nothing of this period.".to_owned());
@@ -76,7 +77,7 @@ pub async fn show(page: Page) -> Answer {
         warnings.push(format!("This report is not complete: a list ends at {MAX_ROWS} rows. Pick a shorter period."));
     }
     page.render(move |page| {
-        let (record, seal) = (page.record(), page.record().seal());
+        let (record, seal) = (page.record(), page.record().whole()?.seal());
         let fields =
             vec![page.time_field("from", "From (UTC)", Some(start)), page.time_field("to", "To (UTC)", Some(to))];
         let sections = |period: &Period| Sections { period, interruptions: &interruptions, from: start, to }.all();
@@ -113,7 +114,7 @@ pub fn about_audit(audited: &[(Timestamp, Timestamp)], from: Timestamp, to: Time
 }
 
 pub fn about_migration(record: &Record) -> Option<String> {
-    let time = exact(record.seal().migrated()?);
+    let time = exact(record.seal().migrated?);
     Some(format!("The record was migrated, and is sealed from {time}. An alteration before then would not show."))
 }
 

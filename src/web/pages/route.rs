@@ -12,6 +12,8 @@ pub struct Route {
     pub icon: Option<&'static str>,
     /// Its query parameters, beside `at` and those that turn a page.
     pub parameters: &'static [&'static str],
+    /// Whether a viewer who is limited to their namespaces may open it.
+    pub is_for_teams: bool,
     pub is_live: bool,
     pub has_past: bool,
     pub needs_cluster: bool,
@@ -27,6 +29,7 @@ impl Route {
             handler,
             icon: None,
             parameters: &[],
+            is_for_teams: false,
             is_live: true,
             has_past: true,
             needs_cluster: true,
@@ -41,6 +44,11 @@ impl Route {
 
     pub const fn taking(self, parameters: &'static [&'static str]) -> Self {
         Self { parameters, ..self }
+    }
+
+    /// It makes sense with only the viewer's own workloads in the view.
+    pub const fn for_teams(self) -> Self {
+        Self { is_for_teams: true, ..self }
     }
 
     /// It answers a question that was asked once, and costs too much to answer every second.

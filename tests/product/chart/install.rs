@@ -4,9 +4,11 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use super::{CHART, DEPLOY, arguments, every_option};
+use crate::browser::chromium::Browser;
 use crate::support::objects::{self, cc_runtime, cc_runtime_crd, crd, deployment, merged, node};
 use crate::support::{
-    Api, Bayplan, Certificates, ControlPlane, Server, arg, eventually, eventually_eq, free_port, run_with_input, text,
+    Api, Bayplan, Certificates, ControlPlane, Server, arg, eventually, eventually_eq, free_port, run, run_with_input,
+    text,
 };
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/bayplan/deployments/bayplan";
@@ -168,4 +170,56 @@ fn every_option_installs_and_the_webhook_is_asked_about_the_right_objects() {
     assert_eq!(reviews(), before);
     try_out(&config_map(json!({"name": "config-defaults"})));
     assert_eq!(reviews(), before + 1);
+}
+
+#[test]
+#[ignore = "needs a control plane, helm and chromium; run scripts/test"]
+fn a_team_finds_the_cause_of_its_pending_pod_in_a_browser_and_with_explain() {
+    let (plane, bayplan) = (cluster(), Bayplan::new());
+    let port =
+        json!({"containers": [{"name": "main", "image": "app", "ports": [{"containerPort": 80, "hostPort": 80}]}]});
+    let holder = objects::pod("okapi", "okapi-proxy", merged(port.clone(), json!({"nodeName": "w1"})));
+    for object in [objects::namespace("shop"), objects::namespace("okapi"), node("w1", json!({})), holder] {
+        plane.api.create(&object);
+    }
+    plane.api.create(&objects::pod("shop", "checkout", port));
+    plane.kubectl(&["create", "role", "pods", "-n=shop", "--verb=list", "--resource=pods"]).success();
+    plane.kubectl(&["create", "rolebinding", "pods", "-n=shop", "--role=pods", "--serviceaccount=shop:dev"]).success();
+    let (token, mut values) =
+        (plane.token_for("shop", "dev"), json!({"persistence": {"enabled": false}, "settings": {"gracePeriod": "1s"}}));
+    helm_upgrade(&plane, &values);
+    let server = run_the_pod(&plane, &bayplan, &[]);
+    let explain = |more: &[&str]| {
+        let mut command = bayplan.command(&[&["explain", "checkout"], more].concat());
+        run(command.env("BAYPLAN_TOKEN", &token).env("KUBECONFIG", plane.kubeconfig_with_token(&token)))
+    };
+    assert!(explain(&[]).expect_code(2).stderr.contains("--server"));
+    assert!(explain(&["--server", &server.url]).expect_code(2).stderr.contains("403"));
+
+    values["auth"] = json!({"ownNamespaces": {"groups": ["system:serviceaccounts:shop"]}});
+    helm_upgrade(&plane, &values);
+    let cause = "a pod in another namespace";
+    let printed =
+        eventually("the cause", || Some(explain(&["--server", &server.url]).stdout).filter(|it| it.contains(cause)));
+    assert!(printed.contains("port 80") && !printed.contains("okapi"), "{printed}");
+
+    let browser = Browser::start();
+    browser.open(&format!("{}/search?q=checkout", server.url));
+    browser.click("input[name=token]");
+    browser.press(&token);
+    browser.click("button.primary");
+    browser.wait_for("#workloads", "checkout");
+    browser.click("#workloads a.subject");
+    browser.wait_for("#findings", cause);
+    assert!(!text(&browser.run("return document.documentElement.outerHTML")).contains("okapi"));
+
+    plane.kubectl(&["delete", "rolebinding", "pods", "-n=shop"]).success();
+    eventually("the right to end", || explain(&["--server", &server.url]).stderr.contains("there is no").then_some(()));
+}
+
+#[test]
+#[ignore = "needs helm; run scripts/test"]
+fn teams_are_not_let_in_where_they_would_see_everything() {
+    let output = super::template(&json!({"auth": {"mode": "none", "ownNamespaces": {"groups": ["developers"]}}}));
+    assert!(output.stderr.contains("needs auth.mode kubernetes"), "{output:?}");
 }

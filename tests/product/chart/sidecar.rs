@@ -126,6 +126,7 @@ fn cookies(response: &Response) -> String {
 fn the_sidecar_signs_people_in() {
     let (api, issuer) = (FakeApi::start(), serve(issuer()));
     api.put(&node("w1", json!({})));
+    api.put(&crate::support::objects::namespace("shop"));
 
     let pod =
         Pod::start(&api, &issuer.url, json!({"auth": {"mode": "none"}, "oauth2Proxy": {"allowedGroups": ["sre"]}}));
@@ -140,4 +141,10 @@ fn the_sidecar_signs_people_in() {
     assert_eq!(pod.get("/api/v1/nodes", &session).status, 403);
     answer_reviews(&api, true, true);
     eventually("the right to be noticed", || (pod.get("/api/v1/nodes", &session).status == 200).then_some(()));
+
+    // A team is limited behind the proxy as it is without one.
+    crate::teams::answer_reviews(&api);
+    let status = || pod.get("/api/v1/status", &session).json();
+    eventually("the limit", || (status()["namespaces"] == json!(["shop"])).then_some(()));
+    assert_eq!(pod.get("/metrics", &session).status, 403);
 }

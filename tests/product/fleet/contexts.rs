@@ -71,7 +71,7 @@ fn a_cluster_that_cannot_be_seen_costs_only_its_own_row_and_is_never_well() {
 
     let page = server.html("/fleet");
     assert_eq!(texts(&page, "#clusters tbody .badge"), ["unknown", "unknown", "unknown", "unknown", "unknown", "well"]);
-    assert_says(&page, "h1", "5 clusters are out of sight");
+    assert_says(&page, "h1", "5 clusters are disconnected");
     assert_says(&page, "#clusters td", "its cluster has no server");
     assert_eq!(server.items("/api/v1/clusters")[2]["errors"], json!(null));
     assert!(server.get("/metrics").body.contains("bayplan_connected{cluster=\"broken\"} 0"));

@@ -30,7 +30,7 @@ fn cluster_with_disk(disk: &str) -> FakeApi {
     api
 }
 
-fn write_contexts(user: &Bayplan, contexts: &[(&str, &str)]) {
+pub fn write_contexts(user: &Bayplan, contexts: &[(&str, &str)]) {
     user.write(".kube/config", kubeconfig_of(contexts.iter().copied()));
 }
 

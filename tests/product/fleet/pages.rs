@@ -96,6 +96,12 @@ fn switching_cluster_keeps_the_page_the_filters_and_the_moment() {
 }
 
 #[test]
+fn a_download_names_its_cluster() {
+    let download = demo().get("/clusters/edge/api/v1/history?format=csv&namespace=none");
+    assert_eq!(download.header("content-disposition"), r#"attachment; filename="bayplan-history-edge.csv""#);
+}
+
+#[test]
 fn an_error_keeps_the_menu_and_what_was_typed() {
     let server = demo();
     for (path, status, field) in [

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
-use axum::body::Body;
+use axum::body::{Body, to_bytes};
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
@@ -36,6 +36,8 @@ pub struct Request {
     pub query: BTreeMap<String, String>,
     /// The bearer token, or empty.
     pub token: String,
+    /// Null unless it is JSON.
+    pub body: Value,
 }
 
 impl Request {
@@ -175,13 +177,15 @@ impl FakeApi {
 }
 
 async fn answer(State(cluster): State<Arc<Mutex<Cluster>>>, request: axum::extract::Request) -> Response {
-    let authorization = request.headers().get("authorization").and_then(|value| value.to_str().ok());
+    let (request, body) = request.into_parts();
+    let authorization = request.headers.get("authorization").and_then(|value| value.to_str().ok());
     let request = Request {
         time: Instant::now(),
-        method: request.method().to_string(),
-        path: request.uri().path().to_owned(),
-        query: form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).into_owned().collect(),
+        method: request.method.to_string(),
+        path: request.uri.path().to_owned(),
+        query: form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
         token: authorization.unwrap_or_default().trim_start_matches("Bearer ").to_owned(),
+        body: serde_json::from_slice(&to_bytes(body, usize::MAX).await.unwrap_or_default()).unwrap_or_default(),
     };
     let scripted = {
         let mut cluster = cluster.lock().unwrap();

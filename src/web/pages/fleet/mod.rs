@@ -20,6 +20,8 @@ impl askama::filters::HtmlSafe for Elsewhere {}
 impl askama::filters::HtmlSafe for Namesakes {}
 impl askama::filters::HtmlSafe for Switcher {}
 
+pub const FOR_TEAMS: [&str; 2] = ["/fleet", "/fleet/search"];
+
 pub fn router() -> Router<Fleet> {
     Router::new().route("/fleet", get(overview::show)).route("/fleet/search", get(search::show))
 }

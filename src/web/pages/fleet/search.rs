@@ -54,11 +54,11 @@ impl Elsewhere {
         let (fleet, params) = (fleet.clone(), params.clone());
         // The database finds one part of a name, and the rest of the query is tried on what it gives.
         let names = params.sought_names();
-        let mut recorded = match names.iter().filter_map(|name| name.rsplit('/').next()).max_by_key(|name| name.len()) {
-            Some(part) => fleet.search_records(part, MAX_READ).await?,
-            None => Vec::new(),
-        };
-        let is_cut = recorded.len() == MAX_READ;
+        let (mut recorded, is_cut) =
+            match names.iter().filter_map(|name| name.rsplit('/').next()).max_by_key(|name| name.len()) {
+                Some(part) => fleet.search_records(part, MAX_READ).await?,
+                None => Default::default(),
+            };
         blocking(move || {
             let is_named = params.object_searcher();
             recorded.retain(|(_, key)| is_named(key));

@@ -101,9 +101,13 @@ fn stats(page: &Page, shortfall: &Shortfall) -> Stats {
         findings("Warnings", Severity::Warning),
         pods("Waiting pods", shortfall.waiting, "waiting"),
     ];
+    let size = |label, count, section| match page.may_open(section) {
+        true => Stat::new(label, count).linked(page.link(section, &[])),
+        false => Stat::new(label, count),
+    };
     let sizes = [
-        Stat::new("Pools", view.nodes.pools().len()).linked(page.link("/pools", &[])),
-        Stat::new("Nodes", view.nodes.nodes().len()).linked(page.link("/nodes", &[])),
+        size("Pools", view.nodes.pools().len(), "/pools"),
+        size("Nodes", view.nodes.nodes().len(), "/nodes"),
         Stat::new("Pods", totals.pod_count).linked(page.link("/workloads", &[("sort", "-pods")])),
     ];
     Stats(troubles.into_iter().chain(unusual).chain(sizes).collect())
@@ -111,10 +115,12 @@ fn stats(page: &Page, shortfall: &Shortfall) -> Stats {
 
 /// The last week, or as much of it as is recorded.
 async fn trend(page: &Page) -> Result<Option<Trend>, Error> {
+    // The record counts the causes of all namespaces together.
+    let Ok(record) = page.record().whole() else { return Ok(None) };
     let week_ago = page.now.checked_sub(SignedDuration::from_hours(7 * 24)).unwrap_or(page.now);
     let Some(from) = page.record().earliest().map(|first| first.max(week_ago)).filter(|from| *from < page.now) else {
         return Ok(None);
     };
-    let points = unless_away(page.record().trend(from, page.now, 56).await)?;
-    Ok(Some(Trend::new(&points, &unless_away(page.record().gaps(from, page.now).await)?, from, page.now)))
+    let points = unless_away(record.trend(from, page.now, 56).await)?;
+    Ok(Some(Trend::new(&points, &unless_away(record.gaps(from, page.now).await)?, from, page.now)))
 }

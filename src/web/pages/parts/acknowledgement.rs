@@ -18,18 +18,26 @@ pub struct AcknowledgementForm {
     is_signed_in: bool,
     /// By whom, with what note, and when.
     taken: Option<(Option<Text>, String, Time)>,
+    /// Set when that covers one namespace of the cause.
+    namespace: Option<Text>,
+    may_withdraw: bool,
+    may_acknowledge: bool,
 }
 
 impl AcknowledgementForm {
     /// `None` in the past, and for a finding that troubles nobody.
     pub fn new(page: &Page, finding: &Finding, anchor: &str) -> Option<Self> {
-        let taken = page.service.acknowledgements().get(&finding.cause).cloned();
+        let taken = page.service.acknowledgement(finding);
+        let (is_limited, is_for_namespace) = (page.namespaces().is_some(), taken.as_ref().is_some_and(|it| it.1));
         let is_alarm = finding.severity > Severity::Info && finding.ignored.is_none();
         (page.at.is_none() && (is_alarm && !page.status.is_copy || taken.is_some())).then(|| Self {
             action: (!page.status.is_copy).then(|| page.url(&format!("/acknowledgements/{}", finding.cause), [])),
             next: format!("{}#{anchor}", page.with(&[])),
             is_signed_in: page.user.is_some(),
-            taken: taken.map(|taken| (taken.by, taken.note, page.time(taken.time))),
+            namespace: is_for_namespace.then(|| finding.subject.namespace.clone()),
+            may_withdraw: !page.status.is_copy && (is_for_namespace || !is_limited),
+            may_acknowledge: !page.status.is_copy && (taken.is_none() || is_for_namespace && !is_limited),
+            taken: taken.map(|(taken, _)| (taken.by, taken.note, page.time(taken.time))),
         })
     }
 }

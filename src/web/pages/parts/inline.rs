@@ -91,8 +91,12 @@ impl Address<'_> {
 }
 
 #[derive(Template)]
-#[template(ext = "html", source = r#"<a href="{{ href }}">{{ self::Address(text) }}</a>"#)]
+#[template(
+    ext = "html",
+    source = r#"{% if href.is_empty() %}<span>{{ self::Address(text) }}</span>{% else %}<a href="{{ href }}">{{ self::Address(text) }}</a>{% endif %}"#
+)]
 pub struct Link {
+    /// Empty for plain text.
     pub href: String,
     pub text: String,
 }
@@ -172,14 +176,14 @@ impl Values {
         counts: impl IntoIterator<Item = (Option<&'a Text>, usize)>,
         is_sought: impl Fn(Option<&Text>) -> bool,
     ) -> Self {
-        const MOST: usize = 4;
+        const MAX_VALUES: usize = 4;
         let mut counts: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).collect();
         counts.sort_by_cached_key(|(value, count)| {
             (!is_sought(*value), value.is_none(), std::cmp::Reverse(*count), value.map(|value| natural(value)))
         });
-        let more = counts.len().saturating_sub(MOST);
+        let more = counts.len().saturating_sub(MAX_VALUES);
         Self {
-            shown: counts.into_iter().take(MOST).map(|(value, count)| (Value(value.cloned()), count)).collect(),
+            shown: counts.into_iter().take(MAX_VALUES).map(|(value, count)| (Value(value.cloned()), count)).collect(),
             more,
         }
     }
@@ -229,7 +233,8 @@ impl Page {
 
     /// A link to one item of a section, such as a node under `/nodes`.
     pub fn item(&self, section: &str, name: &str) -> Link {
-        Link::new(self.link(&format!("{section}/{name}"), &[]), clip(name, 320))
+        let is_open = section == "/help" || self.may_open(section);
+        Link::new(if is_open { self.link(&format!("{section}/{name}"), &[]) } else { String::new() }, clip(name, 320))
     }
 }
 

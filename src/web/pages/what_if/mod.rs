@@ -1,24 +1,27 @@
 //! `/what-if`: what a drain, an outage, an upgrade or an edit would do. The URL holds the whole scenario.
 
 mod answer;
+mod team;
 
 use askama::Template;
 use http::StatusCode;
 
 use self::answer::Prediction;
-use super::parts::{Field, clip};
+use self::team::TeamPrediction;
+use super::parts::Field;
 use super::{Answer, Page};
 use crate::engine::plan::what_if::NOTHING_TO_TRY;
-use crate::query::scenario;
+use crate::query::{Error, scenario};
 
 #[derive(Template)]
 #[template(path = "what_if.html")]
 struct WhatIfPage<'a> {
     page: &'a Page,
-    groups: [(&'static str, Vec<Field>); 4],
+    groups: Vec<(&'static str, Vec<Field>)>,
     /// With its tone.
     message: Option<(&'static str, String)>,
     answer: Option<Prediction>,
+    team_answer: Option<TeamPrediction>,
 }
 
 pub async fn show(page: Page) -> Answer {
@@ -26,21 +29,29 @@ pub async fn show(page: Page) -> Answer {
     let cancelled = request.flag();
     page.render_with_status(move |page| {
         let is_asked = page.params.pairs().any(|(name, _)| name != "at");
-        let result = scenario::read(page.params.pairs()).and_then(|scenario| page.view.what_if(&scenario, &cancelled));
-        let (status, message, answer) = match result {
-            _ if !is_asked => (StatusCode::OK, None, None),
-            Ok(answer) => (StatusCode::OK, None, Some(Prediction::new(page, &answer))),
+        let result = scenario::read(page.params.pairs()).map_err(Error::bad_request).and_then(|proposal| {
+            if page.namespaces().is_some() {
+                return Ok((None, Some(TeamPrediction::new(page, &proposal, &cancelled)?)));
+            }
+            let answer = page.view.what_if(&proposal, &cancelled).map_err(Error::bad_request)?;
+            Ok((Some(Prediction::new(page, &answer)), None))
+        });
+        let (status, message, (answer, team_answer)) = match result {
+            _ if !is_asked => (StatusCode::OK, None, (None, None)),
+            Ok(answers) => (StatusCode::OK, None, answers),
             // Other pages link here with only a node or a workload filled in.
-            Err(why) if why == NOTHING_TO_TRY || page.at.is_some() => (StatusCode::OK, Some(("info", why)), None),
-            Err(why) => (StatusCode::BAD_REQUEST, Some(("error", why)), None),
+            Err(Error { message, .. }) if message == NOTHING_TO_TRY || page.at.is_some() => {
+                (StatusCode::OK, Some(("info", message)), (None, None))
+            }
+            Err(Error { status, message }) => (status, Some(("error", message)), (None, None)),
         };
-        let message = message.map(|(tone, why)| (tone, format!("Nothing was tried: {}.", clip(&why, 600))));
-        Ok((status, WhatIfPage { page, groups: form(page), message, answer }.render()?))
+        let message = message.map(|(tone, why)| (tone, format!("Nothing was tried: {}.", why.trim_end_matches('.'))));
+        Ok((status, WhatIfPage { page, groups: form(page), message, answer, team_answer }.render()?))
     })
     .await
 }
 
-fn form(page: &Page) -> [(&'static str, Vec<Field>); 4] {
+fn form(page: &Page) -> Vec<(&'static str, Vec<Field>)> {
     let nodes = vec![
         page.pool_choice().hinted("None"),
         page.text_field("node", "And these nodes", "worker-1, worker-2"),
@@ -63,5 +74,8 @@ fn form(page: &Page) -> [(&'static str, Vec<Field>); 4] {
     workload.extend(
         page.params.get("constraints").map(|_| page.text_field("constraints", "All its constraints, as JSON", "")),
     );
-    [("Choose nodes", nodes), ("Take them away", action), ("Or edit them", edits), ("Or edit a workload", workload)]
+    if page.namespaces().is_some() {
+        return vec![("Edit a workload", workload)];
+    }
+    vec![("Choose nodes", nodes), ("Take them away", action), ("Or edit them", edits), ("Or edit a workload", workload)]
 }

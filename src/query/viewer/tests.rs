@@ -1,0 +1,71 @@
+//! Limits the view of every acceptance case to each of its namespaces in turn.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::limited::LimitedView;
+use super::redact::HIDDEN;
+use crate::engine::analysis::{View, analyze};
+use crate::engine::model::{Key, Text};
+use crate::engine::settings::Settings;
+use crate::query::explanation::ExplanationJson;
+use crate::source::files;
+
+fn view_of(case: &Path) -> Option<Arc<View>> {
+    let settings = std::fs::read_to_string(case.join("bayplan.yaml")).map(|text| Settings::parse(&text).unwrap());
+    let settings = Arc::new(settings.unwrap_or_default());
+    let saved = Some(case.join("cluster.yaml")).filter(|path| path.exists())?;
+    let (cluster, taken) = files::load(&[saved], &settings).ok()?;
+    Some(analyze(&cluster, &settings, None, taken.unwrap_or_else(Timestamp::now)).into())
+}
+
+fn words(text: &str) -> BTreeSet<&str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '-').collect()
+}
+
+/// The first half keeps names in. The second keeps the redactor from eating sentences that have nothing to hide.
+#[test]
+fn a_team_learns_no_foreign_name_and_loses_nothing_else() {
+    let cases = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases")).unwrap();
+    let (mut problems, mut findings) = (Vec::new(), 0);
+    for (case, whole) in
+        cases.map(|entry| entry.unwrap().path()).filter_map(|case| Some((case.clone(), view_of(&case)?)))
+    {
+        let case = case.file_name().unwrap().display();
+        let namespaces: BTreeSet<Text> = whole.workloads.keys().filter_map(|key| key.namespace.non_empty()).collect();
+        for namespace in namespaces {
+            let limited = LimitedView::of(&whole, &Arc::new([namespace.clone()].into()), None);
+            let objects = whole.cluster.as_ref().unwrap().objects().map(|(key, _)| key).chain(whole.workloads.keys());
+            let (own, foreign): (Vec<&Key>, _) = objects.partition(|key| key.namespace == namespace);
+            assert!(limited.view.workloads.keys().all(|key| own.contains(&key)));
+            for (subject, workload) in &limited.view.workloads {
+                findings += workload.findings.len();
+                let json = |view: &View, explanation| {
+                    serde_json::to_string(&ExplanationJson::new(view, &explanation)).unwrap()
+                };
+                let Some(explanation) = whole.explain(subject) else { continue };
+                let shown = json(&limited.view, limited.explanation(whole.explain(subject).unwrap()));
+                let full = json(&whole, explanation);
+                let foreign = foreign.iter().filter(|key| !key.namespace.is_empty());
+                let leaks = foreign.filter(|key| shown.contains(&format!("{}/{}", key.namespace, key.name)));
+                problems.extend(leaks.map(|key| format!("{case}: {subject} names {key}")));
+                let outside: BTreeSet<&str> =
+                    whole.workloads.keys().filter(|key| key.namespace != namespace).map(|key| &*key.name).collect();
+                let has_secret = shown.contains("another namespace")
+                    || !words(&full).is_disjoint(&outside)
+                    || whole.workloads[subject].facts.verdicts != workload.facts.verdicts;
+                let commands =
+                    |json: &str| json.matches("\"command\":\"").count() + json.matches("\"yaml\":\"").count();
+                if !has_secret && (shown.contains(HIDDEN) || commands(&shown) < commands(&full)) {
+                    let lost = Vec::from_iter(words(&full).difference(&words(&shown)).copied());
+                    problems.push(format!("{case}: {subject} loses {lost:?}"));
+                }
+            }
+        }
+    }
+    assert!(findings > 50, "{findings}");
+    assert!(problems.is_empty(), "if these are Bayplan's own words, update words.txt: {problems:#?}");
+}
