@@ -12,17 +12,17 @@ const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Attribution {
     /// The actor, and the time of their event.
-    To(Actor, Timestamp),
+    Known(Actor, Timestamp),
     /// Several users could have done it.
-    Disputed,
+    Ambiguous,
 }
 
 impl Attribution {
     /// A write that is this much later than an entry did not cause it, whatever its version.
-    pub const LATEST: SignedDuration = SignedDuration::from_mins(1);
+    pub const MAX_LATENESS: SignedDuration = SignedDuration::from_mins(1);
 
     /// The attribution after one more event.
-    pub fn weigh(known: Option<Self>, expected: &ExpectedWrite, event: &AuditEvent) -> Option<Self> {
+    pub fn update(known: Option<Self>, expected: &ExpectedWrite, event: &AuditEvent) -> Option<Self> {
         let Some(matched) = matches(expected, event) else { return known };
         let (user, acting_as, audit_id) = (event.user.clone(), event.acting_as.clone(), event.id.clone());
         let new = Actor { user, acting_as, audit_id, matched };
@@ -30,18 +30,18 @@ impl Attribution {
         let is_proof =
             |actor: &Actor| actor.matched == Match::Exact && (expected.edit.is_alone || happens_once(expected.verb));
         Some(match known {
-            None => Self::To(new, event.time),
-            Some(Self::Disputed) if is_proof(&new) => Self::To(new, event.time),
-            Some(Self::Disputed) => Self::Disputed,
-            Some(Self::To(old, time)) => {
+            None => Self::Known(new, event.time),
+            Some(Self::Ambiguous) if is_proof(&new) => Self::Known(new, event.time),
+            Some(Self::Ambiguous) => Self::Ambiguous,
+            Some(Self::Known(old, time)) => {
                 let is_other_user = (&old.user, &old.acting_as) != (&new.user, &new.acting_as);
                 if is_other_user && !is_proof(&old) && !is_proof(&new) {
-                    Self::Disputed
+                    Self::Ambiguous
                 // A write that changes nothing repeats the version, so the first with it is its author.
                 } else if (new.matched, event.time, &new.audit_id) < (old.matched, time, &old.audit_id) {
-                    Self::To(new, event.time)
+                    Self::Known(new, event.time)
                 } else {
-                    Self::To(old, time)
+                    Self::Known(old, time)
                 }
             }
         })
@@ -56,7 +56,7 @@ fn matches(expected: &ExpectedWrite, event: &AuditEvent) -> Option<Match> {
     let same_uid = expected.uid.as_ref().zip(event.uid.as_ref()).map(|(ours, theirs)| ours == theirs);
     let same_version = expected.edit.version.as_ref().zip(event.version.as_ref()).map(|(ours, theirs)| ours == theirs);
     let lateness = event.time.duration_since(expected.seen);
-    if event.object != expected.object || same_uid == Some(false) || lateness > Attribution::LATEST {
+    if event.object != expected.object || same_uid == Some(false) || lateness > Attribution::MAX_LATENESS {
         return None;
     }
     let is_same_verb = event.verb == expected.verb;
@@ -99,16 +99,17 @@ mod tests {
     /// Who is named, the same in every order and with repeats.
     #[track_caller]
     fn named(expected: &ExpectedWrite, events: &[AuditEvent]) -> Option<String> {
-        let weigh =
-            |events: &[AuditEvent]| events.iter().fold(None, |known, event| Attribution::weigh(known, expected, event));
+        let update = |events: &[AuditEvent]| {
+            events.iter().fold(None, |known, event| Attribution::update(known, expected, event))
+        };
         let (mut random, mut twice) = (fastrand::Rng::with_seed(1), [events, events].concat());
         for _ in 0..50 {
             random.shuffle(&mut twice);
-            assert_eq!(weigh(&twice), weigh(events));
+            assert_eq!(update(&twice), update(events));
         }
-        match weigh(events)? {
-            Attribution::To(actor, _) => Some(actor.to_string()),
-            Attribution::Disputed => None,
+        match update(events)? {
+            Attribution::Known(actor, _) => Some(actor.to_string()),
+            Attribution::Ambiguous => None,
         }
     }
 

@@ -43,7 +43,8 @@ pub fn entries(step: Step, old: Option<&Workload>, new: Option<&Workload>) -> Ve
                 let change = FieldChange::new(Field::Uid, Some(before), Some(after));
                 add(EntryType::WorkloadAdded, " was deleted and recreated".to_owned(), vec![change]);
             }
-            if !constraints.is_empty() {
+            // A pod's spec differs from its owner's template by what admission adds, and that is no edit.
+            if !constraints.is_empty() && is_inferred(step.before, old) == is_inferred(step.after, new) {
                 let manager = constraints.iter().find_map(|change| change.manager.as_ref());
                 let summary = format!(": {}{}", words::some(&constraints), written_by(manager));
                 add(EntryType::ConstraintsChanged, summary, constraints.clone());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use crate::engine::history::{Actor, AuditEvent, Clue, Credit, Edit};
+use crate::engine::history::{Actor, Attribution, AuditEvent, Edit, ExpectedWrite};
 use crate::engine::model::Key;
 use crate::store::db::{Query, Row, Transaction, query};
 use crate::store::read::record::timestamp;
@@ -18,26 +18,26 @@ const MAX_WAIT: i64 = 3_600_000;
 const MAX_WAITING: i64 = 100_000;
 const BATCH_SIZE: usize = 500;
 
-/// Stores the clues of new entries, and credits them with the events that came first. The record was
+/// Stores the expected writes of new entries, and matches them with the audit events that came first. The record was
 /// complete up to `alive` before these entries.
-pub async fn add_clues(transaction: &mut Transaction, clues: &[Clue], alive: i64) -> Result<Vec<Mark>> {
+pub async fn add_clues(transaction: &mut Transaction, writes: &[ExpectedWrite], alive: i64) -> Result<Vec<Mark>> {
     let mut marks = Vec::new();
-    for clues in clues.chunks(BATCH_SIZE) {
-        let objects: Vec<String> = clues.iter().map(|clue| clue.object.to_string()).collect();
-        let rows: Vec<_> = clues.iter().zip(&objects).map(|(clue, object)| clue_row(clue, object)).collect();
+    for writes in writes.chunks(BATCH_SIZE) {
+        let objects: Vec<String> = writes.iter().map(|write| write.object.to_string()).collect();
+        let rows: Vec<_> = writes.iter().zip(&objects).map(|(write, object)| write_row(write, object)).collect();
         marks.extend(CLUES.insert(transaction, &rows).await?);
         let mut select = select_objects(&AUDIT_EVENTS, objects.iter().collect());
         select.push(" AND received >= ").push_bind(alive - MAX_WAIT);
         let rows = select.rows(transaction).await?;
-        let revised = credit(transaction, clues, &read(&AUDIT_EVENTS, &rows, event)?, &mut marks).await?;
-        let credited = clues.iter().zip(&objects).filter(|(clue, _)| revised.contains(&clue.entry));
-        let credited: BTreeSet<&str> = credited.map(|(_, object)| object.as_str()).collect();
-        marks.extend(evidence(&AUDIT_EVENTS, &rows, |row| credited.contains(row[1].text())));
+        let revised = attribute(transaction, writes, &read(&AUDIT_EVENTS, &rows, event)?, &mut marks).await?;
+        let attributed = writes.iter().zip(&objects).filter(|(write, _)| revised.contains(&write.entry));
+        let attributed: BTreeSet<&str> = attributed.map(|(_, object)| object.as_str()).collect();
+        marks.extend(evidence(&AUDIT_EVENTS, &rows, |row| attributed.contains(row[1].text())));
     }
     Ok(marks)
 }
 
-/// Credits the entries from `earliest` on, and keeps the events that an entry after `alive` could be for.
+/// Names the actors of the entries from `earliest` on, and keeps the events that an entry after `alive` could be for.
 pub async fn add_events(
     transaction: &mut Transaction,
     events: &[AuditEvent],
@@ -51,7 +51,7 @@ pub async fn add_events(
         marks.extend(AUDIT_EVENTS.insert_new(transaction, &rows).await?);
 
         let times = || events.iter().map(|event| event.time.as_millisecond());
-        let first = (times().min().unwrap_or(now) - Credit::LATEST.as_secs() * 1000).max(earliest);
+        let first = (times().min().unwrap_or(now) - Attribution::MAX_LATENESS.as_secs() * 1000).max(earliest);
         let mut select = select_objects(&CLUES, objects.iter().collect());
         select.push(" AND entry >= ").push_bind(first.saturating_mul(IDS_PER_MILLISECOND));
         // Only a version or a uid can join an event to what was seen much later.
@@ -59,7 +59,7 @@ pub async fn add_events(
         select.push_list(events.iter().map(|event| event.version.as_deref().unwrap_or_default())).push(")");
         let rows = select.rows(transaction).await?;
         for rows in rows.chunks(BATCH_SIZE) {
-            let revised = credit(transaction, &read(&CLUES, rows, clue)?, events, &mut marks).await?;
+            let revised = attribute(transaction, &read(&CLUES, rows, write)?, events, &mut marks).await?;
             marks.extend(evidence(&CLUES, rows, |row| revised.contains(&row[0].number())));
         }
     }
@@ -73,9 +73,9 @@ pub async fn add_events(
 }
 
 /// Returns the entries whose actor changed.
-async fn credit(
+async fn attribute(
     transaction: &mut Transaction,
-    clues: &[Clue],
+    writes: &[ExpectedWrite],
     events: &[AuditEvent],
     marks: &mut Vec<Mark>,
 ) -> Result<BTreeSet<i64>> {
@@ -83,18 +83,19 @@ async fn credit(
         return Ok(BTreeSet::new());
     }
     let mut select = ACTORS.select("WHERE entry IN ");
-    select.push_list(clues.iter().map(|clue| clue.entry)).push(" ORDER BY revision");
+    select.push_list(writes.iter().map(|write| write.entry)).push(" ORDER BY revision");
     let rows = select.rows(transaction).await?;
-    let known: BTreeMap<i64, (i64, Credit)> = read(&ACTORS, &rows, revision)?.into_iter().collect();
+    let known: BTreeMap<i64, (i64, Attribution)> = read(&ACTORS, &rows, revision)?.into_iter().collect();
     let mut by_object = BTreeMap::<&Key, Vec<&AuditEvent>>::new();
     events.iter().for_each(|event| by_object.entry(&event.object).or_default().push(event));
 
-    let revise = |clue: &Clue| {
-        let (number, old) = known.get(&clue.entry).cloned().unzip();
-        let new = by_object.get(&clue.object)?.iter().fold(old.clone(), |so_far, it| Credit::weigh(so_far, clue, it));
-        Some((clue.entry, number.unwrap_or_default() + 1, new.filter(|new| Some(new) != old.as_ref())?))
+    let revise = |write: &ExpectedWrite| {
+        let (number, old) = known.get(&write.entry).cloned().unzip();
+        let new =
+            by_object.get(&write.object)?.iter().fold(old.clone(), |so_far, it| Attribution::update(so_far, write, it));
+        Some((write.entry, number.unwrap_or_default() + 1, new.filter(|new| Some(new) != old.as_ref())?))
     };
-    let revised: Vec<_> = clues.iter().filter_map(revise).collect();
+    let revised: Vec<_> = writes.iter().filter_map(revise).collect();
     marks.extend(ACTORS.insert(transaction, &revised.iter().map(actor_row).collect::<Vec<_>>()).await?);
     let entries: BTreeSet<i64> = revised.iter().map(|(entry, ..)| *entry).collect();
     marks.extend(evidence(&ACTORS, &rows, |row| entries.contains(&row[0].number())));
@@ -121,21 +122,21 @@ fn optional<'a, T: From<&'a str>>(cell: Cell<'a>) -> Option<T> {
     (cell != Cell::Null).then(|| cell.text().into())
 }
 
-fn clue_row<'a>(clue: &'a Clue, object: &'a str) -> [Cell<'a>; 7] {
+fn write_row<'a>(write: &'a ExpectedWrite, object: &'a str) -> [Cell<'a>; 7] {
     [
-        Cell::Number(clue.entry),
+        Cell::Number(write.entry),
         Cell::Text(object),
-        Cell::Text(clue.verb.as_str()),
-        Cell::Number(clue.since.as_millisecond()),
-        Cell::maybe(clue.uid.as_deref()),
-        Cell::maybe(clue.edit.version.as_deref()),
-        Cell::Number(clue.edit.is_alone.into()),
+        Cell::Text(write.verb.as_str()),
+        Cell::Number(write.since.as_millisecond()),
+        Cell::maybe(write.uid.as_deref()),
+        Cell::maybe(write.edit.version.as_deref()),
+        Cell::Number(write.edit.is_alone.into()),
     ]
 }
 
-fn clue(row: &[Cell]) -> Option<Clue> {
+fn write(row: &[Cell]) -> Option<ExpectedWrite> {
     let [entry, object, verb, since, uid, version, alone] = *row else { return None };
-    Some(Clue {
+    Some(ExpectedWrite {
         entry: entry.number(),
         object: object.text().parse().ok()?,
         verb: verb.text().parse().ok()?,
@@ -174,24 +175,24 @@ fn event(row: &[Cell]) -> Option<AuditEvent> {
     })
 }
 
-fn actor_row((entry, revision, credit): &(i64, i64, Credit)) -> [Cell<'_>; 7] {
+fn actor_row((entry, revision, attribution): &(i64, i64, Attribution)) -> [Cell<'_>; 7] {
     let [entry, revision] = [*entry, *revision].map(Cell::Number);
-    let Credit::To(Actor { user, acting_as, audit_id, matched }, time) = credit else {
+    let Attribution::Known(Actor { user, acting_as, audit_id, matched }, time) = attribution else {
         return [entry, revision, Cell::Null, Cell::Null, Cell::Null, Cell::Null, Cell::Null];
     };
     let [user, audit_id, matched] = [user, audit_id, matched.as_str()].map(Cell::Text);
     [entry, revision, user, Cell::maybe(acting_as.as_deref()), audit_id, matched, Cell::Number(time.as_microsecond())]
 }
 
-fn revision(row: &[Cell]) -> Option<(i64, (i64, Credit))> {
+fn revision(row: &[Cell]) -> Option<(i64, (i64, Attribution))> {
     let [entry, revision, user, acting_as, audit_id, matched, time] = *row else { return None };
-    let credit = match optional(user) {
-        None => Credit::Disputed,
+    let attribution = match optional(user) {
+        None => Attribution::Ambiguous,
         Some(user) => {
             let (acting_as, audit_id) = (optional(acting_as), audit_id.text().to_owned());
             let actor = Actor { user, acting_as, audit_id, matched: matched.text().parse().ok()? };
-            Credit::To(actor, Timestamp::from_microsecond(time.number()).ok()?)
+            Attribution::Known(actor, Timestamp::from_microsecond(time.number()).ok()?)
         }
     };
-    Some((entry.number(), (revision.number(), credit)))
+    Some((entry.number(), (revision.number(), attribution)))
 }

@@ -2,6 +2,7 @@
 
 mod owners;
 mod pages;
+mod random;
 mod settings;
 
 use jiff::Timestamp;

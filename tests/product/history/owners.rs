@@ -134,3 +134,32 @@ fn what_shows_when_nodes_can_be_read_again_is_not_dated_then() {
     api.script(|_| None);
     assert_eq!(nth(&server, "finding-opened", 0)["dating"], "after-gap");
 }
+
+#[test]
+fn a_kubelet_that_keeps_rejecting_pods_makes_one_entry() {
+    let (user, (api, [_, replica_set, pod])) = (Bayplan::new(), web_on_w2(json!({})));
+    let server = serve(&user, &api, &["--config", &user.write("settings.yaml", "gracePeriod: 0s")]);
+    let known = record(&server).len();
+    let bound = |number: usize| {
+        let spec = json!({"nodeName": if number.is_multiple_of(2) { "w2" } else { "w1" }});
+        let pod = owned_by(&replica_set, objects::pod("shop", &format!("web-5d8f-{number}"), spec));
+        merged(pod, json!({"status": {"phase": "Pending"}}))
+    };
+    let status = json!({"phase": "Failed", "reason": "NodeAffinity", "message": "Pod was rejected: Predicate NodeAffinity failed"});
+    let rejected = |pod| merged(pod, json!({"status": status}));
+    api.put(&merged(replica_set.clone(), json!({"spec": {"replicas": 1}, "status": {"replicas": 1}})));
+    api.put(&rejected(bound(2000)));
+    step(&server, || api.put(&rejected(pod)));
+    nth(&server, "finding-opened", 0);
+    for number in 0..6 {
+        step(&server, || api.put(&bound(number)));
+        step(&server, || api.put(&rejected(bound(number))));
+    }
+    (6..2000).for_each(|number| api.put(&rejected(bound(number))));
+    api.put(&objects::pod("shop", "last", json!({"nodeName": "w1"})));
+    nth(&server, "workload-added", 0);
+    let entries: Vec<_> =
+        record(&server).split_off(known).into_iter().filter(|entry| entry["subject"] == WEB).collect();
+    assert_eq!(types(&entries), ["placement-changed", "finding-opened"], "{entries:#?}");
+    assert_eq!(entries[1]["finding"]["code"], "pod-rejected");
+}

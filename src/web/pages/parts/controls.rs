@@ -27,12 +27,18 @@ pub struct Field {
     value: String,
     /// A text field's example, or the name of choosing nothing.
     hint: &'static str,
-    choices: Vec<(String, bool)>,
+    /// Each value, with its label if that differs, and whether it is chosen.
+    choices: Vec<(String, Option<&'static str>, bool)>,
 }
 
 impl Field {
     pub fn hinted(self, hint: &'static str) -> Self {
         Self { hint, ..self }
+    }
+
+    pub fn labelled(mut self, label_of: impl Fn(&str) -> Option<&'static str>) -> Self {
+        self.choices.iter_mut().for_each(|(value, label, _)| *label = label_of(value));
+        self
     }
 }
 
@@ -119,7 +125,7 @@ impl Page {
             return field;
         }
         let choices = by_name(choices, |choice| choice).into_iter();
-        let choices = choices.map(|choice| (choice.to_owned(), choice == field.value)).collect();
+        let choices = choices.map(|choice| (choice.to_owned(), None, choice == field.value)).collect();
         Field { kind: "select", choices, ..field }
     }
 

@@ -78,7 +78,8 @@ impl Entries {
 
 impl Page {
     pub fn entry_type_choice(&self) -> Field {
-        self.choice("type", "Type", EntryType::ALL.iter().map(|kind| kind.as_str()))
+        let choice = self.choice("type", "Type", EntryType::ALL.iter().map(|kind| kind.as_str()));
+        choice.labelled(|name| Some(name.parse::<EntryType>().ok()?.label()))
     }
 }
 
