@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::backup::Database;
 use super::terminal;
 use crate::engine::model::words;
-use crate::store::{Altered, Location, Moved};
+use crate::store::{Altered, Location, Migrated, migrate};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 moved and whole, 1 moved but altered before, 2 could not run.")]
@@ -31,7 +31,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let Location::File(path) = args.database.locate().await? else {
         bail!("--db takes the file to move; to move from one PostgreSQL to another, use pg_dump");
     };
-    let Moved { name, key, verdict } = postgres.migrate(&path, args.cluster_name.map(Into::into)).await?;
+    let Migrated { name, key, verdict } = migrate(&postgres, &path, args.cluster_name.map(Into::into)).await?;
     let (state, code) = match verdict {
         Ok(whole) => {
             let rows = words::count(usize::try_from(whole.rows).unwrap_or(usize::MAX), "row");

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::backup::Database;
 use super::terminal;
 use crate::engine::model::words;
-use crate::store::{self, Altered, Checkpoint, Location, Postgres, PublicKey, Trust, Whole};
+use crate::store::{self, Altered, Checkpoint, Location, Postgres, PublicKey, Trust, Verified};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -62,7 +62,7 @@ async fn verify_each(postgres: &Postgres, only: Option<&str>, trust: &Trust) -> 
 }
 
 /// Returns whether it is whole.
-fn report(prefix: &str, verdict: Result<Whole, Altered>, trust: &Trust) -> bool {
+fn report(prefix: &str, verdict: Result<Verified, Altered>, trust: &Trust) -> bool {
     let lines = match &verdict {
         Ok(whole) => describe(whole, trust),
         Err(Altered(place)) => vec![format!("The record was altered: {place}.")],
@@ -83,7 +83,7 @@ fn read_key(given: &str) -> Result<PublicKey> {
     key.map_err(|why| anyhow!("--public-key: {why}"))
 }
 
-fn describe(whole: &Whole, trust: &Trust) -> Vec<String> {
+fn describe(whole: &Verified, trust: &Trust) -> Vec<String> {
     let Some(checkpoint) = whole.seal.checkpoint() else { return vec!["The record is empty.".to_owned()] };
     let count = |number: u64, noun| words::count(usize::try_from(number).unwrap_or(usize::MAX), noun);
     let (rows, commits) = (count(whole.rows, "row"), count(checkpoint.size.unsigned_abs(), "commit"));
@@ -103,6 +103,13 @@ fn describe(whole: &Whole, trust: &Trust) -> Vec<String> {
             format!("It continues the checkpoint {name}, which covers {}.", count(kept.size.unsigned_abs(), "commit"))
         }
     }));
+    if trust.checkpoints.is_empty() && !trust.keys.is_empty() && !trust.names(&checkpoint.origin) {
+        lines.push(format!(
+            "No key that was given is named for this log, {}. If one was saved from this cluster, the record has been \
+             started again since.",
+            checkpoint.origin
+        ));
+    }
     if trust.checkpoints.is_empty() {
         let who = if trust.keys.is_empty() { "with a key of their own" } else { "by whoever holds the key" };
         lines.push(format!("With no --checkpoint, a rollback would not show, nor a rewrite {who}."));

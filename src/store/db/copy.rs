@@ -10,7 +10,7 @@ use sqlx::{ConnectOptions, Connection, Executor};
 use crate::store::db::file::{self, with_suffix};
 use crate::store::db::{Source, plain_cause};
 use crate::store::read::record::Head;
-use crate::store::seal::{self, Altered, Seal, Trust, Whole};
+use crate::store::seal::{self, Altered, Seal, Trust, Verified};
 use crate::store::write::resume;
 
 /// What pages read and format 1 lacks. Such a file cannot be migrated, so each connection has them in memory.
@@ -66,7 +66,7 @@ pub async fn open_with_head(path: &Path) -> Result<(Source, Head)> {
 }
 
 /// Reads one snapshot, so the writer may carry on.
-pub async fn verify(path: &Path, trust: &Trust) -> Result<Result<Whole, Altered>> {
+pub async fn verify(path: &Path, trust: &Trust) -> Result<Result<Verified, Altered>> {
     let Opened { source, is_sealed } = open(path).await?;
     if !is_sealed && trust.checkpoints.is_empty() && trust.keys.is_empty() {
         bail!("the database {} is of format 1, which has no seal; `serve` seals it as it upgrades it", path.display());

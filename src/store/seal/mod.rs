@@ -25,4 +25,4 @@ pub(super) use self::mark::{Cell, Kind, Mark, Marks, ShortHash};
 pub use self::state::Seal;
 pub(super) use self::terms::{Extent, Movements, Terms};
 pub(super) use self::verify::check;
-pub use self::verify::{Altered, Trust, Whole};
+pub use self::verify::{Altered, Trust, Verified};

@@ -28,8 +28,16 @@ pub struct Trust {
     pub keys: Vec<PublicKey>,
 }
 
+impl Trust {
+    /// Whether any key or checkpoint was taken from the log of this name.
+    pub fn names(&self, origin: &str) -> bool {
+        self.keys.iter().any(|key| key.origin.as_deref() == Some(origin))
+            || self.checkpoints.iter().any(|(_, kept)| kept.origin == origin)
+    }
+}
+
 #[derive(Debug)]
-pub struct Whole {
+pub struct Verified {
     pub seal: Seal,
     pub rows: u64,
     /// Each key that has signed, and from when.
@@ -48,7 +56,7 @@ pub struct Whole {
 pub struct Altered(pub String);
 
 /// `snapshot` must not change meanwhile.
-pub async fn check(snapshot: &mut Transaction, trust: &Trust) -> Result<Result<Whole, Altered>> {
+pub async fn check(snapshot: &mut Transaction, trust: &Trust) -> Result<Result<Verified, Altered>> {
     let altered = |fault: String| Ok(Err(Altered(fault)));
     let (seal, fault) = Seal::read(snapshot).await?;
     if let Some(fault) = fault {
@@ -99,7 +107,7 @@ pub async fn check(snapshot: &mut Transaction, trust: &Trust) -> Result<Result<W
     }
     let movements = terms.movements;
     let outdated = trust.checkpoints.iter().filter(|(_, kept)| kept.size <= terms.dropped);
-    Ok(Ok(Whole {
+    Ok(Ok(Verified {
         rows,
         keys: terms.keys.iter().map(|(key, since)| (key.named(&terms.origin), timestamp(*since))).collect(),
         pruned: terms.extent.pruned.map(timestamp),
@@ -158,9 +166,7 @@ fn mismatch_with_trusted(seal: &Seal, roots: &Roots, trust: &Trust) -> Option<St
         }
         // Anyone who can write the file can make it look like format 1, which `serve` then signs. So only a key or a
         // checkpoint that was taken after the upgrade, and has this log's name, vouches for an upgraded record.
-        let is_known_log = trust.keys.iter().any(|given| given.origin.as_ref() == Some(origin))
-            || trust.checkpoints.iter().any(|(_, kept)| kept.origin == *origin);
-        if let Some(time) = seal.migrated().filter(|_| !is_known_log) {
+        if let Some(time) = seal.migrated().filter(|_| !trust.names(origin)) {
             return Some(format!(
                 "it was sealed as it stood at {time:.0}, as the new log {origin}, and no key that was given has that name"
             ));

@@ -85,7 +85,7 @@ async fn migrate_does_not_make_a_forged_file_of_format_1_verify() {
     let key = key_of(&recording);
     recording.writer.close().await.unwrap();
     forge_format_1(&file.path()).await;
-    let moved = place.database().migrate(&file.path(), None).await.unwrap();
+    let moved = migrate(place.database(), &file.path(), None).await.unwrap();
     assert!(place.database().verify(&moved.name, &key).await.unwrap().is_err());
 }
 

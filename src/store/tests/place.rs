@@ -84,7 +84,7 @@ impl Place {
         Writer::open_shared(self.database(), &self.name(), "http://collector", Some(&key)).await.unwrap()
     }
 
-    pub async fn verify(&self, trust: &Trust) -> anyhow::Result<Result<Whole, Altered>> {
+    pub async fn verify(&self, trust: &Trust) -> anyhow::Result<Result<Verified, Altered>> {
         match &self.shared {
             Some((_, postgres)) => postgres.verify(&self.name(), trust).await,
             None => verify(&self.path(), trust).await,

@@ -50,7 +50,6 @@ async fn pod_movements_are_pruned_before_anything_else(place: &Place) {
         }
     }
     let (first_cut, first_warning) = (first_cut.unwrap(), first_warning.unwrap());
-    println!("MEASURED {first_cut} {first_warning} {step}");
     assert!(
         first_cut < first_warning && first_warning < step && step > 2 * first_cut,
         "{first_cut} {first_warning} {step}"

@@ -78,7 +78,7 @@ impl<'a> Recording<'a> {
         }
     }
 
-    pub async fn verify(&self, trust: &Trust) -> Result<Whole, String> {
+    pub async fn verify(&self, trust: &Trust) -> Result<Verified, String> {
         self.place.verify(trust).await.unwrap().map_err(|Altered(place)| place)
     }
 
@@ -89,7 +89,7 @@ impl<'a> Recording<'a> {
     }
 
     /// What `verify` says after some SQL, which is then undone. `None` if the database refused it.
-    pub async fn after(&mut self, sql: &str) -> Option<Result<Whole, String>> {
+    pub async fn after(&mut self, sql: &str) -> Option<Result<Verified, String>> {
         let mut transaction = self.writer.connection.begin().await.unwrap();
         for statement in sql.split(';') {
             query(statement).execute(&mut transaction).await.ok().filter(|rows| *rows > 0)?;

@@ -97,19 +97,19 @@ async fn a_record_of_any_format_moves_in_whole() {
     recording.run(25).await;
     recording.prune(12).await;
     let (kept, entries) = (recording.kept(), all(recording.writer.record(), &Filter::default(), 1000).await);
-    assert!(postgres.migrate(&file.path(), None).await.err().unwrap().to_string().contains("in use"));
+    assert!(migrate(postgres, &file.path(), None).await.err().unwrap().to_string().contains("in use"));
     recording.writer.close().await.unwrap();
 
-    let moved = postgres.migrate(&file.path(), None).await.unwrap();
+    let moved = migrate(postgres, &file.path(), None).await.unwrap();
     assert_eq!((moved.name.as_str(), moved.verdict.is_ok()), ("prod", true));
     postgres.verify(&moved.name, &kept).await.unwrap().unwrap();
     assert_eq!(all(Follower::new(postgres, &moved.name).record(), &Filter::default(), 1000).await, entries);
-    assert!(postgres.migrate(&file.path(), None).await.err().unwrap().to_string().contains("already"));
+    assert!(migrate(postgres, &file.path(), None).await.err().unwrap().to_string().contains("already"));
 
     let old = place.folder.path().join("old.db");
     fixtures::unpack("format-1.db", &old);
     let bytes = std::fs::read(&old).unwrap();
-    let moved = postgres.migrate(&old, None).await.unwrap();
+    let moved = migrate(postgres, &old, None).await.unwrap();
     assert!(moved.name == "old" && moved.verdict.unwrap().seal.migrated().is_some());
     assert!(std::fs::read(old).unwrap() == bytes);
 }

@@ -9,7 +9,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, Executor};
 
 use crate::history::{cluster, nth, record, serve, w1};
-use crate::support::{Bayplan, FakeApi, Server, free_port, objects, text};
+use crate::support::{Bayplan, FakeApi, Server, eventually, free_port, objects, text};
 
 /// Runs SQL as another program would, and gives the first column of its last row, if that is text.
 pub fn sql(path: &str, statements: &'static str) -> Option<String> {
@@ -155,4 +155,18 @@ fn a_database_of_the_first_format_is_served() {
     assert!(causes_at(&opened).contains(&opened["finding"]["cause"]));
     assert!(!causes_at(&resolved).contains(&resolved["finding"]["cause"]));
     assert!(!server.items("/api/v1/operands").is_empty());
+}
+
+#[test]
+fn a_size_cap_that_cuts_the_retention_short_is_told_on_the_overview_and_in_a_metric() {
+    let (user, api) = (Bayplan::new(), cluster());
+    let settings = user.write("settings.yaml", "history: {maxSize: 1Mi}");
+    let server = serve(&user, &api, &["--db", &user.path("record.db"), "--config", &settings]);
+    let is_at_risk = || server.get("/metrics").body.contains("\nbayplan_retention_at_risk 1");
+    assert!(!is_at_risk() && !server.get("/").body.contains("Raise history.maxSize"));
+
+    let labels: serde_json::Map<_, _> = (0..50).map(|n| (format!("label-{n}"), json!("x".repeat(60)))).collect();
+    (0..200).for_each(|n| api.put(&objects::node(&format!("large-{n}"), labels.clone().into())));
+    eventually("the metric", || is_at_risk().then_some(()));
+    assert!(server.get("/").body.contains("Raise history.maxSize"));
 }

@@ -1,17 +1,31 @@
-//! Queries over all the clusters in a database. None of them loads a view.
+//! The id, status and digest of each cluster in a database, which are read without loading its view.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
+use sha2::{Digest as _, Sha256};
 
-use super::handle::{Postgres, record_id};
 use super::heartbeat::EXPIRY;
 use crate::engine::alerts::Digest;
 use crate::engine::analysis::View;
-use crate::engine::model::{Key, Text};
+use crate::engine::model::Text;
 use crate::store::db::file::short_hash;
 use crate::store::db::{NotSetUp, Query, Source, Transaction, query};
 use crate::store::read::record::timestamp;
-use crate::store::schema::{from_json, to_json};
+use crate::store::schema::to_json;
+
+const MAX_NAME_BYTES: usize = 512;
+
+/// Known without asking the database, which may be down.
+pub fn record_id(name: &str) -> i64 {
+    i64::from_be_bytes(*Sha256::digest(name).first_chunk().unwrap_or(&[0; 8])) & i64::MAX
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        bail!("a cluster's name must have 1 to {MAX_NAME_BYTES} bytes, and no control character; pass --cluster-name");
+    }
+    Ok(())
+}
 
 /// How a cluster and its collector are doing.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,49 +73,4 @@ pub fn store_digest(view: &View) -> Result<Query> {
 /// `None` before any collector has been there.
 pub async fn begin(source: &Source) -> Result<Option<Transaction>> {
     source.begin().await.map(Some).or_else(|error| if error.is::<NotSetUp>() { Ok(None) } else { Err(error) })
-}
-
-impl Postgres {
-    /// In order of name.
-    pub async fn standings(&self) -> Result<Vec<Standing>> {
-        let Some(mut connection) = begin(&self.control).await? else { return Ok(Vec::new()) };
-        standings(&mut connection, None).await
-    }
-
-    /// Each digest with its cluster and its hash. A digest that cannot be read is left out.
-    pub async fn digests(&self, names: &[Text]) -> Result<Vec<(Text, String, Digest)>> {
-        let mut select = query("SELECT name, digest_hash, digest FROM clusters JOIN all_record ON record_id = id");
-        select.push(" WHERE digest IS NOT NULL AND id IN ").push_list(names.iter().map(|name| record_id(name)));
-        let rows: Vec<(String, String, String)> = select.all(&mut self.control.begin().await?).await?;
-        Ok(rows
-            .into_iter()
-            .filter_map(|(name, hash, json)| Some((name.into(), hash, from_json(&json).ok()?)))
-            .collect())
-    }
-
-    /// The nodes and workloads of these clusters whose subjects contain the text, in order of subject.
-    pub async fn search(&self, text: &str, among: &[Text], limit: usize) -> Result<Vec<(Text, Key)>> {
-        self.present("strpos(lower(subject), ?) > 0", text.to_ascii_lowercase(), among, limit).await
-    }
-
-    /// Those of these clusters that have this subject now, in order.
-    pub async fn holders(&self, subject: &Key, among: &[Text]) -> Result<Vec<Text>> {
-        let found = self.present("subject = ?", subject.to_string(), among, among.len()).await?;
-        Ok(found.into_iter().map(|(name, _)| name).collect())
-    }
-
-    async fn present(&self, condition: &str, text: String, among: &[Text], limit: usize) -> Result<Vec<(Text, Key)>> {
-        let Some(mut snapshot) = begin(&self.reader("")).await? else { return Ok(Vec::new()) };
-        // The sum keeps the planner on the index of subjects.
-        let select = format!(
-            "SELECT name, subject FROM (
-                SELECT record_id, subject FROM all_present WHERE part IN ('node', 'workload') AND {condition}
-                AND record_id + 0 = ANY (string_to_array(?, ',')::BIGINT[]) ORDER BY subject LIMIT ?
-            ) AS found JOIN clusters ON id = record_id ORDER BY subject, name"
-        );
-        let ids = among.iter().map(|name| record_id(name).to_string()).collect::<Vec<_>>().join(",");
-        let select = query(select).bind(text).bind(ids).bind(i64::try_from(limit).unwrap_or(i64::MAX));
-        let rows: Vec<(String, String)> = select.all(&mut snapshot).await?;
-        Ok(rows.into_iter().filter_map(|(name, subject)| Some((name.into(), subject.parse().ok()?))).collect())
-    }
 }

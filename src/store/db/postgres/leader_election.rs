@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::time::{Instant, sleep};
 
+use super::clusters::{check_name, record_id};
 use super::follower::Follower;
-use super::handle::{Postgres, check_name, record_id};
+use super::handle::Postgres;
 use super::heartbeat::{EXPIRY, Renewal};
 use crate::engine::model::Text;
 use crate::store::db::{Source, query};

@@ -6,11 +6,10 @@ mod handle;
 mod heartbeat;
 mod leader_election;
 mod migrate;
-mod sessions;
 
 pub use self::clusters::Standing;
 pub(in crate::store) use self::clusters::store_digest;
 pub use self::follower::Follower;
 pub use self::handle::Postgres;
 pub(in crate::store) use self::leader_election::{LeaderElector, take_requests};
-pub use self::migrate::Moved;
+pub use self::migrate::{Migrated, migrate};
