@@ -16,6 +16,26 @@ function showCopyButtons(root) {
   for (const button of root.querySelectorAll("button[data-copy]")) button.hidden = false;
 }
 
+/** The acknowledgement forms that the reader has opened. */
+function openNotes() {
+  return [...document.querySelectorAll("form.acknowledgement:has(details[open])")].map((form) => ({
+    action: form.getAttribute("action"),
+    row: form.closest("li")?.id,
+    details: form.querySelector("details"),
+  }));
+}
+
+/** A note outlives the row that it was typed in, which may have moved, or been acknowledged by someone else. */
+function restoreNotes(notes) {
+  const forms = [...document.querySelectorAll("form.acknowledgement")];
+  for (const { action, row, details } of notes) {
+    const candidates = forms.filter((form) => form.getAttribute("action") === action);
+    const form = candidates.find((it) => it.closest("li")?.id === row) ?? candidates[0];
+    form?.querySelector("details")?.remove();
+    form?.append(details);
+  }
+}
+
 /** Swaps in a newer rendering by touching only what differs, so scroll, focus and selection stay. */
 function show(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
@@ -23,9 +43,12 @@ function show(html) {
   if (!app) return location.reload();
   const focused = document.activeElement;
   const choices = [...document.querySelectorAll("select")].map((select) => [select, select.value]);
+  const notes = openNotes();
+  for (const { details } of notes) details.remove();
   showCopyButtons(app);
   Idiomorph.morph(document.getElementById("app"), app, { callbacks: KEEP });
   for (const [select, value] of choices) if (select.value !== value) select.value = value;
+  restoreNotes(notes);
   title = fresh.title;
   if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
 }

@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::nodes::pool_nodes;
 use super::{Error, List, Moment, Paging, Search, has_label, passes};
 use crate::engine::analysis::{View, Workload};
-use crate::engine::findings::Verdict;
+use crate::engine::findings::{PodState, Verdict};
 use crate::engine::model::{Activity, Constraints, Key, Phase, Severity, Text, kind_info, named_enum};
 use crate::engine::placement::NodeSet;
 
@@ -28,8 +28,8 @@ impl WorkloadState {
         match self {
             Self::Troubled => worst(workload) > Some(Severity::Info),
             Self::Pending => workload.facts.unbound > 0,
-            Self::ShortOfPods => workload.facts.unbound + workload.pods.missing > 0,
-            Self::Failing => workload.pods.failing > 0,
+            Self::ShortOfPods => workload.account.mentioned().any(|it| it.state != PodState::Failing),
+            Self::Failing => workload.account.count(PodState::Failing) > 0,
             Self::RunsNowhere => runs_nowhere(workload),
             Self::CannotBeRescheduled => workload.bound_pods() > 0 && workload.eligible.is_empty(),
         }
@@ -77,7 +77,7 @@ pub struct WorkloadFilter {
     #[param(value_type = Option<String>)]
     verdict: Option<Verdict>,
     /// `troubled` (has an error or a warning), `waiting` (has Pending pods), `short-of-pods` (those, or pods that were
-    /// not created), `failing`, `runs-nowhere` or `could-not-restart` (runs, but has no eligible node).
+    /// not created, were rejected or cannot start), `failing`, `runs-nowhere` or `could-not-restart` (runs, but has no eligible node).
     #[param(value_type = Option<String>)]
     state: Option<WorkloadState>,
     /// Only those with a pod on a node that passes this test of a label: `key`, `!key`, `key=value` or `key!=value`.
@@ -99,6 +99,8 @@ pub struct WorkloadJson {
     pods_by_pool: BTreeMap<String, u32>,
     /// Unfinished pods that have no node.
     unbound_pod_count: u32,
+    /// Why wanted pods are not Running. For the past, only the pods that had no node.
+    shortages: Vec<ShortageJson>,
     eligible_node_count: usize,
     /// Its own `nodeSelector`, `affinity` terms, `tolerations`, `runtimeClass` and so on.
     #[schema(value_type = Object)]
@@ -120,6 +122,33 @@ pub struct ManagerJson {
     tool: &'static str,
     /// Of the release, application or Kustomization; an owner's is its subject.
     name: String,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Shortage)]
+pub struct ShortageJson {
+    /// `pending`, `not-created`, `rejected`, `cannot-start`, `node-not-ready`, `not-known`, `scheduling-gated`,
+    /// `starting`, `failing` or `suspended`.
+    state: &'static str,
+    pods: u32,
+    /// The `cause` of the finding that says why; null when there is none.
+    cause: Option<String>,
+    within_grace_period: bool,
+    /// What is known beside the finding.
+    detail: String,
+}
+
+impl ShortageJson {
+    pub fn all(workload: &Workload) -> impl Iterator<Item = Self> {
+        workload.account.shortages.iter().map(|shortage| Self {
+            state: shortage.state.as_str(),
+            pods: shortage.pods,
+            cause: shortage.finding.and_then(|at| workload.findings.get(at)).map(|it| it.cause.to_string()),
+            within_grace_period: shortage.is_within_grace,
+            detail: shortage.detail.clone(),
+        })
+    }
 }
 
 pub fn list(moment: &Moment, filter: &WorkloadFilter, paging: &Paging) -> Result<List<WorkloadJson>, Error> {
@@ -173,6 +202,7 @@ impl From<&Workload> for WorkloadJson {
             subject: workload.subject.to_string(),
             pods_by_pool: workload.pods_by_pool.iter().map(|(pool, count)| (pool.to_string(), *count)).collect(),
             unbound_pod_count: workload.facts.unbound,
+            shortages: ShortageJson::all(workload).collect(),
             eligible_node_count: workload.eligible.len(),
             constraints: workload.profile.own.clone(),
             managed_by: workload.facts.managed_by.as_ref().map(ToString::to_string),

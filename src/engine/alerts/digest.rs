@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::causes::by_cause;
 use crate::engine::analysis::View;
+use crate::engine::findings::PodState;
 use crate::engine::model::{Code, Key, Phase, Severity, Text, words};
 
 const MAX_CAUSES: usize = 50;
@@ -65,8 +66,8 @@ impl Digest {
         Self {
             nodes: view.nodes.nodes().len(),
             pods: totals.pod_count,
-            short: view.workloads.values().map(|it| it.facts.unbound as usize + it.pods.missing as usize).sum(),
-            failing: view.workloads.values().map(|it| it.pods.failing as usize).sum(),
+            short: view.workloads.values().map(|it| it.account.unplaced() as usize).sum(),
+            failing: view.workloads.values().map(|it| it.account.count(PodState::Failing) as usize).sum(),
             errors: count(Severity::Error),
             warnings: count(Severity::Warning),
             not_checked: view.not_checked(),

@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use crate::engine::findings::{Account, Finding, Peer, Reads, Verdict};
+use crate::engine::findings::{Account, Finding, Peer, PodState, Reads, Verdict};
 use crate::engine::model::{Activity, Cluster, Key, ManagedBy, Node, ScalablePool, Shared, Text, Unread, Writers};
 use crate::engine::operands::Operand;
 use crate::engine::placement::{Anchor, NodeIndex, NodeSet, Profile, declared_pools};
@@ -66,7 +66,7 @@ pub struct Workload {
     pub topology: Arc<[(Text, bool)]>,
     /// The present only.
     pub pods: PodCounts,
-    /// The present only: what became of each pod that it wants.
+    /// What became of each pod that it wants. Of the past, only the pods that had no node.
     pub account: Account,
     /// Judging it panicked, so the rest is what was last known.
     pub(in crate::engine) has_failed: bool,
@@ -117,12 +117,14 @@ pub struct Totals {
     pub pods_by_pool: BTreeMap<Text, usize>,
     /// Unfinished pods, bound or not.
     pub pod_count: usize,
+    /// The wanted pods that are not Running and need a mention, from every workload's account.
+    pub shortages: BTreeMap<PodState, usize>,
 }
 
 impl Workload {
     /// A workload as the store has it; `View::restore` works out the rest.
     pub fn stored(subject: Key, facts: Facts, profile: Shared<Profile>) -> Self {
-        Self { subject, facts, profile, ..Self::default() }
+        Self { subject, account: Account::of_record(facts.unbound), facts, profile, ..Self::default() }
     }
 
     pub(super) fn as_peer(&self) -> Option<Peer> {
@@ -183,6 +185,9 @@ impl View {
             for workload in self.workloads.values() {
                 totals.operands.extend(workload.operand.as_ref().map(|_| workload.subject.clone()));
                 totals.pod_count += workload.bound_pods() + workload.facts.unbound as usize;
+                for shortage in workload.account.mentioned() {
+                    *totals.shortages.entry(shortage.state).or_default() += shortage.pods as usize;
+                }
                 for (pool, count) in &workload.pods_by_pool {
                     *totals.pods_by_pool.entry(pool.clone()).or_default() += *count as usize;
                 }

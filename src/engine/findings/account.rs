@@ -38,7 +38,7 @@ impl PodState {
             Self::Rejected => "rejected by a kubelet",
             Self::CannotStart => "stuck in ContainerCreating",
             Self::NodeNotReady => "on a NotReady node",
-            Self::NotKnown => "not accounted for",
+            Self::NotKnown => "not Running for an unknown reason",
             Self::Gated => "SchedulingGated",
             Self::Starting => "starting",
             Self::Failing => "crashing or unable to pull an image",
@@ -80,10 +80,26 @@ pub struct Shortage {
     pub pods: u32,
     /// The position, among the workload's findings, of the one that says why.
     pub finding: Option<usize>,
-    /// No finding is due yet.
+    /// It may be only a passing state, so no finding is due yet.
     pub is_within_grace: bool,
     /// What is known beside the finding, in sentences. Empty only when there is a finding.
     pub detail: String,
+}
+
+impl Shortage {
+    /// False for pods that have only just been bound, and for a Job that someone suspended on purpose.
+    pub fn needs_mention(&self) -> bool {
+        match self.state {
+            PodState::Starting => !self.is_within_grace,
+            PodState::Suspended => self.finding.is_some(),
+            _ => true,
+        }
+    }
+
+    /// `3 pods are Pending within the grace period`.
+    pub fn clause(&self) -> String {
+        self.state.clause(self.pods as usize) + if self.is_within_grace { " within the grace period" } else { "" }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,6 +112,19 @@ pub struct Account {
 }
 
 impl Account {
+    /// For a past moment, of which the record keeps only how many pods had no node.
+    pub fn of_record(unbound: u32) -> Self {
+        let detail = "No finding was open on it.".to_owned();
+        let pending =
+            Shortage { state: PodState::Pending, pods: unbound, finding: None, is_within_grace: false, detail };
+        Self { wanted: unbound, running: 0, shortages: Vec::from_iter((unbound > 0).then_some(pending)) }
+    }
+
+    /// In order of state.
+    pub fn mentioned(&self) -> impl Iterator<Item = &Shortage> + Clone {
+        self.shortages.iter().filter(|it| it.needs_mention())
+    }
+
     pub fn count(&self, state: PodState) -> u32 {
         self.shortages.iter().filter(|it| it.state == state).fold(0, |sum, it| sum.saturating_add(it.pods))
     }
@@ -169,7 +198,8 @@ impl Builder<'_> {
             return;
         };
         let finding = self.finding_for(state, Some(pod));
-        let is_timed = matches!(state, PodState::Pending | PodState::Rejected | PodState::CannotStart);
+        let is_timed =
+            matches!(state, PodState::Pending | PodState::Rejected | PodState::CannotStart | PodState::Starting);
         let rejection = self.rejections.first().map(Rejections::sentence).filter(|_| state == PodState::Rejected);
         self.add(state, 1, finding, !is_timed || cx.is_overdue(pod), || match finding {
             Some(_) => String::new(),

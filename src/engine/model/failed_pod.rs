@@ -41,6 +41,16 @@ pub struct FailedPod {
 }
 
 impl FailedPod {
+    /// What follows the pod's name: `is Failed on w1 (OutOfcpu: …)`.
+    pub fn describe(&self) -> String {
+        let node = self.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+        match &self.rejection {
+            Some(message) => format!("is Failed{node} ({}: {message})", self.reason),
+            None if self.reason.is_empty() => format!("is Failed{node}"),
+            None => format!("is Failed{node} ({})", self.reason),
+        }
+    }
+
     /// The kubelet's message without its lead-in, if this status or Event is a rejection.
     pub fn rejection_message<'a>(reason: &str, message: &'a str) -> Option<&'a str> {
         let is_rejection = reason.starts_with("OutOf")

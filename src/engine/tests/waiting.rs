@@ -82,6 +82,6 @@ fn a_preemptor_waits_for_its_victim_and_holds_the_room_against_others() {
 #[test]
 fn a_pod_that_no_scheduler_takes_up_is_not_passed_over() {
     let mut world = World::new(&[node("w1", ""), with(bare_pod("it", "", ""), "status: {conditions: []}")]);
-    assert_eq!((world.alarms().len(), world.workload("it").pods.waiting), (0, 1));
+    assert_eq!((world.alarms().len(), world.workload("it").account.unplaced()), (0, 1));
     assert_has(&world.wait(3).wait(3).finding("it").summary, "the scheduler has not reported on it");
 }

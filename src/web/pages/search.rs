@@ -1,18 +1,19 @@
-//! `/search`: workloads, pods, nodes, pools and labels by name.
+//! `/search`: workloads, pods, nodes, pools and labels by name, and pods by state.
 
 use askama::Template;
 
 use super::fleet::Elsewhere;
-use super::parts::{Badge, Link, Pager, SubjectLink, by_name, natural_subject};
+use super::parts::{Badge, Link, Pager, SubjectLink, by_name, clip, natural_subject};
 use super::workloads::{self, WorkloadRow};
 use super::{Answer, Page, labels};
 use crate::engine::analysis::Workload;
-use crate::engine::model::{Key, Pod, Text};
+use crate::engine::model::{Key, Kind, Object, Text};
 use crate::engine::placement::Owners;
+use crate::query::Search as Query;
 
-const MOST: usize = 15;
+const MAX_SHOWN: usize = 15;
 /// More pods than this are not worth sorting, as nobody pages through them.
-const MOST_SORTED: usize = 2000;
+const MAX_SORTED: usize = 2000;
 
 #[derive(Template)]
 #[template(path = "search.html")]
@@ -30,8 +31,11 @@ struct Search<'a> {
 
 struct PodRow {
     status: Badge,
-    pod: SubjectLink,
-    workload: SubjectLink,
+    name: String,
+    /// `None` for a Failed pod, which has no page.
+    pod: Option<SubjectLink>,
+    failure: String,
+    workload: Option<SubjectLink>,
     node: Option<Link>,
 }
 
@@ -48,14 +52,18 @@ pub async fn show(page: Page) -> Answer {
         let all = |section, count: usize| Link::new(page.link(section, &[("q", query)]), format!("All {count}"));
         let named = |section, names: Vec<&Text>| Found {
             all: all(section, names.len()),
-            items: by_name(names, |name| name).into_iter().take(MOST).map(|name| page.item(section, name)).collect(),
+            items: by_name(names, |name| name)
+                .into_iter()
+                .take(MAX_SHOWN)
+                .map(|name| page.item(section, name))
+                .collect(),
         };
         let row = |workload: &Workload| WorkloadRow::new(page, workload);
         let mut workloads: Vec<_> = view.workloads.values().filter(|workload| is_named(&workload.subject)).collect();
         workloads.sort_by_cached_key(|workload| rank(query, &workload.subject));
         let workloads = Found {
             all: all("/workloads", workloads.len()),
-            items: workloads.into_iter().take(MOST).map(|workload| row(workload)).collect(),
+            items: workloads.into_iter().take(MAX_SHOWN).map(|workload| row(workload)).collect(),
         };
         let (pods, pager) = pods(page, query);
         let is_gone = workloads.items.is_empty() && pods.is_empty();
@@ -78,23 +86,44 @@ fn rank(query: &str, key: &Key) -> impl Ord + use<> {
     (!query.split([' ', '/']).any(|word| key.name == word), natural_subject(key))
 }
 
-/// The pods that are found and are not workloads of their own. The record keeps no pods.
+/// The pods that are found by name or state, without those that are listed as workloads. The record keeps no pods.
 fn pods(page: &Page, query: &str) -> (Vec<PodRow>, Pager) {
     let Some(cluster) = page.view.cluster.as_ref().filter(|_| !query.is_empty()) else { return Default::default() };
-    let (is_named, owners) = (page.params.object_searcher(), Owners { cluster, settings: &page.view.settings });
-    let named = cluster.all::<Pod>(None).filter(|(key, _)| is_named(key));
-    let mut found: Vec<&Pod> = named.map(|(_, pod)| &**pod).filter(|pod| pod.owner.is_some()).collect();
-    if found.len() <= MOST_SORTED {
-        found.sort_by_cached_key(|pod| rank(query, &pod.key));
-    }
-    let (shown, pager) = page.paged("page", found, MOST);
-    let row = |pod: &Pod| PodRow {
-        status: workloads::pod_status(pod),
-        pod: page.subject(&pod.key),
-        workload: page.subject(&owners.workload_of_pod(pod)),
-        node: pod.node.as_ref().map(|node| page.item("/nodes", node)),
+    let (finds, owners) =
+        (Query::new(Some(query)).matcher_with_states(), Owners { cluster, settings: &page.view.settings });
+    let is_found = |(key, object): &(&Key, &Object)| match object {
+        Object::Pod(pod) if pod.owner.is_none() && finds(key, &[]) => false,
+        Object::Pod(pod) if pod.scheduler_message.is_some() && pod.is_waiting() => {
+            finds(key, &["Pending", "Unschedulable", "FailedScheduling"])
+        }
+        Object::Pod(pod) => {
+            finds(key, &[workloads::kubectl_status(pod), if pod.running { "Running" } else { "Pending" }])
+        }
+        Object::FailedPod(pod) => finds(key, &["Failed", if pod.reason.is_empty() { "Error" } else { &pod.reason }]),
+        _ => false,
     };
-    (shown.into_iter().map(row).collect(), pager)
+    let mut found: Vec<(&Key, &Object)> = cluster.of_kind(Kind::Pod).filter(is_found).collect();
+    if found.len() <= MAX_SORTED {
+        found.sort_by_cached_key(|(key, _)| rank(query, key));
+    }
+    let (shown, pager) = page.paged("page", found, MAX_SHOWN);
+    let row = |(key, object): (&Key, &Object)| {
+        let (status, failure, owner, node) = match object {
+            Object::Pod(pod) => (workloads::pod_status(pod), None, &pod.owner, &pod.node),
+            Object::FailedPod(pod) => (Badge::new("error", "Failed"), Some(pod.describe()), &pod.owner, &pod.node),
+            _ => return None,
+        };
+        let workload = owner.as_ref().map(|owner| owners.workload_of(owner));
+        Some(PodRow {
+            status,
+            name: clip(&format!("{}/{}", key.namespace, key.name), 320),
+            pod: failure.is_none().then(|| page.subject(key)),
+            failure: clip(&failure.unwrap_or_default(), 400),
+            workload: workload.filter(|it| page.view.workloads.contains_key(it)).map(|it| page.subject(&it)),
+            node: node.as_ref().map(|node| page.item("/nodes", node)),
+        })
+    };
+    (shown.into_iter().filter_map(row).collect(), pager)
 }
 
 /// An alert may name a pod that is gone by now. Controllers name their pods after themselves.
@@ -106,6 +135,6 @@ fn likely_owners(page: &Page) -> Vec<&Workload> {
     };
     let mut likely: Vec<_> = page.view.workloads.values().map(|workload| &**workload).filter(is_likely).collect();
     likely.sort_by_key(|workload| std::cmp::Reverse(workload.subject.name.len()));
-    likely.truncate(MOST);
+    likely.truncate(MAX_SHOWN);
     likely
 }

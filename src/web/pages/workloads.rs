@@ -8,7 +8,8 @@ use askama::Template;
 use super::parts::{Badge, Column, Field, Filters, Link, Pager, SubjectLink, by_name, clip, natural_subject};
 use super::{Answer, Page};
 use crate::engine::analysis::{View, Workload};
-use crate::engine::model::{Activity, Object, Pod, Severity, Text};
+use crate::engine::findings::PodState;
+use crate::engine::model::{Activity, Kind, Object, Pod, Severity, Startup, Text};
 use crate::engine::placement::{NodeSet, Owners};
 use crate::query::workloads::{WorkloadFilter, WorkloadState};
 pub use crate::query::workloads::{only_steers, runs_nowhere, worst};
@@ -56,28 +57,51 @@ impl WorkloadRow {
 }
 
 pub fn status(workload: &Workload) -> Badge {
-    match (worst(workload), workload.facts.activity) {
-        (Some(severity), _) if severity > Severity::Info => severity.into(),
-        _ if workload.facts.unbound > 0 => Badge::new("busy", "waiting"),
-        _ if workload.pods.missing > 0 => Badge::new("busy", "short"),
-        _ if workload.pods.failing > 0 => Badge::new("info", "failing"),
-        (Some(severity), _) => severity.into(),
+    match (worst(workload), workload.account.mentioned().next(), workload.facts.activity) {
+        (Some(severity), ..) if severity > Severity::Info => severity.into(),
+        (_, Some(shortage), _) => state_badge(shortage.state),
+        (Some(severity), ..) => severity.into(),
         _ if workload.bound_pods() > 0 => Badge::new("ok", "placed"),
         _ if only_steers(workload) => {
             workload.operand.as_ref().map_or_else(|| Badge::new("idle", "template"), |operand| operand.phase.into())
         }
-        (_, Activity::Finished) => Badge::new("idle", "finished"),
-        (_, Activity::Idle) => Badge::new("idle", "idle"),
-        (_, Activity::Active) => Badge::new("idle", "no pods"),
+        (.., Activity::Finished) => Badge::new("idle", "finished"),
+        (.., Activity::Idle) if workload.subject.is_any(&[Kind::Job, Kind::CronJob]) => Badge::new("idle", "Suspended"),
+        (.., Activity::Idle) => Badge::new("idle", "scaled to 0"),
+        (.., Activity::Active) => Badge::new("idle", "no pods"),
+    }
+}
+
+fn state_badge(state: PodState) -> Badge {
+    match state {
+        PodState::Failing => Badge::new("info", "failing"),
+        PodState::Rejected => Badge::new("busy", "rejected"),
+        PodState::CannotStart => Badge::new("warning", "cannot start"),
+        PodState::NodeNotReady => Badge::new("warning", "node NotReady"),
+        PodState::NotKnown => Badge::new("warning", "not Running"),
+        state => Badge::new("busy", state.label()),
     }
 }
 
 pub fn pod_status(pod: &Pod) -> Badge {
-    match () {
-        _ if pod.terminating => Badge::new("idle", "terminating"),
-        _ if pod.node.is_none() => Badge::new("busy", "waiting"),
-        _ if pod.trouble.is_some() => Badge::new("info", "failing"),
-        _ => Badge::new("ok", "placed"),
+    let tone = match () {
+        _ if pod.terminating => "idle",
+        _ if pod.trouble.is_some() => "info",
+        _ if pod.running => "ok",
+        _ => "busy",
+    };
+    Badge::new(tone, kubectl_status(pod))
+}
+
+/// As the STATUS column of `kubectl get pods` has it.
+pub fn kubectl_status(pod: &Pod) -> &str {
+    match &pod.trouble {
+        _ if pod.terminating => "Terminating",
+        Some(trouble) => &trouble.reason,
+        None if pod.running => "Running",
+        None if pod.node.is_none() && !pod.is_waiting() => "SchedulingGated",
+        None if pod.startup == Startup::NotAccepted => "Pending",
+        None => "ContainerCreating",
     }
 }
 
@@ -107,7 +131,11 @@ pub async fn list(page: Page) -> Answer {
         let mut wanted = page.params.typed::<WorkloadFilter>()?.select(&page.view);
         wanted.sort_by_cached_key(|workload| natural_subject(&workload.subject));
         page.sort(&mut wanted, USUAL_ORDER, |column, workload| match column {
-            "status" => worst(workload).map_or(0, |severity| severity as usize + 1),
+            "status" => match worst(workload) {
+                Some(severity) if severity > Severity::Info => 2 + severity as usize,
+                _ if workload.account.mentioned().next().is_some() => 2,
+                info => info.is_some().into(),
+            },
             "pods" => workload.bound_pods(),
             "eligible" => workload.eligible.len(),
             _ => 0,

@@ -1,5 +1,6 @@
 //! Whole incidents on a real control plane, from the fault to the mended cluster and its history.
 
+mod after_binding;
 mod cc_runtime;
 mod fixes;
 mod lost_label;

@@ -32,10 +32,10 @@ fn all_is_not_well_while_a_pod_waits_or_is_missing() {
     ];
     let (_api, server) = watch(&cluster, "gracePeriod: 1h");
     let page = server.html("/");
-    assert_eq!(texts(&page, "h1"), ["2 pods wait for a node and 1 pod has not been made"]);
-    assert_says(&page, "#short li", "shop/large1 waitingStill within the grace period of 1h.");
-    assert_says(&page, "#short li", "shop/gated1 waitingA scheduling gate");
-    assert_says(&page, "#short li", "shop/db1 not made");
+    assert_eq!(texts(&page, "h1"), ["1 pod is Pending, 1 pod is not created and 1 pod is SchedulingGated"]);
+    assert_says(&page, "#short li", "shop/large1 PendingStill within the grace period of 1h.");
+    assert_says(&page, "#short li", "shop/gated1 SchedulingGated");
+    assert_says(&page, "#short li", "shop/db1 not created");
     assert_eq!(texts(&server.html(&hrefs(&page, "#short header a")[0]), "#workloads .subject").len(), 3);
 }
 
@@ -43,7 +43,7 @@ fn all_is_not_well_while_a_pod_waits_or_is_missing() {
 fn an_ignored_finding_does_not_hide_its_waiting_pod() {
     let lost = pod("shop", "lost", json!({"nodeSelector": {"disk": "ssd"}}));
     let page = serve(&[node("a", json!({})), lost], "ignore: [{subject: Pod/shop/lost, reason: later}]").html("/");
-    assert_eq!(texts(&page, "h1"), ["1 pod waits for a node"]);
+    assert_eq!(texts(&page, "h1"), ["1 pod is Pending"]);
     assert_says(&page, "#short li", "Ignored by the settings: No node has");
 }
 
@@ -56,9 +56,53 @@ fn a_pod_that_crashes_is_counted_and_said_not_to_be_placement() {
     let (_api, server) =
         watch(&[node("a", json!({})), crashing("db", "CrashLoopBackOff"), crashing("web", "ImagePullBackOff")], "");
     let page = server.html("/");
-    assert_eq!(texts(&page, "h1"), ["2 pods fail, but not for placement"]);
-    assert_says(&page, "#failing li", "shop/db1 podCrashLoopBackOff");
+    assert_eq!(texts(&page, "h1"), ["2 pods are failing, but not for placement"]);
+    assert_says(&page, "#failing li", "shop/db1 podPod db-0 reports CrashLoopBackOff");
     assert_eq!(texts(&server.html(&hrefs(&page, "#failing header a")[0]), "#workloads .subject b"), ["db", "web"]);
+}
+
+#[test]
+fn search_finds_pods_by_state_and_failed_ones_and_a_crashing_workload_is_listed_first() {
+    let on_node = |owner, name, status| {
+        merged(pod_of("StatefulSet", owner, name, json!({"nodeName": "a"})), json!({"status": status}))
+    };
+    let crashing =
+        json!({"phase": "Running", "containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
+    let (_api, server) = watch(
+        &[
+            node("a", json!({})),
+            on_node("api", "api-0", json!({"phase": "Running"})),
+            on_node(
+                "api",
+                "api-1",
+                json!({"phase": "Failed", "reason": "OutOfcpu", "message": "Pod was rejected: full"}),
+            ),
+            on_node("web", "web-0", crashing),
+            new(pod_of("StatefulSet", "db", "db-0", json!({}))),
+        ],
+        "gracePeriod: 1h",
+    );
+    for (query, row) in [
+        ("Pending", "db-0"),
+        ("crashloopbackoff", "web-0"),
+        ("Pod+shop/api-1+has+been", "is Failed on a (OutOfcpu: full)"),
+    ] {
+        let page = server.html(&format!("/search?q={query}"));
+        assert_eq!(texts(&page, "#pods tbody tr").len(), 1, "{query}");
+        assert_says(&page, "#pods tbody tr", row);
+    }
+    assert_eq!(texts(&server.html("/workloads"), "#workloads .subject b"), ["db", "web", "api"]);
+}
+
+#[test]
+fn every_link_in_the_help_pages_leads_somewhere() {
+    let server = serve(&[node("a", json!({}))], "");
+    let codes = include_str!("../../../docs/findings.md")
+        .lines()
+        .filter_map(|line| line.strip_prefix("## `")?.strip_suffix('`'));
+    let links: Vec<String> = codes.flat_map(|code| hrefs(&server.html(&format!("/help/{code}")), ".prose a")).collect();
+    assert!(!links.is_empty());
+    links.iter().for_each(|link| assert_eq!(server.get(link).status, 200, "{link}"));
 }
 
 #[test]

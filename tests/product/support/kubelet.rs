@@ -1,6 +1,6 @@
 //! A stand-in for every kubelet of a control plane, so that rollouts, budgets and drains run their course.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -11,7 +11,21 @@ use super::{Api, elements, text};
 /// Marks each bound pod Running and Ready, and finishes each deletion, until it is dropped. A pod on a Windows node
 /// never starts.
 pub struct Kubelets {
-    silent: Arc<Mutex<BTreeSet<String>>>,
+    faults: Arc<Mutex<BTreeMap<String, Fault>>>,
+}
+
+/// What is wrong with one node.
+#[derive(Clone)]
+enum Fault {
+    Silent,
+    Rejects {
+        reason: String,
+        message: String,
+    },
+    /// Pods with a RuntimeClass get no sandbox until a pod of this DaemonSet has run there.
+    LacksHandler {
+        installer: String,
+    },
 }
 
 impl Kubelets {
@@ -19,21 +33,35 @@ impl Kubelets {
     pub const STATE: &str = "example.com/state";
 
     pub fn start(api: &Api) -> Self {
-        let silent = Arc::default();
-        let worker = Worker { api: api.clone(), silent: Arc::downgrade(&silent), is_windows: BTreeMap::new() };
+        let faults = Arc::default();
+        let worker = Worker { api: api.clone(), faults: Arc::downgrade(&faults), is_windows: BTreeMap::new() };
         std::thread::spawn(move || worker.run());
-        Self { silent }
+        Self { faults }
     }
 
     /// From now on this node's pods neither start nor finish terminating.
     pub fn silence(&self, node: &str) {
-        self.silent.lock().unwrap().insert(node.to_owned());
+        self.faults.lock().unwrap().insert(node.to_owned(), Fault::Silent);
+    }
+
+    /// From now on this node rejects every new pod.
+    pub fn reject(&self, node: &str, reason: &str, message: &str) {
+        let fault = Fault::Rejects { reason: reason.to_owned(), message: message.to_owned() };
+        self.faults.lock().unwrap().insert(node.to_owned(), fault);
+    }
+
+    pub fn lack_handler(&self, node: &str, installer: &str) {
+        self.faults.lock().unwrap().insert(node.to_owned(), Fault::LacksHandler { installer: installer.to_owned() });
+    }
+
+    pub fn repair(&self, node: &str) {
+        self.faults.lock().unwrap().remove(node);
     }
 }
 
 struct Worker {
     api: Api,
-    silent: Weak<Mutex<BTreeSet<String>>>,
+    faults: Weak<Mutex<BTreeMap<String, Fault>>>,
     is_windows: BTreeMap<String, bool>,
 }
 
@@ -41,7 +69,7 @@ impl Worker {
     /// A watch with no version begins with every pod, so after any failure all are tended again.
     fn run(mut self) {
         let mut version = String::new();
-        while self.silent.strong_count() > 0 {
+        while self.faults.strong_count() > 0 {
             version = self.watch(version).unwrap_or_else(|| {
                 std::thread::sleep(Duration::from_millis(200));
                 String::new()
@@ -69,11 +97,49 @@ impl Worker {
             pods.extend((event["type"] != "DELETED").then(|| event["object"].take()));
         }
         for pod in &pods {
-            if !self.silent.upgrade()?.lock().unwrap().contains(text(&pod["spec"]["nodeName"])) {
-                self.tend(pod).ok()?;
+            let (node, faults) = (text(&pod["spec"]["nodeName"]), self.faults.upgrade()?);
+            let is_new = pod["status"]["phase"] == "Pending" && pod["metadata"]["deletionTimestamp"].is_null();
+            let fault = faults.lock().unwrap().get(node).cloned();
+            match fault {
+                Some(Fault::Silent) => {}
+                Some(Fault::Rejects { reason, message }) if is_new => {
+                    let status =
+                        json!({"phase": "Failed", "reason": reason, "message": format!("Pod was rejected: {message}")});
+                    self.report(pod, status, &reason, &message).ok()?;
+                }
+                Some(Fault::LacksHandler { installer })
+                    if pod["metadata"]["ownerReferences"][0]["name"] == installer =>
+                {
+                    faults.lock().unwrap().remove(node);
+                    // Listing again retries the pods that had no sandbox.
+                    return None;
+                }
+                Some(Fault::LacksHandler { .. }) if is_new && pod["spec"]["runtimeClassName"].is_string() => {
+                    if pod["status"]["startTime"].is_null() {
+                        let message = format!("no runtime for {} is configured", pod["spec"]["runtimeClassName"]);
+                        self.report(pod, json!({}), "FailedCreatePodSandBox", &message).ok()?;
+                    }
+                }
+                _ => self.tend(pod).ok()?,
             }
         }
         Some(version)
+    }
+
+    /// Writes the pod's status, and a Warning Event about it.
+    fn report(&self, pod: &Value, mut status: Value, reason: &str, message: &str) -> Result<(), ureq::Error> {
+        let (meta, now) = (&pod["metadata"], format!("{:.0}", jiff::Timestamp::now()));
+        let (namespace, name) = (text(&meta["namespace"]), text(&meta["name"]));
+        status["startTime"] = json!(now);
+        let patch = json!({"metadata": {"uid": meta["uid"]}, "status": status});
+        self.api.try_send("PATCH", &format!("/api/v1/namespaces/{namespace}/pods/{name}/status"), Some(&patch))?;
+        let event = json!({
+            "metadata": {"generateName": format!("{name}-")},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name, "uid": meta["uid"]},
+            "type": "Warning", "reason": reason, "message": message, "firstTimestamp": now, "lastTimestamp": now,
+            "source": {"component": "kubelet", "host": pod["spec"]["nodeName"]},
+        });
+        self.api.try_send("POST", &format!("/api/v1/namespaces/{namespace}/events"), Some(&event)).map(drop)
     }
 
     fn tend(&mut self, pod: &Value) -> Result<(), ureq::Error> {

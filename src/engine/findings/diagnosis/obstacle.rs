@@ -119,13 +119,16 @@ impl Obstacles {
 
     pub fn say(&self, voice: &Voice) -> String {
         let is_alone = self.blamed.len() == 1;
+        // A bound volume counts toward which nodes are eligible.
+        let eligible =
+            if self.blamed.iter().any(|it| matches!(it.rule, Rule::Volume(_))) { "matching" } else { "eligible" };
         words::all(self.blamed.iter().map(|obstacle| {
             let nodes = match self.open.len() {
                 _ if self.is_daemon_set => voice.named(&self.open),
-                1 => format!("its only eligible node{}", voice.which(&self.open)),
-                2 if is_alone => "both eligible nodes".to_owned(),
-                all if is_alone => format!("all {all} eligible nodes"),
-                all => format!("{} of {all} eligible nodes", voice.passing(obstacle.failing)),
+                1 => format!("its only {eligible} node{}", voice.which(&self.open)),
+                2 if is_alone => format!("both {eligible} nodes"),
+                all if is_alone => format!("all {all} {eligible} nodes"),
+                all => format!("{} of {all} {eligible} nodes", voice.passing(obstacle.failing)),
             };
             obstacle.say(voice, &nodes)
         }))
@@ -214,7 +217,8 @@ impl Obstacles {
     }
 
     pub fn rows(&self, voice: &Voice) -> Vec<Row> {
-        let mut rows = vec![("Eligible", voice.counted(&self.open)), ("Others ruled out by", self.narrowing())];
+        let mut rows =
+            vec![("Labels and taints allow", voice.counted(&self.open)), ("Others ruled out by", self.narrowing())];
         for Obstacle { rule, most_free, .. } in &self.blamed {
             rows.push(("Needs", rule.to_string()));
             if let Rule::Resource { name, .. } = rule {

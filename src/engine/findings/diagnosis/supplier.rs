@@ -204,8 +204,7 @@ impl Supplier {
     pub fn next_step(&self, cx: &RuleContext, plugin: &Plugin) -> String {
         let kubectl = Kubectl::of(cx);
         let run = |line: Option<String>| line.map(|line| format!(" with `{line}`")).unwrap_or_default();
-        let logs =
-            |pod: &Key| run(kubectl.line(&pod.namespace, &["logs", &format!("pod/{}", pod.name), "--all-containers"]));
+        let logs = |pod: &Key| run(logs_command(cx, pod));
         match &self.state {
             State::Ready(pod) if matches!(plugin, Plugin::Handler(_)) => format!(
                 "check that the installer wrote the configuration file that this node's container runtime reads (k3s, RKE2, k0s and MicroK8s have their own), and that the runtime was restarted. Read its log{}.",
@@ -220,6 +219,10 @@ impl Supplier {
             }
         }
     }
+}
+
+pub fn logs_command(cx: &RuleContext, pod: &Key) -> Option<String> {
+    Kubectl::of(cx).line(&pod.namespace, &["logs", &format!("pod/{}", pod.name), "--all-containers"])
 }
 
 fn tokens(name: &str) -> impl Iterator<Item = &str> {
@@ -304,7 +307,16 @@ fn state_on(cx: &RuleContext, key: &Key, controller: &Controller, node: &Node) -
     }
     let own = &*controller.template.constraints;
     if !own.selects(&node.name, &node.labels) {
-        return State::NotSelected(own.requirements().filter(|wanted| !wanted.matches(&node.labels)).collect());
+        let is_unmet = |wanted: &Requirement| !wanted.matches(&node.labels);
+        let of_terms = own
+            .affinity
+            .iter()
+            .flatten()
+            .map(|term| Vec::from_iter(term.match_expressions.iter().cloned().filter(is_unmet)));
+        let closest_term = of_terms.min_by_key(Vec::len).unwrap_or_default();
+        return State::NotSelected(
+            Requirement::each_of(&own.node_selector).filter(is_unmet).chain(closest_term).collect(),
+        );
     }
     let blockers = Profile { own: own.clone(), mode: Mode::PerNode, ..Profile::default() }.blockers(node);
     if !blockers.is_empty() {

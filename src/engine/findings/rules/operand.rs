@@ -1,7 +1,11 @@
 //! `operand-stalled` and `operand-failed`, which follow from the operand's phase.
 
+use std::sync::Arc;
+
+use crate::engine::findings::diagnosis::supplier::logs_command;
+use crate::engine::findings::fixes::Kubectl;
 use crate::engine::findings::{Evidence, Fault, Row, RuleContext, Voice};
-use crate::engine::model::{Code, Phase, Requirement, Stage};
+use crate::engine::model::{Code, Phase, Pod, Requirement, Stage, Text};
 use crate::engine::operands::{Install, NodeStage, Operand, Progress};
 
 /// As its adapter reads it.
@@ -11,6 +15,7 @@ struct Stopped {
     reason: String,
     targeted: usize,
     done: usize,
+    unfinished_node: Option<Text>,
 }
 
 /// `own` and `of_child` say what keeps its pods, or those of a workload that it owns, from their nodes.
@@ -38,7 +43,8 @@ pub fn assess(
         _ => return (operand, None),
     };
     let (targeted, done) = (operand.nodes.len(), operand.count(Stage::Done));
-    let evidence = Stopped { phase: operand.phase, reason: operand.reason.clone(), targeted, done };
+    let unfinished_node = operand.nodes.iter().find(|it| it.stage != Stage::Done).map(|it| it.node.clone());
+    let evidence = Stopped { phase: operand.phase, reason: operand.reason.clone(), targeted, done, unfinished_node };
     (operand, Some(Fault::new(code, format!("{code} {}", cx.subject.key), evidence)))
 }
 
@@ -59,6 +65,18 @@ fn mark_not_working(cx: &RuleContext, install: &Install, stages: &mut [NodeStage
 impl Evidence for Stopped {
     fn say(&self, _: &Voice) -> String {
         self.reason.clone()
+    }
+
+    fn next_step(&self, cx: &RuleContext, _: &Voice) -> Option<String> {
+        let install = cx.install()?;
+        let is_unfinished = |pod: &&&Arc<Pod>| !pod.ready || pod.node.is_some() && pod.node == self.unfinished_node;
+        Some(match install.pods.iter().find(is_unfinished) {
+            Some(pod) => format!("read the log of pod {} with `{}`.", pod.key.name, logs_command(cx, &pod.key)?),
+            None => format!(
+                "read its operator's log, and its status with `{}`.",
+                Kubectl::of(cx).on(install.key, &["describe"], &[])?
+            ),
+        })
     }
 
     fn rows(&self, _: &Voice) -> Vec<Row> {

@@ -1,6 +1,7 @@
 //! The overview's first line, which is also the title of its tab.
 
 use super::shortfall::Shortfall;
+use crate::engine::findings::PodState;
 use crate::engine::model::Severity;
 use crate::engine::model::words::{self, agree, count};
 use crate::web::pages::Page;
@@ -14,40 +15,59 @@ pub struct Headline {
 impl Headline {
     /// Never green unless everything was checked, is current, and has its pods. `causes` has each one's severity.
     pub fn new(page: &Page, causes: &[Severity], shortfall: &Shortfall) -> Self {
+        let (view, totals) = (&page.view, page.view.totals());
         let errors = causes.iter().filter(|severity| **severity == Severity::Error).count();
-        let (warnings, view) = (causes.len() - errors, &page.view);
+        let findings = totals.findings.iter().filter(|finding| finding.severity > Severity::Info).count();
         let scope =
             format!("{} on {}", count(view.workloads.len(), "workload"), count(view.nodes.nodes().len(), "node"));
-        let Shortfall { waiting, missing, failing, .. } = *shortfall;
-        let short = [
-            (waiting > 0).then(|| format!("{} {} for a node", count(waiting, "pod"), agree(waiting, "waits", "wait"))),
-            (missing > 0).then(|| format!("{} {} not been made", count(missing, "pod"), agree(missing, "has", "have"))),
-        ];
-        let short = words::all(short.into_iter().flatten());
-        let risks = count(warnings, "risk");
-        let among = if warnings > 0 { format!("And {risks}, among {scope}.") } else { format!("Among {scope}.") };
+        let short = totals.shortages.iter().filter(|(state, _)| **state != PodState::Failing);
+        let short = words::all(short.map(|(state, pods)| state.clause(*pods)));
+        let failing = shortfall.failing;
+        let among = match causes.len() {
+            0 => format!("No placement errors or warnings among {scope}."),
+            all => {
+                let warnings = if errors > 0 && all > errors {
+                    format!(" ({errors} of errors and {} of warnings)", all - errors)
+                } else {
+                    String::new()
+                };
+                format!(
+                    "{}{warnings} {} {}, among {scope}.",
+                    count(all, "cause"),
+                    agree(all, "explains", "explain"),
+                    count(findings, "finding")
+                )
+            }
+        };
+        let is_unexplained = [PodState::NotKnown, PodState::CannotStart, PodState::NodeNotReady]
+            .iter()
+            .any(|state| totals.shortages.contains_key(state));
         let last_seen = "What follows is how it was last seen.".to_owned();
         let (tone, text, detail) = match () {
             _ if page.is_unrecorded() => {
                 ("idle", "Nothing is known of this moment".into(), "Pick a later time.".into())
             }
             _ if errors > 0 => {
-                let text = format!("{} {} attention", count(errors, "problem"), agree(errors, "needs", "need"));
-                let detail = if short.is_empty() { among } else { format!("{among} {short}.") };
+                let text = format!("{} {} attention", count(errors, "cause"), agree(errors, "needs", "need"));
+                let detail = if short.is_empty() { among } else { format!("{short}. {among}") };
                 ("error", text, if page.is_stale() { last_seen } else { detail })
             }
             _ if page.is_stale() => ("warning", "The cluster’s state is unknown".into(), last_seen),
-            _ if !short.is_empty() => (if warnings > 0 { "warning" } else { "busy" }, short, among),
-            _ if warnings > 0 => ("warning", format!("No errors, but {risks}"), format!("Among {scope}.")),
-            _ if failing > 0 => {
-                let text =
-                    format!("{} {}, but not for placement", count(failing, "pod"), agree(failing, "fails", "fail"));
-                ("info", text, format!("No placement errors or warnings among {scope}."))
+            _ if !short.is_empty() => {
+                (if causes.is_empty() && !is_unexplained { "busy" } else { "warning" }, short, among)
             }
+            _ if !causes.is_empty() => {
+                ("warning", format!("No errors, but {} of warnings", count(causes.len(), "cause")), among)
+            }
+            _ if failing > 0 => (
+                "info",
+                format!("{} {} failing, but not for placement", count(failing, "pod"), agree(failing, "is", "are")),
+                among,
+            ),
             _ if !view.cluster_wide.not_checked.is_empty() => {
                 ("idle", "No problems in what could be checked".into(), format!("Checked: {scope}."))
             }
-            _ => ("ok", "All is well".into(), format!("No placement errors or warnings among {scope}.")),
+            _ => ("ok", "All is well".into(), among),
         };
         Self { tone, text, detail }
     }

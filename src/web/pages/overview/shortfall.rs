@@ -1,20 +1,17 @@
-//! The workloads that are short of pods at work, and why each is.
+//! The workloads that have fewer Running pods than they want, each with its account.
 
 use crate::engine::analysis::Workload;
-use crate::engine::findings::Finding;
+use crate::engine::findings::{Finding, PodState, Shortage};
 use crate::engine::model::{Severity, words};
 use crate::web::pages::Page;
 use crate::web::pages::parts::{Few, SubjectLink, clip, natural_subject};
-use crate::web::pages::workloads::pods_of;
 
-const MOST_ROWS: usize = 6;
+const MAX_ROWS: usize = 6;
 
 pub struct Shortfall {
-    /// Pods with no node.
     pub waiting: usize,
-    /// Pods that a controller wants, and that do not exist.
+    /// The pods that are not Running, and are neither Pending nor failing.
     pub missing: usize,
-    /// Pods that have a node, and crash or cannot pull their image.
     pub failing: usize,
     pub short_rows: Few<Row>,
     pub failing_rows: Few<Row>,
@@ -28,73 +25,58 @@ pub struct Row {
 
 impl Shortfall {
     pub fn of(page: &Page) -> Self {
-        let (mut short, mut failing) = (Vec::new(), Vec::new());
-        for workload in page.view.workloads.values().map(|workload| &**workload) {
-            short.extend((workload.facts.unbound + workload.pods.missing > 0).then_some(workload));
-            failing.extend((workload.pods.failing > 0).then_some(workload));
-        }
-        // What the list of causes does not tell comes first.
-        short.sort_by_cached_key(|workload| {
-            (reason(workload).is_some_and(is_listed), natural_subject(&workload.subject))
-        });
-        failing.sort_by_cached_key(|workload| natural_subject(&workload.subject));
-        let sum = |all: &[&Workload], count: fn(&Workload) -> u32| all.iter().map(|one| count(one) as usize).sum();
-        Self {
-            waiting: sum(&short, |workload| workload.facts.unbound),
-            missing: sum(&short, |workload| workload.pods.missing),
-            failing: sum(&failing, |workload| workload.pods.failing),
-            short_rows: Few::of(short, MOST_ROWS).map(|workload| Row::short(page, workload)),
-            failing_rows: Few::of(failing, MOST_ROWS).map(|workload| Row::failing(page, workload)),
-        }
+        let rows = |is_failing: bool| {
+            let shortages = |workload| of_kind(workload, is_failing);
+            let all = page.view.workloads.values().map(|workload| &**workload);
+            let mut short: Vec<&Workload> = all.filter(|workload| shortages(workload).next().is_some()).collect();
+            // What the list of causes does not tell comes first.
+            short.sort_by_cached_key(|workload| {
+                let is_listed = |it| {
+                    finding(page, workload, it).is_some_and(|it| it.severity > Severity::Info && it.ignored.is_none())
+                };
+                (shortages(workload).all(is_listed), natural_subject(&workload.subject))
+            });
+            Few::of(short, MAX_ROWS).map(|workload| Row::new(page, workload, shortages(workload).collect()))
+        };
+        let totals = &page.view.totals().shortages;
+        let [waiting, failing] = [PodState::Pending, PodState::Failing].map(|it| totals.get(&it).copied().unwrap_or(0));
+        let missing = totals.values().sum::<usize>() - waiting - failing;
+        Self { waiting, missing, failing, short_rows: rows(false), failing_rows: rows(true) }
     }
 }
 
-fn reason(workload: &Workload) -> Option<&Finding> {
-    workload.findings.iter().filter(|finding| finding.code.keeps_pods_off()).max_by_key(|finding| finding.severity)
+fn of_kind(workload: &Workload, is_failing: bool) -> impl Iterator<Item = &Shortage> {
+    workload.account.mentioned().filter(move |it| (it.state == PodState::Failing) == is_failing)
 }
 
-fn is_listed(finding: &Finding) -> bool {
-    finding.severity > Severity::Info && finding.ignored.is_none()
+fn finding<'a>(page: &Page, workload: &'a Workload, shortage: &Shortage) -> Option<&'a Finding> {
+    match page.view.cluster {
+        Some(_) => workload.findings.get(shortage.finding?),
+        // The record does not keep which finding was about which pod.
+        None => workload.findings.iter().find(|finding| finding.code.keeps_pods_off()),
+    }
 }
 
 impl Row {
-    fn short(page: &Page, workload: &Workload) -> Self {
-        let counts = [(workload.facts.unbound, "waiting"), (workload.pods.missing, "not made")];
-        let counts = counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}"));
-        let why = match reason(workload) {
-            Some(finding) if finding.ignored.is_some() => format!("Ignored by the settings: {}", finding.summary),
-            Some(finding) => finding.summary.clone(),
-            None => with_no_finding(page, workload),
+    fn new(page: &Page, workload: &Workload, shortages: Vec<&Shortage>) -> Self {
+        let grace = words::duration(page.view.settings.grace_period);
+        let mut reasons: Vec<String> = Vec::new();
+        for shortage in &shortages {
+            let why = match finding(page, workload, shortage) {
+                Some(finding) if finding.ignored.is_some() => format!("Ignored by the settings: {}", finding.summary),
+                Some(finding) => finding.summary.clone(),
+                None if shortage.is_within_grace => {
+                    format!("Still within the grace period of {grace}. {}", shortage.detail)
+                }
+                None => shortage.detail.clone(),
+            };
+            reasons.extend(Some(clip(&why, 400)).filter(|why| !reasons.contains(why)));
+        }
+        let count = |same: &[&Shortage]| match (same.iter().map(|it| it.pods as usize).sum(), same[0].state) {
+            (pods, PodState::Failing) => words::count(pods, "pod"),
+            (pods, state) => format!("{pods} {}", state.label()),
         };
-        Self { subject: page.subject(&workload.subject), pods: words::all(counts), why: clip(&why, 400) }
-    }
-
-    fn failing(page: &Page, workload: &Workload) -> Self {
-        let pods = pods_of(&page.view, workload).unwrap_or_default();
-        let why = pods.iter().find_map(|pod| pod.trouble.as_ref()).map(|trouble| clip(&trouble.reason, 200));
-        Self {
-            subject: page.subject(&workload.subject),
-            pods: words::count(workload.pods.failing as usize, "pod"),
-            why: why.unwrap_or_default(),
-        }
-    }
-}
-
-fn with_no_finding(page: &Page, workload: &Workload) -> String {
-    let Some(pods) = pods_of(&page.view, workload) else { return "No finding was open on it.".to_owned() };
-    let grace = format!("the grace period of {}", words::duration(page.view.settings.grace_period));
-    match pods.iter().filter(|pod| pod.is_waiting()).min_by_key(|pod| pod.since) {
-        Some(pod) => {
-            let waited = pod.since.map(|since| page.now.duration_since(since));
-            let is_early = waited.is_none_or(|waited| waited < page.view.settings.grace_period);
-            let state = if is_early { format!("Still within {grace}.") } else { "No fault is found yet.".to_owned() };
-            let said = pod.scheduler_message.as_ref().map(|message| format!(" The scheduler says: {message}"));
-            state + &said.unwrap_or_default()
-        }
-        None if pods.iter().any(|pod| pod.template.needs.gated) => "A scheduling gate holds it back.".to_owned(),
-        None if workload.pods.missing > 0 => {
-            format!("Its controller has yet to make it; that is a fault after {grace}.")
-        }
-        None => "It is being deleted.".to_owned(),
+        let pods = words::all(shortages.chunk_by(|a, b| a.state == b.state).map(count));
+        Self { subject: page.subject(&workload.subject), pods, why: reasons.join(" ") }
     }
 }

@@ -9,7 +9,7 @@ use crate::web::Error;
 use crate::web::error::unless_away;
 use crate::web::pages::Page;
 
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 #[derive(Template)]
 #[template(path = "parts/finding.html")]
@@ -90,10 +90,10 @@ impl FindingItem {
         let mut subjects: Vec<_> = all.iter().map(|finding| &finding.subject).collect();
         subjects.sort_by_cached_key(|subject| (**subject != first.subject, natural_subject(subject), *subject));
         subjects.dedup();
-        let more = subjects.len().saturating_sub(MOST_NAMED);
+        let more = subjects.len().saturating_sub(MAX_NAMED);
         let others = Link::new(page.link("/findings", &[("cause", &first.cause)]), format!("and {more} more"));
         Ok(Self {
-            subjects: subjects.into_iter().take(MOST_NAMED).map(|subject| page.subject(subject)).collect(),
+            subjects: subjects.into_iter().take(MAX_NAMED).map(|subject| page.subject(subject)).collect(),
             others: (more > 0).then_some(others),
             ..Self::traced(page, first).await?
         })

@@ -6,10 +6,10 @@ use crate::engine::placement::{Category, Check, NodeSet, Rule};
 use crate::web::pages::Page;
 use crate::web::pages::parts::{Bar, Few, Gauge, Values, Wanted};
 
-const MOST_STEPS: usize = 24;
+const MAX_STEPS: usize = 24;
 
 pub struct Step {
-    pub category: Category,
+    pub category: &'static str,
     pub wanted: Wanted,
     pub values: Option<Values>,
     pub present: String,
@@ -33,9 +33,9 @@ pub fn steps(page: &Page, explanation: &Explanation) -> Few<Step> {
         if check.rule.category() == Category::Taints && left.len() == before {
             idle_taints += 1;
             untainted = untainted.and(&check.passing);
-        } else if steps.len() < MOST_STEPS || is_fatal {
+        } else if steps.len() < MAX_STEPS || is_fatal {
             let (wanted, values, present) = describe(page, check, &explanation.eligible);
-            let (category, passing) = (check.rule.category(), check.passing.len());
+            let (category, passing) = (label(check.rule.category()), check.passing.len());
             steps.push(Step { category, wanted, values, present, passing, left: gauge(&left, total), is_fatal });
         } else {
             more += 1;
@@ -43,7 +43,7 @@ pub fn steps(page: &Page, explanation: &Explanation) -> Few<Step> {
     }
     if idle_taints > 0 {
         steps.push(Step {
-            category: Category::Taints,
+            category: label(Category::Taints),
             wanted: Wanted::text("no other untolerated taint"),
             values: None,
             present: format!("{}, on nodes already ruled out", words::count(idle_taints, "taint")),
@@ -53,6 +53,14 @@ pub fn steps(page: &Page, explanation: &Explanation) -> Few<Step> {
         });
     }
     Few { items: steps, more }
+}
+
+fn label(category: Category) -> &'static str {
+    match category {
+        Category::Room => "resources",
+        Category::Neighbours => "other pods",
+        other => other.as_str(),
+    }
 }
 
 fn gauge(left: &NodeSet, total: usize) -> Gauge {

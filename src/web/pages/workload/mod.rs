@@ -11,6 +11,7 @@ use super::parts::{
 };
 use super::{Answer, Page, workloads};
 use crate::engine::analysis::{Explanation, View, Workload};
+use crate::engine::findings::{PodState, Shortage};
 use crate::engine::model::{Key, Kind, Object, Pod, Text, words};
 use crate::engine::placement::NodeSet;
 use crate::query::explanation::workload_of;
@@ -29,12 +30,14 @@ struct WorkloadPage<'a> {
     operand: Option<String>,
     what_if: Option<String>,
     stats: Stats,
+    /// Each group of pods that are not Running, with what is known of them.
+    shortages: Vec<(String, String)>,
     findings: Vec<FindingItem>,
     all_findings: String,
     scheduler_message: Option<String>,
     waiting: Few<SubjectLink>,
     caveats: Vec<String>,
-    /// Set when the evidence is a waiting pod's: that pod, and the link to the workload's own evidence.
+    /// Set when the evidence is a Pending pod's: that pod, and the link to the workload's own evidence.
     stuck: Option<(SubjectLink, String)>,
     parts: Vec<Part>,
     parts_pager: Pager,
@@ -73,6 +76,7 @@ pub async fn show(page: Page) -> Answer {
     let Ok(key) = subject.parse::<Key>() else { return page.not_found(format!("workload {subject}")).await };
     let judged = workload_of(&page.view, &key);
     let findings = page.view.workloads.get(&judged).into_iter().flat_map(|workload| &workload.findings);
+    let findings = findings.filter(|finding| judged == key || !key.is(Kind::Pod) || finding.bears_on_pod(&key.name));
     let findings = FindingItem::in_full(&page, findings.collect()).await?;
     let history = Entries::latest(&page, Filter { subject: Some(judged.clone()), ..Filter::default() }, 8).await?;
     let namesakes = Namesakes::of(&page, &judged).await;
@@ -98,7 +102,8 @@ pub async fn show(page: Page) -> Answer {
             managed_by: workload.and_then(|w| w.facts.managed_by.as_ref()).map(|tool| clip(&tool.to_string(), 300)),
             operand: workload.and_then(|w| w.operand.as_ref()).map(|_| page.item("/operands", &subject).href),
             what_if: workload.map(|_| page.url("/what-if", [("workload", &*subject)])),
-            stats: stats(page, workload, &explanation),
+            stats: stats(page, workload, stuck.as_ref().unwrap_or(&explanation)),
+            shortages: workload.map(shortages).unwrap_or_default(),
             findings,
             scheduler_message: explanation.scheduler_message.as_ref().map(|message| clip(message, 2000)),
             waiting: Few::of(by_name(explanation.waiting_pods.iter().filter(|pod| **pod != key), |pod| &pod.name), 5)
@@ -124,6 +129,15 @@ pub async fn show(page: Page) -> Answer {
     .await
 }
 
+fn shortages(workload: &Workload) -> Vec<(String, String)> {
+    let row = |shortage: &Shortage| {
+        let finding = shortage.finding.and_then(|at| workload.findings.get(at));
+        let see = finding.map(|finding| format!(" See the finding {} below.", finding.code)).unwrap_or_default();
+        (shortage.clause(), clip(&shortage.detail, 600) + &see)
+    };
+    workload.account.shortages.iter().take(12).map(row).collect()
+}
+
 fn pod<'a>(view: &'a View, key: &Key) -> Option<&'a Pod> {
     match view.cluster.as_ref()?.get(key)? {
         Object::Pod(pod) => Some(pod),
@@ -131,7 +145,7 @@ fn pod<'a>(view: &'a View, key: &Key) -> Option<&'a Pod> {
     }
 }
 
-/// A waiting pod that fits nowhere although a new one would, as when its own volume is out of reach.
+/// A Pending pod that fits nowhere although a new one would, as when its own volume is out of reach.
 fn stuck_pod(page: &Page, workload: &Explanation) -> Option<Explanation> {
     let fits_nowhere = |explanation: &Explanation| explanation.fits.as_ref().is_some_and(NodeSet::is_empty);
     if fits_nowhere(workload) || page.params.get("evidence") == Some("template") {
@@ -172,21 +186,19 @@ impl Placed {
 
 fn stats(page: &Page, workload: Option<&Workload>, explanation: &Explanation) -> Stats {
     let pods = workload.iter().flat_map(|workload| {
-        let (unbound, counts) = (workload.facts.unbound, workload.pods);
-        let unusual = [("Pods not made", counts.missing), ("Failing, not for placement", counts.failing)];
-        let unusual = unusual.into_iter().filter(|(_, count)| *count > 0);
-        [
-            Stat::new("Placed pods", workload.bound_pods()),
-            Stat::new("Waiting pods", unbound).toned_if(unbound > 0, "warning"),
-        ]
-        .into_iter()
-        .chain(unusual.map(|(label, count)| Stat::new(label, count).toned_if(true, "warning")))
+        let account = &workload.account;
+        let placed = match page.view.cluster {
+            Some(_) => Stat::new("Running pods", format!("{} of {}", account.running, account.wanted)),
+            None => Stat::new("Bound pods", workload.bound_pods()),
+        };
+        let pending = account.count(PodState::Pending);
+        [placed, Stat::new("Pending pods", pending).toned_if(pending > 0, "warning")]
     });
     let eligible = format!("{} of {}", explanation.eligible.len(), page.view.nodes.nodes().len());
     let eligible = Stat::new("Eligible nodes", eligible).toned_if(explanation.eligible.is_empty(), "error");
     let fits = explanation.fits.iter().map(|fits| {
         Stat::new(
-            if explanation.subject.is(Kind::Pod) { "It fits" } else { "A new pod fits" },
+            if explanation.subject.is(Kind::Pod) { "The pod fits" } else { "A new pod fits" },
             words::count(fits.len(), "node"),
         )
     });
