@@ -1,6 +1,5 @@
 //! The overview's first line, which is also the title of its tab.
 
-use super::shortfall::Shortfall;
 use crate::engine::findings::PodState;
 use crate::engine::model::Severity;
 use crate::engine::model::words::{self, agree, count};
@@ -14,7 +13,7 @@ pub struct Headline {
 
 impl Headline {
     /// Never green unless everything was checked, is current, and has its pods. `causes` has each one's severity.
-    pub fn new(page: &Page, causes: &[Severity], shortfall: &Shortfall) -> Self {
+    pub fn new(page: &Page, causes: &[Severity]) -> Self {
         let (view, totals) = (&page.view, page.view.totals());
         let errors = causes.iter().filter(|severity| **severity == Severity::Error).count();
         let findings = totals.findings.iter().filter(|finding| finding.severity > Severity::Info).count();
@@ -22,7 +21,7 @@ impl Headline {
             format!("{} on {}", count(view.workloads.len(), "workload"), count(view.nodes.nodes().len(), "node"));
         let short = totals.shortages.iter().filter(|(state, _)| **state != PodState::Failing);
         let short = words::all(short.map(|(state, pods)| state.clause(*pods)));
-        let failing = shortfall.failing;
+        let failing = totals.shortages.get(&PodState::Failing).copied().unwrap_or(0);
         let among = match causes.len() {
             0 => format!("No placement errors or warnings among {scope}."),
             all => {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::operands::OperandRow;
 use super::parts::{Entries, Few, FindingItem, Pager, Stat, Stats, Trend, natural_subject};
 use super::{Answer, Page};
-use crate::engine::findings::Finding;
+use crate::engine::findings::{Finding, PodState};
 use crate::engine::history::EntryType;
 use crate::engine::model::{Phase, Severity, words};
 use crate::store::Filter;
@@ -64,7 +64,7 @@ pub async fn show(page: Page) -> Answer {
         let aside = words::all(aside.map(|(count, kind)| format!("{count} {kind}")));
         let installs = installs.map(|(key, operand)| OperandRow::new(page, key, operand));
         let shortfall = Shortfall::of(page);
-        let (headline, stats) = (Headline::new(page, &severities, &shortfall), stats(page, &shortfall));
+        let (headline, stats) = (Headline::new(page, &severities), stats(page));
         Ok(Overview { page, headline, stats, causes, pager, shortfall, aside, installs, trend, changes }.render()?)
     })
     .await
@@ -84,7 +84,7 @@ fn by_cause(findings: &[Finding]) -> Vec<Vec<&Finding>> {
     causes.into_iter().map(|(_, findings)| findings).collect()
 }
 
-fn stats(page: &Page, shortfall: &Shortfall) -> Stats {
+fn stats(page: &Page) -> Stats {
     let (view, totals) = (&page.view, page.view.totals());
     let findings = |label, severity: Severity| {
         let count = totals.findings.iter().filter(|finding| finding.severity == severity).count();
@@ -92,14 +92,16 @@ fn stats(page: &Page, shortfall: &Shortfall) -> Stats {
         Stat::new(label, count).toned_if(count > 0, severity.as_str()).linked(href)
     };
     let pods = |label, count, state| Stat::new(label, count).linked(page.link("/workloads", &[("state", state)]));
+    let short = |state| totals.shortages.get(&state).copied().unwrap_or(0);
+    let others = totals.shortages.values().sum::<usize>() - short(PodState::Pending) - short(PodState::Failing);
     let unusual =
-        [("Pods not made", shortfall.missing, "short-of-pods"), ("Failing pods", shortfall.failing, "failing")];
+        [("Other pods not Running", others, "short-of-pods"), ("Failing pods", short(PodState::Failing), "failing")];
     let unusual =
         unusual.into_iter().filter(|(_, count, _)| *count > 0).map(|(label, count, state)| pods(label, count, state));
     let troubles = [
-        findings("Errors", Severity::Error),
-        findings("Warnings", Severity::Warning),
-        pods("Waiting pods", shortfall.waiting, "waiting"),
+        findings("Error findings", Severity::Error),
+        findings("Warning findings", Severity::Warning),
+        pods("Pending pods", short(PodState::Pending), "waiting"),
     ];
     let size = |label, count, section| match page.may_open(section) {
         true => Stat::new(label, count).linked(page.link(section, &[])),

@@ -9,10 +9,6 @@ use crate::web::pages::parts::{Few, SubjectLink, clip, natural_subject};
 const MAX_ROWS: usize = 6;
 
 pub struct Shortfall {
-    pub waiting: usize,
-    /// The pods that are not Running, and are neither Pending nor failing.
-    pub missing: usize,
-    pub failing: usize,
     pub short_rows: Few<Row>,
     pub failing_rows: Few<Row>,
 }
@@ -38,10 +34,7 @@ impl Shortfall {
             });
             Few::of(short, MAX_ROWS).map(|workload| Row::new(page, workload, shortages(workload).collect()))
         };
-        let totals = &page.view.totals().shortages;
-        let [waiting, failing] = [PodState::Pending, PodState::Failing].map(|it| totals.get(&it).copied().unwrap_or(0));
-        let missing = totals.values().sum::<usize>() - waiting - failing;
-        Self { waiting, missing, failing, short_rows: rows(false), failing_rows: rows(true) }
+        Self { short_rows: rows(false), failing_rows: rows(true) }
     }
 }
 
