@@ -30,4 +30,3 @@ pub use self::field::{Field, FieldChange};
 pub use self::last_known::as_restored;
 pub use self::pairs::{changed_findings, changed_node_findings, changed_nodes, changed_workloads, differing};
 pub use self::search::TriggerSearch;
-pub use self::{StepContext as Witness, expected_writes as clues};

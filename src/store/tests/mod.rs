@@ -80,7 +80,7 @@ fn assert_same(read: &View, served: &View) {
             (stored.pods_by_node, stored.pods_by_pool) = (served.pods_by_node.clone(), served.pods_by_pool.clone());
             (stored.findings, stored.operand) = (served.findings.clone(), served.operand.clone());
             for finding in &mut stored.findings {
-                finding.evidence = None;
+                (finding.evidence, finding.pods) = (None, Arc::default());
                 finding.fixes.iter_mut().for_each(|fix| fix.steady = None);
             }
             // Slots differ between a view that was served and one that is read back.

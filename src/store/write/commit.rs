@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::tables::{self, Tally};
 use crate::engine::alerts::{self, Acknowledgement, Refusal};
 use crate::engine::analysis::View;
-use crate::engine::history::{self, Dating, Edits, Entry, EntryType, Gap, Witness};
+use crate::engine::history::{self, Dating, Edits, Entry, EntryType, Gap, StepContext};
 use crate::engine::model::Text;
 use crate::store::audit::actors;
 use crate::store::db::Transaction;
@@ -150,8 +150,10 @@ impl Commit {
         fingerprint.toggle(key, acknowledged.iter().map(|mark| mark.hash));
         marks.list.extend(acknowledged);
         let previous = before.latest.map(timestamp);
-        let clues =
-            history::clues(entries, Some(Witness { before: &before.view, after: &after.view, edits, previous }));
+        let clues = history::expected_writes(
+            entries,
+            Some(StepContext { before: &before.view, after: &after.view, edits, previous }),
+        );
         marks.list.extend(actors::add_clues(transaction, &clues, before.alive.unwrap_or_default()).await?);
         if let Some(tally) = tally {
             marks.list.extend(tables::write_tally(transaction, *time, *tally).await?);

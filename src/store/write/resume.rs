@@ -120,7 +120,7 @@ async fn add_old_clues(transaction: &mut Transaction, mut from: i64) -> Result<V
         let Some(last) = entries.last() else { return Ok(marks) };
         from = last.time.as_millisecond() + 1;
         let clues: Vec<_> =
-            entries.chunk_by(|a, b| a.time == b.time).flat_map(|step| history::clues(step, None)).collect();
+            entries.chunk_by(|a, b| a.time == b.time).flat_map(|step| history::expected_writes(step, None)).collect();
         marks.extend(actors::add_clues(transaction, &clues, from).await?);
     }
 }
