@@ -105,14 +105,16 @@ impl Discovery<'_> {
                 for read in reads.values {
                     let pattern = with_global_at_top(&prefix.join(&read.path));
                     // `index .Values.web $field` may ask for any key.
-                    if last_step(&pattern) == "*" && !read.is_printed {
+                    let is_any_key = last_step(&pattern) == "*";
+                    if is_any_key && !read.is_printed {
                         components.extend(self.expand(&pattern.parent()));
                     }
                     for path in self.expand(&pattern) {
                         if read.is_passed_on && path.get(self.values).is_some_and(Value::is_object) {
                             components.push(path.clone());
                         }
-                        let read = Read { path, under_key: read.under_key.clone(), ..read };
+                        let under_key = read.under_key.clone().filter(|_| !is_any_key);
+                        let read = Read { path, under_key, ..read };
                         self.add_read(&read, prefix.0.len());
                         let template = format!("{folder}/{file}");
                         if read.is_printed && self.selector_in_affinity.contains(&*template) {
@@ -167,9 +169,8 @@ impl Discovery<'_> {
             (None, Some(field)) if read.path.0.len() > own_steps => {
                 // With no name to go by, only a declared map or list is surely meant for the field.
                 let current = read.path.get(self.values);
-                let is_sure =
-                    read.fills_key && current.is_some_and(|it| it.is_array() == (field == Field::Tolerations));
-                if !current.is_some_and(Value::is_string) {
+                let is_sure = read.fills_key && current.is_some();
+                if current.is_none_or(|it| if field == Field::Tolerations { it.is_array() } else { it.is_object() }) {
                     self.add(&read.path, field, if is_sure { Basis::ReadByTemplate } else { Basis::Guess });
                 }
             }

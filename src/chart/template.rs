@@ -18,7 +18,7 @@ pub struct Read {
     pub line: usize,
     /// The action writes to the output, as opposed to testing or assigning.
     pub is_printed: bool,
-    /// The YAML key whose block the action fills.
+    /// The YAML key in whose block the action is the first to print.
     pub under_key: Option<String>,
     /// The action prints this value and no other, as the first thing under that key.
     pub fills_key: bool,
@@ -104,7 +104,7 @@ struct Operand<'a> {
     literal: Option<&'a str>,
 }
 
-/// The last YAML key that opened a block.
+/// The last YAML key that opened a block, until an action prints in it.
 struct OpenKey {
     name: String,
     indent: usize,
@@ -166,12 +166,10 @@ impl Scanner {
         let is_passed_on =
             tokens.iter().any(|token| matches!(token, Token::Word("include" | "template" | "dict" | "pick" | "pluck")));
         let paths = std::mem::take(&mut self.action_reads);
-        let key = self.key.as_mut().filter(|_| is_printed && !tokens.is_empty());
+        let key =
+            self.key.take_if(|_| (is_printed && !tokens.is_empty()) || keyword == "define").filter(|_| is_printed);
         let fills_key = paths.len() == 1 && !is_passed_on && key.as_ref().is_some_and(|key| key.is_empty);
-        let under_key = key.map(|key| {
-            key.is_empty = false;
-            key.name.clone()
-        });
+        let under_key = key.map(|key| key.name);
         let line = self.line;
         let read = |path| Read { path, line, is_printed, under_key: under_key.clone(), fills_key, is_passed_on };
         self.reads.values.extend(paths.into_iter().map(read));

@@ -15,6 +15,9 @@ pub struct Fix {
     /// Set where it holds passing figures or the names of pods: what it says without them.
     #[serde(skip)]
     pub steady: Option<String>,
+    /// For a stopgap, the same change where it lasts. It becomes a fix of its own once the fixes are chosen.
+    #[serde(skip)]
+    pub lasting: Option<Box<Fix>>,
 }
 
 impl Fix {

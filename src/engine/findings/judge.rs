@@ -125,5 +125,6 @@ fn fixes_for(cx: &RuleContext, fault: &Fault) -> Vec<Fix> {
     if fixes.is_empty() {
         fixes.extend(fault.evidence.next_step(cx, &Voice::READER).as_deref().map(Fix::next_step));
     }
+    super::fixes::lead_with_lasting_change(&mut fixes);
     fixes
 }

@@ -29,7 +29,7 @@ impl<'a> Kubectl<'a> {
         let context = self.context.into_iter().flat_map(|name| ["--context", name]);
         let scope = ["-n", namespace].into_iter().filter(|_| !namespace.is_empty());
         let all = ["kubectl"].into_iter().chain(context).chain(scope).chain(words.iter().copied());
-        Some(all.map(quote).collect::<Option<Vec<_>>>()?.join(" "))
+        shell_line(&all.collect::<Vec<_>>())
     }
 
     pub fn on(self, key: &Key, verb: &[&str], flags: &[&str]) -> Option<String> {
@@ -54,6 +54,11 @@ impl<'a> Kubectl<'a> {
         let replace = self.line(&key.namespace, &["replace", "--force", "-f", "-"])?;
         Some([self.on(key, &["get"], &["-o", "json"])?, self.line("", &edit)?, replace].join(" | "))
     }
+}
+
+/// `None` when a word cannot be passed safely.
+pub fn shell_line(words: &[&str]) -> Option<String> {
+    Some(words.iter().copied().map(quote).collect::<Option<Vec<_>>>()?.join(" "))
 }
 
 fn quote(word: &str) -> Option<String> {
@@ -91,6 +96,11 @@ impl Patch {
             path.set(&mut object, json!(old.node_selector));
         }
         Self::new(&object, edits)
+    }
+
+    /// A merge patch, or the operations of a JSON patch.
+    pub fn body(&self) -> &Value {
+        &self.body
     }
 
     /// Sets one more field of one of Kubernetes' own kinds.

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::command::{Kubectl, Patch};
 use super::draft::Draft;
-use super::offer::{lasting_change, yaml};
+use super::managed::with_lasting_change;
+use super::offer::yaml;
 use super::pods::replace_stuck;
 use super::rehearsal::{Rehearsal, Remake};
 use crate::engine::findings::diagnosis::obstacle::{Detail, Obstacles, most_free};
@@ -80,15 +81,13 @@ fn set_priority_class(cx: &RuleContext, spec: &Spec, class: &Text) -> Option<Fix
     cx.subject.controller.filter(|own| own.rollout.strategy != Strategy::OnDelete)?;
     let base = &spec.written.fields.base;
     let edit = [(base.child("priorityClassName"), json!(class))];
-    Some(Fix {
-        summary: format!(
-            "Set priorityClassName: {class}, so that its pod preempts pods of lower priority on a full node. Those have to be rescheduled elsewhere. It restarts its own pods in a rolling update.{}",
-            lasting_change(cx)
-        ),
-        command: Kubectl::of(cx).patch(&cx.subject.key, &Patch::new(&Value::Null, &edit)),
-        yaml: yaml(base, &edit),
-        ..Fix::default()
-    })
+    let change = format!(
+        "Set priorityClassName: {class}, so that its pod preempts pods of lower priority on a full node. Those have to be rescheduled elsewhere. It restarts its own pods in a rolling update."
+    );
+    let patch = Patch::new(&Value::Null, &edit);
+    let command = Kubectl::of(cx).patch(&cx.subject.key, &patch);
+    let fix = Fix { summary: change.clone(), command, yaml: yaml(base, &edit), ..Fix::default() };
+    Some(with_lasting_change(cx, fix, &change, Some(&patch)))
 }
 
 /// Asks for the same amount under the name by which the nodes offer it.

@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use super::command::Patch;
 use super::draft::Draft;
+use super::managed::with_lasting_change;
 use super::rehearsal::{Rehearsal, Remake};
 use super::restart::restart;
 use super::what_if::what_if_query;
-use crate::engine::findings::{Fix, RuleContext, SpecSource};
+use crate::engine::findings::{Fix, SpecSource};
 use crate::engine::model::{FieldPath, words};
 use crate::engine::placement::{NodeSet, Profile, Scenario};
 
@@ -36,18 +37,22 @@ impl Draft<'_> {
         };
         let steady = Some(format!("{effect} {}", json!(edits)));
         let restart = restart(after, draft.patch(&edits));
-        let mut summary = format!("{}. {effect}", words::all(&draft.steps));
-        summary.extend([placed.caveat(), &restart.said, &lasting_change(cx)]);
-        if let Some(first) = summary.get_mut(..1) {
+        let mut change = format!("{}. {effect}{}", words::all(&draft.steps), placed.caveat());
+        if let Some(first) = change.get_mut(..1) {
             first.make_ascii_uppercase();
         }
+        let summary = format!("{change}{}", restart.said);
+        let mut patch = draft.patch(&edits);
+        restart.strategy.iter().for_each(|(path, value)| patch.add(path, value.clone()));
         edits.extend(draft.items.clone());
         let fields = &spec.written.fields;
         let base =
             if cx.subject.resource.is_some() && !fields.is_embedded { &FieldPath::default() } else { &fields.base };
         let strategy = restart.strategy.and_then(|edit| yaml(&FieldPath::of(&["spec"]), &[edit]));
         let yaml = yaml(base, &edits).map(|text| text + &strategy.unwrap_or_default());
-        Some(Fix { summary, command: restart.command, yaml, what_if: draft.what_if(), steady })
+        let fix = Fix { summary, command: restart.command, yaml, what_if: draft.what_if(), steady, lasting: None };
+        let can_be_patched = spec.source == SpecSource::Written && !fields.is_embedded;
+        Some(with_lasting_change(cx, fix, &change, can_be_patched.then_some(&patch)))
     }
 
     fn patch(&self, edits: &[(FieldPath, Value)]) -> Patch {
@@ -87,9 +92,4 @@ pub fn yaml(base: &FieldPath, edits: &[(FieldPath, Value)]) -> Option<String> {
     }
     let body = if fields == json!({}) { String::new() } else { serde_saphyr::to_string(&fields).ok()? };
     Some(notes + &body)
-}
-
-pub fn lasting_change(cx: &RuleContext) -> String {
-    let manager = cx.subject.meta.and_then(|meta| meta.managed_by.as_ref()).filter(|_| !cx.subject.is_manifest());
-    manager.map(|manager| format!(" The lasting change belongs in its {manager}.")).unwrap_or_default()
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::command::{Kubectl, Patch};
-use super::offer::{lasting_change, yaml};
+use super::managed::with_lasting_change;
+use super::offer::yaml;
 use super::rehearsal::{Rehearsal, Remake};
 use super::restart::{self, keeps_old_pods};
 use crate::engine::findings::{Fix, RuleContext, Spec, SpecSource};
@@ -68,19 +69,21 @@ pub fn old_pod_first(cx: &RuleContext, spec: &Spec) -> Option<Fix> {
     let controller = cx.subject.controller.filter(|controller| keeps_old_pods(key, controller))?;
     let placed = Rehearsal::unchanged(cx, spec).run(Remake::All)?;
     let (edit, kubectl) = ([restart::old_pod_first(key)], Kubectl::of(cx));
-    let patch = kubectl.patch(key, &Patch::new(&Value::Null, &edit));
+    let patch = Patch::new(&Value::Null, &edit);
     let resume = controller.rollout.paused.then(|| kubectl.on(key, &["rollout", "resume"], &[]));
     let paused = if resume.is_some() { " It is paused, so the command also resumes it." } else { "" };
-    Some(Fix {
-        summary: format!(
-            "Set maxSurge to 0 and maxUnavailable to 1, so that a rollout takes an old pod down first. Each pod that it restarts is down until its replacement is ready.{}{paused}{}",
-            placed.caveat(),
-            lasting_change(cx)
-        ),
-        command: restart::all_of([patch].into_iter().chain(resume)).filter(|_| !cx.subject.is_manifest()),
+    let change = format!(
+        "Set maxSurge to 0 and maxUnavailable to 1, so that a rollout takes an old pod down first. Each pod that it restarts is down until its replacement is ready.{}",
+        placed.caveat()
+    );
+    let fix = Fix {
+        summary: format!("{change}{paused}"),
+        command: restart::all_of([kubectl.patch(key, &patch)].into_iter().chain(resume))
+            .filter(|_| !cx.subject.is_manifest()),
         yaml: yaml(&FieldPath::of(&["spec"]), &edit),
         ..Fix::default()
-    })
+    };
+    Some(with_lasting_change(cx, fix, &change, Some(&patch)))
 }
 
 /// For pods that run where the workload's present spec would not put them.

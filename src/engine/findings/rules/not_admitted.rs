@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::engine::findings::diagnosis::mismatch::Mismatch;
 use crate::engine::findings::diagnosis::queue::{Admission, Barrier, Unfit, against_flavor, against_nodes};
-use crate::engine::findings::fixes::{Kubectl, Patch, lasting_change};
+use crate::engine::findings::fixes::{Kubectl, Patch, with_lasting_change};
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice};
 use crate::engine::model::{
     Activity, ClusterQueue, Code, Constraints, Controller, FieldPath, Key, Kind, LocalQueue, Pod, PodSet,
@@ -207,13 +207,11 @@ impl InQueue {
     fn rename_queue(&self, cx: &RuleContext, queue: &Text) -> Option<Fix> {
         let renamed = QueuedWorkload { queue: queue.clone(), pending: None, ..QueuedWorkload::clone(&self.workload) };
         let label = format!("{}={queue}", LocalQueue::LABEL);
-        Admission::of(cx, &renamed).barrier.is_none().then(|| Fix {
-            summary: format!("Set its label {label}.{}", lasting_change(cx)),
-            command: self
-                .editable_job(cx)
-                .and_then(|_| Kubectl::of(cx).on(&self.owner, &["label"], &[&label, "--overwrite"])),
-            ..Fix::default()
-        })
+        let change = format!("Set its label {label}.");
+        let command =
+            self.editable_job(cx).and_then(|_| Kubectl::of(cx).on(&self.owner, &["label"], &[&label, "--overwrite"]));
+        let fix = Fix { summary: change.clone(), command, ..Fix::default() };
+        Admission::of(cx, &renamed).barrier.is_none().then(|| with_lasting_change(cx, fix, &change, None))
     }
 
     fn tolerate(&self, cx: &RuleContext, pod_set: usize, flavor: &Text, taints: &[Taint]) -> Option<Fix> {
@@ -227,16 +225,11 @@ impl InQueue {
             let path = FieldPath::of(&["spec", "template", "spec", "tolerations"]);
             Kubectl::of(cx).patch(&self.owner, &Patch::new(&json!({}), &[(path, json!(all))]))
         });
-        Admission::of(cx, &edited).barrier.is_none().then(|| Fix {
-            summary: format!(
-                "If it is meant for ResourceFlavor {flavor}, let its pods tolerate {}.{}",
-                words::all(taints),
-                lasting_change(cx)
-            ),
-            yaml: serde_saphyr::to_string(&json!({"tolerations": added})).ok(),
-            command,
-            ..Fix::default()
-        })
+        let change =
+            format!("If it is meant for ResourceFlavor {flavor}, let its pods tolerate {}.", words::all(taints));
+        let yaml = serde_saphyr::to_string(&json!({"tolerations": added})).ok();
+        let fix = Fix { summary: change.clone(), yaml, command, ..Fix::default() };
+        Admission::of(cx, &edited).barrier.is_none().then(|| with_lasting_change(cx, fix, &change, None))
     }
 
     fn correct_flavor(&self, cx: &RuleContext, pod_set: usize, name: &Text, mismatch: &Mismatch) -> Option<Fix> {
