@@ -5,12 +5,14 @@ use std::cmp::Reverse;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::workloads::is_managed_by;
 use super::{AcknowledgementJson, Error, FindingJson, List, Moment, Paging, Reader, Search, passes};
 use crate::engine::analysis::View;
 use crate::engine::findings::Finding;
 use crate::engine::model::{Code, Key, Severity};
 
 #[derive(Clone, Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 pub struct FindingFilter {
     /// Such as `no-matching-node`.
@@ -21,6 +23,8 @@ pub struct FindingFilter {
     severity: Option<Severity>,
     namespace: Option<String>,
     cause: Option<String>,
+    /// Only those of workloads that this manages: `helm`, `argoCd`, `flux` or `owner`, or a name as in `helm/shop`.
+    managed_by: Option<String>,
     /// `true` gives the findings that ignore rules hide, in place of the others.
     pub ignored: Option<bool>,
     /// Words to find in the subject or the summary.
@@ -39,6 +43,9 @@ impl FindingFilter {
                 && passes(&finding.code, self.code)
                 && passes(&finding.severity, self.severity)
                 && passes(&finding.subject.namespace, self.namespace.as_deref())
+                && self.managed_by.as_ref().is_none_or(|filter| {
+                    view.workloads.get(&finding.subject).is_some_and(|workload| is_managed_by(workload, filter))
+                })
                 && passes(&finding.cause, self.cause.as_deref())
                 && (is_named(&finding.subject) || has_words(&format_args!("{} {}", finding.subject, finding.summary)))
         });

@@ -46,6 +46,7 @@ pub async fn list(page: Page) -> Answer {
             page.choice("severity", "Severity", Severity::ALL.iter().map(|severity| severity.as_str())),
             page.choice("code", "Code", all().map(|finding| finding.code.as_str())),
             page.choice("namespace", "Namespace", all().map(|finding| finding.subject.namespace.as_str())),
+            super::workloads::manager_choice(page),
         ]);
         let filters = filters.showing(page, "subject", |subject| format!("Only {subject}"));
         let filters = filters.showing(page, "cause", |cause| match all().find(|finding| finding.cause == cause) {

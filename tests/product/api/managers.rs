@@ -26,7 +26,7 @@ fn server() -> Server {
 #[test]
 fn lists_and_pages_filter_by_manager() {
     let server = server();
-    for list in ["workloads"] {
+    for list in ["workloads", "findings"] {
         for filter in ["helm", "helm/store", "Helm+release+store"] {
             let items = &server.json(&format!("/api/v1/{list}?managedBy={filter}"))["items"];
             let subjects: Vec<_> = items.as_array().unwrap().iter().map(|item| &item["subject"]).collect();
