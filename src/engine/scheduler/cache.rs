@@ -8,9 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::claims::{ClaimUse, ClaimUsers, distinct};
 use super::counters::{Counted, Counters};
+use super::devices::Devices;
 use super::nodes::{NodeList, NodeState};
 use crate::engine::model::{Claim, Kind, Needs, Template, Text};
 use crate::engine::placement::ClusterState;
+use crate::engine::placement::devices::uses_devices;
 use crate::engine::placement::filters::node_resources::{free, is_from_devices};
 use crate::engine::placement::filters::node_volume_limits::{attach_room, disks};
 use crate::engine::placement::filters::volume_binding::{class_of, free_volumes};
@@ -48,6 +50,7 @@ pub struct PodInfo {
     /// Each amount with its column.
     pub demands: Vec<(usize, i64)>,
     pub claims: Vec<ClaimUse>,
+    pub uses_devices: bool,
     /// The counters of its own anti-affinity terms.
     pub anti_affinity: Vec<usize>,
     /// The caller's numbers for the PDBs that cover it.
@@ -59,18 +62,28 @@ pub struct PodInfo {
 pub struct Delta {
     all: i32,
     not_terminating: i32,
+    keeps_devices: bool,
 }
 
 impl Delta {
-    pub const ASSUME: Self = Self { all: 1, not_terminating: 1 };
-    pub const FORGET: Self = Self { all: -1, not_terminating: -1 };
-    pub const NONE: Self = Self { all: 0, not_terminating: 0 };
-    pub const BEGIN_TERMINATING: Self = Self { all: 0, not_terminating: -1 };
-    pub const FINISH_TERMINATING: Self = Self { all: -1, not_terminating: 0 };
+    pub const ASSUME: Self = Self::of(1, 1);
+    pub const FORGET: Self = Self::of(-1, -1);
+    pub const NONE: Self = Self::of(0, 0);
+    pub const BEGIN_TERMINATING: Self = Self::of(0, -1);
+    pub const FINISH_TERMINATING: Self = Self::of(-1, 0);
+
+    const fn of(all: i32, not_terminating: i32) -> Self {
+        Self { all, not_terminating, keeps_devices: false }
+    }
+
+    /// For trying out a preemption, in which the scheduler leaves a victim's devices allocated.
+    pub(super) fn keeping_devices(self) -> Self {
+        Self { keeps_devices: true, ..self }
+    }
 }
 
 enum Entry {
-    Pod { pod: Rc<PodInfo>, node: usize, delta: Delta },
+    Pod { pod: Rc<PodInfo>, node: usize, delta: Delta, devices_mark: usize },
     State { node: usize, before: NodeState },
     Copy,
 }
@@ -81,6 +94,7 @@ pub struct Cache<'a> {
     pub columns: Vec<Column>,
     pub counters: Counters<'a>,
     pub claim_users: ClaimUsers,
+    pub devices: Devices<'a>,
     log: Vec<Entry>,
     /// The positions of the entries about pods, by the address of their namespace.
     by_namespace: FxHashMap<usize, Vec<usize>>,
@@ -92,14 +106,23 @@ impl<'a> Cache<'a> {
         let nodes = NodeList::new(state.nodes);
         let counters = Counters::new(state, &nodes);
         let (columns, claim_users, log, by_namespace) = Default::default();
-        Self { state, counters, nodes, columns, claim_users, log, by_namespace, pods: "pods".into() }
+        Self {
+            state,
+            devices: Devices::new(state),
+            counters,
+            nodes,
+            columns,
+            claim_users,
+            log,
+            by_namespace,
+            pods: "pods".into(),
+        }
     }
 
     pub fn pod_info(&mut self, namespace: &Text, template: Template, pdbs: Vec<usize>) -> PodInfo {
         let (cluster, needs) = (self.state.cluster, &template.needs);
         self.counters.load_namespace(&self.nodes, namespace);
         let requests = needs.requests.iter().filter(|(name, amount)| **amount > 0 && *name != "pods");
-        let requests = requests.filter(|(name, _)| !is_from_devices(cluster, name));
         let resources = requests.map(|(name, amount)| (name.clone(), *amount)).chain([(self.pods.clone(), 1)]);
         let mut demands: Vec<_> =
             resources.map(|(name, amount)| (self.column(Supply::Resource(name)), amount)).collect();
@@ -118,6 +141,7 @@ impl<'a> Cache<'a> {
         PodInfo {
             demands,
             claims: claims.collect(),
+            uses_devices: uses_devices(cluster, needs),
             anti_affinity: self.counters.of_anti_affinity(namespace, &template),
             namespace: namespace.clone(),
             priority: needs.priority(),
@@ -142,7 +166,7 @@ impl<'a> Cache<'a> {
     pub fn column(&mut self, supply: Supply) -> usize {
         self.columns.iter().position(|column| column.supply == supply).unwrap_or_else(|| {
             let at_first = match &supply {
-                Supply::Resource(name) => free(self.state, name),
+                Supply::Resource(name) => free_without_devices(self.state, name),
                 Supply::Attachments(driver) => attach_room(self.state, driver),
                 Supply::Volumes(claim) => free_volumes(self.state, claim),
             };
@@ -162,7 +186,7 @@ impl<'a> Cache<'a> {
             None => (0..self.log.len()).collect(),
         };
         for at in entries {
-            if let Entry::Pod { pod, node, delta } = &self.log[at]
+            if let Entry::Pod { pod, node, delta, .. } = &self.log[at]
                 && self.counters.counts(number, &pod.namespace, &pod.template)
             {
                 count(&mut self.counters, &self.nodes, number, *node, *delta);
@@ -175,7 +199,13 @@ impl<'a> Cache<'a> {
     pub fn update(&mut self, pod: &Rc<PodInfo>, node: usize, delta: Delta) {
         self.apply(pod, node, delta);
         self.by_namespace.entry(pod.namespace.address()).or_default().push(self.log.len());
-        self.log.push(Entry::Pod { pod: pod.clone(), node, delta });
+        self.log.push(Entry::Pod { pod: pod.clone(), node, delta, devices_mark: self.devices.mark() });
+        match delta.all {
+            _ if !pod.uses_devices || delta.keeps_devices => {}
+            1.. => self.devices.assume(&self.nodes, pod, node),
+            0 => {}
+            _ => self.devices.forget(&self.nodes, pod, node),
+        }
     }
 
     fn apply(&mut self, pod: &PodInfo, node: usize, delta: Delta) {
@@ -212,6 +242,7 @@ impl<'a> Cache<'a> {
             let free = &mut self.columns[*column].free[copy];
             *free = free.saturating_add(*amount);
         }
+        self.devices.touch(copy);
         self.log.push(Entry::Copy);
         copy
     }
@@ -230,9 +261,10 @@ impl<'a> Cache<'a> {
     pub fn rewind(&mut self, mark: usize) {
         while let Some(entry) = (self.log.len() > mark).then(|| self.log.pop()).flatten() {
             match entry {
-                Entry::Pod { pod, node, delta } => {
+                Entry::Pod { pod, node, delta, devices_mark } => {
+                    self.devices.rewind(devices_mark);
                     self.by_namespace.get_mut(&pod.namespace.address()).and_then(Vec::pop);
-                    self.apply(&pod, node, Delta { all: -delta.all, not_terminating: -delta.not_terminating });
+                    self.apply(&pod, node, Delta::of(-delta.all, -delta.not_terminating));
                 }
                 Entry::State { node, before } => _ = self.nodes.set(node, before),
                 Entry::Copy => {
@@ -242,6 +274,16 @@ impl<'a> Cache<'a> {
             }
         }
     }
+}
+
+/// A node that lists none of an extended resource may have devices that supply it, which `Devices` counts.
+fn free_without_devices(state: &ClusterState, resource: &Text) -> Arc<[i64]> {
+    let mut free = free(state, resource);
+    if is_from_devices(state.cluster, resource) {
+        let unlisted = state.nodes.iter().filter(|(_, node)| node.allocatable.get(resource).is_none_or(|it| *it == 0));
+        unlisted.for_each(|(slot, _)| Arc::make_mut(&mut free)[slot] = UNLIMITED);
+    }
+    free
 }
 
 fn count(counters: &mut Counters, nodes: &NodeList, counter: usize, node: usize, delta: Delta) {

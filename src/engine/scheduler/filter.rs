@@ -2,6 +2,7 @@
 
 use super::cache::{Cache, Supply};
 use super::counters::Counted;
+use super::devices::DeviceTest;
 use super::nodes::NodeState;
 use super::queued_pod::{Constraint, QueuedPod};
 use super::reason::Unschedulable;
@@ -25,8 +26,22 @@ enum Test {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rejection {
     Ineligible,
-    Insufficient { demand: usize },
-    OtherPods { test: usize },
+    Insufficient {
+        demand: usize,
+    },
+    OtherPods {
+        test: usize,
+    },
+    /// `is_per_node` says that only a change on that node can change the answer.
+    Devices {
+        is_per_node: bool,
+    },
+}
+
+impl Rejection {
+    pub fn depends_on_other_nodes(self) -> bool {
+        matches!(self, Self::OtherPods { .. } | Self::Devices { is_per_node: false })
+    }
 }
 
 /// What a pod asks of a node at one moment.
@@ -34,6 +49,7 @@ pub struct Filter<'a> {
     cache: &'a Cache<'a>,
     pod: &'a QueuedPod,
     tests: Vec<Test>,
+    devices: Option<DeviceTest<'a>>,
 }
 
 impl<'a> Filter<'a> {
@@ -55,7 +71,9 @@ impl<'a> Filter<'a> {
             let in_use = info.claims.iter().filter(|it| it.is_for_one_pod && cache.claim_users.count(it) > 0);
             tests.extend(in_use.map(|claim| Test::ClaimInUse(claim.name.clone())));
         }
-        Self { cache, pod, tests }
+        let others = Self { cache, pod, tests, devices: None };
+        let devices = cache.devices.test(&cache.nodes, info).filter(|_| pod.profile.own.node_name.is_none());
+        Self { devices: devices.map(|test| test.with_errors_on(|node| others.allows(node))), ..others }
     }
 
     /// A number that stays the same while nothing changes that a node's answer depends on, other than the node itself.
@@ -72,13 +90,18 @@ impl<'a> Filter<'a> {
         let is_claim_free = info.claims.iter().all(|it| !it.is_for_one_pod || cache.claim_users.count(it) == 0);
         stamp +=
             cache.counters.repelling(&info.namespace, &info.template.labels).iter().map(of_shared_domain).sum::<u64>();
+        stamp += if info.uses_devices { cache.devices.time } else { 0 };
         stamp * 2 + u64::from(is_claim_free)
     }
 
     /// Whether each node's answer depends on that node's own pods alone.
     pub fn is_per_node(&self) -> bool {
         let counters = &self.cache.counters.all;
-        self.tests.iter().all(|test| matches!(test, Test::Apart { counter } if counters[*counter].topology.is_per_node))
+        self.devices.as_ref().is_none_or(|devices| devices.is_per_node)
+            && self
+                .tests
+                .iter()
+                .all(|test| matches!(test, Test::Apart { counter } if counters[*counter].topology.is_per_node))
     }
 
     pub fn allows(&self, node: usize) -> bool {
@@ -87,7 +110,7 @@ impl<'a> Filter<'a> {
 
     /// Whether the node is eligible and has the resources, whatever the rules about other pods say.
     pub fn has_resources(&self, node: usize) -> bool {
-        matches!(self.rejection(node), None | Some(Rejection::OtherPods { .. }))
+        self.rejection(node).is_none_or(Rejection::depends_on_other_nodes)
     }
 
     pub fn rejection(&self, node: usize) -> Option<Rejection> {
@@ -112,7 +135,10 @@ impl<'a> Filter<'a> {
             Test::Spread(skew) => !skew.allows(nodes, node),
             Test::ClaimInUse(_) => true,
         };
-        self.tests.iter().position(fails).map(|test| Rejection::OtherPods { test })
+        self.tests.iter().position(fails).map(|test| Rejection::OtherPods { test }).or_else(|| {
+            let devices = self.devices.as_ref().filter(|devices| !devices.allows(node))?;
+            Some(Rejection::Devices { is_per_node: devices.is_per_node })
+        })
     }
 
     /// When none of these nodes allows the pod: what stops it on those where it comes closest.
@@ -120,12 +146,21 @@ impl<'a> Filter<'a> {
         let demands = &self.pod.info.demands;
         let (mut short, mut last_test) = (vec![0; demands.len()], None);
         let tried = if self.pod.is_cut_off(self.cache) { 0..0 } else { among.clone() };
-        for rejection in tried.filter_map(|node| self.rejection(node)) {
+        let mut without_devices = Vec::new();
+        for (node, rejection) in tried.filter_map(|node| Some((node, self.rejection(node)?))) {
             match rejection {
                 Rejection::Ineligible => {}
                 Rejection::Insufficient { demand } => short[demand] += 1,
                 Rejection::OtherPods { test } => last_test = Some(test).max(last_test),
+                Rejection::Devices { .. } => without_devices.push(node),
             }
+        }
+        let has_devices = |devices: &&DeviceTest| {
+            among.clone().any(|node| self.pod.may_use(&self.cache.nodes.all()[node]) && devices.allows(node))
+        };
+        // Where an eligible node has the devices, it is something else that the pod lacks there.
+        if let Some(devices) = self.devices.as_ref().filter(|it| !without_devices.is_empty() && !has_devices(it)) {
+            return Unschedulable::Devices(devices.reason(&without_devices).into());
         }
         let scarcest = demands.iter().zip(short).filter(|(_, nodes)| *nodes > 0).max_by_key(|(_, nodes)| *nodes);
         match (last_test, scarcest) {

@@ -6,6 +6,7 @@
 mod cache;
 mod claims;
 mod counters;
+mod devices;
 mod filter;
 mod nodes;
 mod preemption;

@@ -39,7 +39,11 @@ pub fn select_victims(
     }
     let start = cache.mark();
     for victim in &candidates {
-        cache.update(&victim.info, node, if victim.is_terminating { Delta::FINISH_TERMINATING } else { Delta::FORGET });
+        cache.update(
+            &victim.info,
+            node,
+            if victim.is_terminating { Delta::FINISH_TERMINATING } else { Delta::FORGET.keeping_devices() },
+        );
     }
     let preemption = Filter::new(cache, pod).allows(node).then(|| {
         let terminating = candidates.extract_if(.., |victim| victim.is_terminating).map(|victim| victim.id);
@@ -48,7 +52,7 @@ pub fn select_victims(
         candidates.sort_by_key(|victim| !victim.violates_pdb);
         for Victim { id, info, violates_pdb, .. } in candidates {
             let mark = cache.mark();
-            cache.update(&info, node, Delta::ASSUME);
+            cache.update(&info, node, Delta::ASSUME.keeping_devices());
             if !Filter::new(cache, pod).allows(node) {
                 cache.rewind(mark);
                 let (pdbs, highest, sum, count) = preemption.cost;

@@ -20,6 +20,8 @@ pub enum Unschedulable {
     Storage(Text),
     ClaimInUse(Text),
     Resource(Text),
+    /// With why its ResourceClaims cannot be allocated, in words.
+    Devices(Text),
     AttachLimit {
         driver: Text,
     },
@@ -63,6 +65,7 @@ impl fmt::Display for Unschedulable {
             Self::ClaimInUse(claim) => write!(f, "another pod uses the ReadWriteOncePod PVC {claim}"),
             Self::Resource(name) if name == "pods" => f.write_str("no eligible node has a free pod slot"),
             Self::Resource(name) => write!(f, "no eligible node has enough free {name}"),
+            Self::Devices(why) => f.write_str(why),
             Self::AttachLimit { driver } => write!(f, "every eligible node is at its attach limit for {driver}"),
             Self::HostPort(port) => write!(f, "host port {port} is in use on {OTHERS}"),
             Self::AntiAffinity { topology_key } => write!(f, "pod anti-affinity by {topology_key} rules out {OTHERS}"),

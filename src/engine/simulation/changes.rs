@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::scenario::Change;
 use super::unknown::Unknown;
 use crate::engine::model::{
-    self, Activity, Claim, Cluster, Controller, Key, Kind, Node, Object, Pod, Quota, Resources, ScalablePool, Strategy,
-    Template, Text, label, words,
+    self, Activity, Claim, Cluster, Controller, Key, Kind, Node, NodeSelection, Object, Pod, Quota, ResourceSlice,
+    Resources, ScalablePool, Strategy, Template, Text, label, words,
 };
 use crate::engine::placement::{ClusterState, Mode, NodeIndex, Owners, Profile, admit, admit_needs, kubectl_labels};
 
@@ -116,6 +116,7 @@ impl Changed {
                 Quota { used: old.used.clone(), ..Quota::clone(new) }.into()
             }
             (Object::Claim(new), Some(Object::Claim(old))) => Claim { size: new.size, ..Claim::clone(old) }.into(),
+            (Object::DeviceClaim(new), Some(Object::DeviceClaim(old))) if new.spec == old.spec => return,
             _ => object.clone(),
         };
         self.cluster.apply(model::Change::Apply(key.clone(), merged));
@@ -125,6 +126,9 @@ impl Changed {
         let csi_node = self.cluster.get(&Key::of(Kind::CSINode, "", &like.name)).cloned();
         let static_pods: Vec<_> =
             self.cluster.pods_on(&like.name).iter().filter(|pod| pod.is_static).cloned().collect();
+        let own = Some(NodeSelection::Name(like.name.clone()));
+        let slices = self.cluster.all::<ResourceSlice>(None).filter(|(_, slice)| slice.nodes == own);
+        let slices: Vec<_> = slices.map(|(key, slice)| (key.name.clone(), slice.clone())).collect();
         let stem = index.pool_of(&like.name).unwrap_or(&like.name);
         let names = (1..).map(|number| Text::from(format!("{stem}-new-{number}")));
         let names: Vec<Text> = names.filter(|name| self.cluster.get(&Key::node(name)).is_none()).take(count).collect();
@@ -135,6 +139,7 @@ impl Changed {
                 labels: like.labels.clone(),
                 taints: like.taints.iter().filter(|taint| !taint.is_passing()).cloned().collect(),
                 allocatable: like.allocatable.clone().into_iter().chain(size.clone()).collect(),
+                kubelet_minor: like.kubelet_minor,
                 annotated_pool: like.annotated_pool.clone(),
                 ..Node::default()
             };
@@ -146,7 +151,12 @@ impl Changed {
                 (key.clone(), Pod { key, node: Some(name.clone()), ..Pod::clone(pod) }.into())
             });
             let csi_node = csi_node.clone().map(|object| (Key::of(Kind::CSINode, "", &name), object));
-            for (key, object) in pods.chain(csi_node).chain([(Key::node(&name), node.into())]) {
+            let slices = slices.iter().map(|(slice_name, slice)| {
+                let (pool, nodes) = (format!("{name}/{}", slice.pool).into(), Some(NodeSelection::Name(name.clone())));
+                let key = Key::of(Kind::ResourceSlice, "", &format!("{name}-{slice_name}"));
+                (key, ResourceSlice { pool, nodes, ..ResourceSlice::clone(slice) }.into())
+            });
+            for (key, object) in pods.chain(csi_node).chain(slices).chain([(Key::node(&name), node.into())]) {
                 self.cluster.apply(model::Change::Apply(key, object));
             }
         }

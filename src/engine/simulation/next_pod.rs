@@ -4,12 +4,15 @@ use super::cause::Cause;
 use super::unknown::Unknown;
 use super::webhooks::WEBHOOK_KINDS;
 use crate::engine::model::understood::RECREATING_OWNERS;
-use crate::engine::model::{Cluster, Controller, Demand, Key, Kind, Labels, Needs, Pod, Quota, Template, Text, label};
+use crate::engine::model::{
+    Cluster, Controller, Demand, Key, Kind, Labels, LocalQueue, Needs, Pod, Quota, Template, Text, label,
+};
 use crate::engine::placement::admission::denial::Plugin;
+use crate::engine::placement::admission::kueue::add_flavor_tolerations;
 use crate::engine::placement::admission::new_pod::NewPod;
 use crate::engine::placement::admission::quota::{Charges, QuotaCost};
 use crate::engine::placement::admission::validating;
-use crate::engine::placement::filters::node_resources::is_from_devices;
+use crate::engine::placement::devices::uses_devices;
 use crate::engine::placement::{ClusterState, Mode, Origin, Owners, Profile, Witness, admit, admit_needs, admit_pod};
 
 const CONTROLLERS: [Kind; 6] =
@@ -26,6 +29,11 @@ pub struct PodSpec {
     pub is_ordered: bool,
     /// It is not created while the old pod is Terminating.
     pub waits_for_old_pod: bool,
+}
+
+/// Stands for the wait in a Kueue queue.
+pub fn queue_gate() -> Unknown {
+    Unknown::Gate("kueue.x-k8s.io/admission".into())
 }
 
 /// A StatefulSet's pod has its ordinal at the end of its name.
@@ -144,10 +152,23 @@ impl<'a> PodFactory<'a> {
         template.constraints = witness.map_or(&written.constraints, |pod| &pod.template.constraints).clone();
         template.needs = needs.into();
         let mut unknowns = self.unknowns(namespace, &template);
+        if let Some(queue) = self.queue_of(owner, written, sibling) {
+            add_flavor_tolerations(state.cluster, namespace, queue, &mut profile);
+            unknowns.push(queue_gate());
+        }
         // A mutating webhook may have added what the template lacks.
         unknowns.extend(made_from.iter().flat_map(|(pod, old)| added_unknowns(&pod.template.needs, &old.needs)));
         let spec = PodSpec { profile, template, cost, unknowns, is_ordered: false, waits_for_old_pod: false };
         Ok(self.with_admission_kinds(spec))
+    }
+
+    /// The Kueue LocalQueue in which a new pod waits first. A Job that has pods has been admitted as a whole.
+    fn queue_of<'t>(&'t self, owner: &Key, written: &'t Template, sibling: Option<&Pod>) -> Option<&'t Text> {
+        let cluster = self.state.cluster;
+        let of_owner = cluster.controller(owner).and_then(|controller| controller.queue.as_ref());
+        let queue = of_owner.or_else(|| written.labels.get(LocalQueue::LABEL))?;
+        let is_admitted = owner.is(Kind::Job) && sibling.is_some();
+        (!is_admitted && !cluster.lacks(&Key::of(Kind::LocalQueue, &owner.namespace, queue))).then_some(queue)
     }
 
     /// What a live pod counts for against its namespace's quotas.
@@ -241,8 +262,12 @@ impl<'a> PodFactory<'a> {
         let cluster = self.state.cluster;
         let mut unknowns: Vec<Unknown> = added_unknowns(needs, &Needs::default()).collect();
         unknowns.extend(needs.gates.iter().cloned().map(Unknown::Gate));
-        if !needs.devices.is_empty() || needs.requests.keys().any(|name| is_from_devices(cluster, name)) {
-            unknowns.push(Unknown::Field("resourceClaims".into()));
+        if uses_devices(cluster, needs) {
+            let has_template = needs.devices.iter().any(|need| need.claim().is_none());
+            let kinds = [Kind::ResourceSlice, Kind::ResourceClaim, Kind::DeviceClass, Kind::DeviceTaintRule];
+            unknowns.extend(
+                self.unread_among(kinds.into_iter().chain(has_template.then_some(Kind::ResourceClaimTemplate))),
+            );
         }
         let unread =
             |key: Key| (cluster.get(&key).is_none() && !cluster.lacks(&key)).then_some(Unknown::Kind(key.kind));

@@ -120,6 +120,10 @@ fn counters_of(run: &mut Run, pod: usize) -> Vec<usize> {
 }
 
 fn is_sure(run: &mut Run, pod: usize, queued: &QueuedPod, competitors: &Competitors) -> bool {
+    // Which devices the others would take cannot be told from counts.
+    if queued.info.uses_devices {
+        return false;
+    }
     let own = counters_of(run, pod);
     let (cache, info) = (&run.snapshot.cache, &queued.info);
     let is_contested = |it: usize| competitors.counted.get(&it).is_some_and(|all| *all > own.contains(&it).into());

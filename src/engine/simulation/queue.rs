@@ -6,14 +6,14 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::cause::{Cause, PodOutcome};
-use super::next_pod::ordinal;
+use super::next_pod::{ordinal, queue_gate};
 use super::pdb::Readiness;
 use super::run::{Run, SimPod, Stage};
 use super::snapshot::{NextPod, Role};
 use super::strategy::shuffled;
 use super::unknown::Unknown;
 use crate::engine::model::Key;
-use crate::engine::scheduler::{Filter, NodeState, Preemption, QueuedPod, Rejection, Victim, select_victims};
+use crate::engine::scheduler::{Filter, NodeState, Preemption, QueuedPod, Victim, select_victims};
 
 /// How many of a pod's nodes the others try to take from it.
 const MAX_CONTESTED: usize = 32;
@@ -312,7 +312,7 @@ impl Queue {
             run.work += 1;
             match filter.rejection(node) {
                 None => found.push(node),
-                Some(rejection) => met_other_pods |= matches!(rejection, Rejection::OtherPods { .. }),
+                Some(rejection) => met_other_pods |= rejection.depends_on_other_nodes(),
             }
             if found.len() == run.strategy.pick.sample() {
                 break;
@@ -356,8 +356,11 @@ fn explain(run: &mut Run, pods: &[usize]) {
             run.work += among.len();
             Filter::new(&run.snapshot.cache, &next.queued).reason(among)
         });
-        // Another scheduler need not count resources as this one does.
-        let scheduler = next.unknowns.iter().find(|it| matches!(it, Unknown::Scheduler(_)) && !reason.is_lasting());
+        // Another scheduler need not count resources as this one does, and a queue holds a pod until there are some.
+        let scheduler = next
+            .unknowns
+            .iter()
+            .find(|it| (matches!(it, Unknown::Scheduler(_)) || **it == queue_gate()) && !reason.is_lasting());
         if let Some(scheduler) = scheduler.cloned() {
             run.conclude(pod, Cause::NotModelled(scheduler.clone()));
             if run.not_modelled.contains(&scheduler) {

@@ -456,7 +456,10 @@ impl<'s, 'a> Run<'s, 'a> {
             self.snapshot.cache.update(&bound.info, node, Delta::ASSUME);
             self.residents.entry(node).or_default().push(pod);
         }
-        let unknowns = bound.next.as_ref().map(|next| next.unknowns.clone()).unwrap_or_default();
+        let mut unknowns = bound.next.as_ref().map(|next| next.unknowns.clone()).unwrap_or_default();
+        if node.is_some() && bound.info.uses_devices && self.snapshot.cache.devices.is_last_in_doubt {
+            unknowns.push(Unknown::Field("resourceClaims".into()));
+        }
         unknowns.into_iter().map(Cause::NotModelled).chain([cause]).for_each(|cause| self.conclude(pod, cause));
         self.start(pod);
         self.work += ENTRY_WORK;

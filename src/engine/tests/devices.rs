@@ -31,7 +31,7 @@ fn devices(request: &str) -> String {
     format!("devices: {{requests: [{{name: gpu, exactly: {{deviceClassName: gpu, {request}}}}}]}}")
 }
 
-fn claim(name: &str, request: &str) -> Value {
+pub fn claim(name: &str, request: &str) -> Value {
     resource("ResourceClaim", name, &format!("spec: {{{}}}", devices(request)))
 }
 
@@ -39,7 +39,7 @@ pub fn template(request: &str) -> Value {
     resource("ResourceClaimTemplate", "gpu", &format!("spec: {{spec: {{{}}}}}", devices(request)))
 }
 
-fn selecting(expression: &str) -> String {
+pub fn selecting(expression: &str) -> String {
     format!("selectors: [{{cel: {{expression: \"{expression}\"}}}}]")
 }
 

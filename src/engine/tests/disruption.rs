@@ -2,6 +2,7 @@
 
 mod agreement;
 mod budgets;
+mod devices;
 mod remedies;
 mod rollouts;
 mod rules;
@@ -300,11 +301,9 @@ fn an_autoscaler_makes_it_uncertain_and_says_how_far_the_pool_must_grow() {
 
 #[test]
 fn what_is_not_modelled_is_never_safe() {
-    for (spec, phrase) in [
-        ("schedulerName: volcano", "scheduler volcano"),
-        ("schedulingGates: [{name: quota}]", "gate quota"),
-        ("resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]", "resourceClaims"),
-    ] {
+    for (spec, phrase) in
+        [("schedulerName: volcano", "scheduler volcano"), ("schedulingGates: [{name: quota}]", "gate quota")]
+    {
         expect(&cluster([vec![node("a", ""), node("b", "")], app("web", spec, &["a"])]), DRAIN, Uncertain, phrase);
     }
 }

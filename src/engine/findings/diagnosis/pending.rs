@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::taints::open_nodes;
 use crate::engine::findings::{Eligible, Evidence, Fault, Fix, Row, RuleContext, Spec, SpecSource, Voice, fixes};
 use crate::engine::model::{
-    Claim, Constraints, Labels, Needs, Operator, Pod, Requirement, Template, Term, Text, Volume, words,
+    Claim, Constraints, DeviceClaim, DeviceClaimSpec, DeviceNeed, Labels, Needs, Operator, Pod, Requirement, Shared,
+    Template, Term, Text, Volume, words,
 };
 use crate::engine::operands::Placement;
 use crate::engine::placement::{Check, admit_pod};
@@ -43,6 +44,16 @@ fn claim_shape<'a>(cx: &RuleContext<'a>, pod: &'a Pod, name: &'a Text) -> ClaimS
     shape.unwrap_or(ClaimShape::Named(name))
 }
 
+/// Replicas' generated ResourceClaims differ only in name, until they are allocated.
+fn device_shape<'a>(
+    cx: &RuleContext<'a>,
+    pod: &Pod,
+    need: &'a DeviceNeed,
+) -> Result<&'a Shared<DeviceClaimSpec>, &'a DeviceNeed> {
+    let claim = need.claim().and_then(|name| cx.cluster().find::<DeviceClaim>(&pod.key.namespace, name));
+    claim.filter(|it| it.pod.is_some() && !it.allocated && !it.deleting).map(|claim| &claim.spec).ok_or(need)
+}
+
 /// Its Pending pods in groups that the scheduler cannot tell apart, each with its spec.
 pub fn waiting_shapes<'a>(cx: &RuleContext<'a>) -> Vec<(Spec, Vec<&'a Arc<Pod>>)> {
     let mut shapes: Vec<Vec<&Arc<Pod>>> = Vec::new();
@@ -50,9 +61,12 @@ pub fn waiting_shapes<'a>(cx: &RuleContext<'a>) -> Vec<(Spec, Vec<&'a Arc<Pod>>)
     for pod in cx.subject.waiting_pods() {
         let Template { constraints, needs, .. } = &pod.template;
         let claims: Vec<_> = needs.claims.iter().map(|name| claim_shape(cx, pod, name)).collect();
-        let needs =
-            if claims.is_empty() { needs.clone() } else { Needs { claims: Vec::new(), ..Needs::clone(needs) }.into() };
-        match *positions.entry((constraints, needs, claims)).or_insert(shapes.len()) {
+        let devices: Vec<_> = needs.devices.iter().map(|need| device_shape(cx, pod, need)).collect();
+        let needs = match claims.is_empty() && devices.is_empty() {
+            true => needs.clone(),
+            false => Needs { claims: Vec::new(), devices: Vec::new(), ..Needs::clone(needs) }.into(),
+        };
+        match *positions.entry((constraints, needs, claims, devices)).or_insert(shapes.len()) {
             known if known < shapes.len() => shapes[known].push(pod),
             MAX_SHAPES => {}
             _ => shapes.push(vec![pod]),
