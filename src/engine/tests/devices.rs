@@ -117,7 +117,10 @@ fn a_slip_in_a_selector_is_named_with_a_fix_that_works() {
     }
     let taken =
         pending(&[slice("a", &["h100"]), claim("gpu", &selecting("GPU.model == 'H100'")), held("x", "x", "a", 0)]);
-    assert_eq!(taken.finding("it").fixes, []);
+    assert!(
+        taken.finding("it").fixes.iter().all(|fix| fix.yaml.is_none()),
+        "the corrected claim would find no free device"
+    );
 }
 
 #[test]

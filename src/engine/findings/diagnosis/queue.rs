@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::mismatch::{Mismatch, diagnose};
 use super::near_miss::is_slip;
-use super::taints::Blocked;
+use super::taints::{Blocked, are_extended_resources_tolerated};
 use crate::engine::findings::{RuleContext, Voice};
 use crate::engine::model::{
     ClusterQueue, Constraints, FlavorQuota, Key, Kind, Labels, LocalQueue, Node, PodSet, QueueCondition,
@@ -267,7 +267,9 @@ pub fn against_nodes<'a>(
     let written = Profile { own: Constraints::clone(&template.constraints), ..Profile::default() };
     let mut profile = admit(cx.state(), &cx.subject.key.namespace, written, &template.needs, None);
     let tolerations = others.flat_map(|other| other.tolerations.clone()).chain(flavor.tolerations.clone());
-    let tolerations = tolerations.chain(extended_resource_tolerations(&template.needs)).collect();
+    let assumed =
+        extended_resource_tolerations(&template.needs).into_iter().filter(|_| are_extended_resources_tolerated(cx));
+    let tolerations = tolerations.chain(assumed).collect();
     profile.added.push(Added { tolerations, ..Added::default() });
     profile.own.node_selector.extend(flavor.node_labels.clone());
     let mut requests = requests(cx, pod_set);

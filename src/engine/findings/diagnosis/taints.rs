@@ -92,7 +92,11 @@ pub fn with_assumed_tolerations(cx: &RuleContext, spec: &Spec) -> Option<Profile
     let added = Some(extended_resource_tolerations(&template.needs)).filter(|added| !added.is_empty())?;
     let mut assumed = Profile::clone(&spec.profile);
     assumed.own.tolerations.extend(added);
-    cx.shared_fact("extended resources are tolerated", || is_plugin_plausible(cx)).then_some(assumed)
+    are_extended_resources_tolerated(cx).then_some(assumed)
+}
+
+pub fn are_extended_resources_tolerated(cx: &RuleContext) -> bool {
+    cx.shared_fact("extended resources are tolerated", || is_plugin_plausible(cx))
 }
 
 /// Whether no live pod shows that the ExtendedResourceToleration plugin is off.

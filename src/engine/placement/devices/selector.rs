@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::thread;
 
 use cel::common::ast::{EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::{Context, ExecutionError, Value};
@@ -13,6 +14,8 @@ use crate::engine::model::{Attribute, Device, SelectorResult, Text, words};
 /// The API server's own limit.
 const MAX_LENGTH: usize = 10 * 1024;
 const MAX_DEPTH: u16 = 32;
+/// The parser can take 200 KiB of stack for each level of nesting, which is more than an ordinary thread has.
+const PARSER_STACK: usize = 32 << 20;
 /// In the units of `Outline::visit`: about one for each operation, and for each 16 bytes of text.
 const MAX_COST: u64 = 100_000;
 const MAX_COMPILED: usize = 1024;
@@ -110,15 +113,19 @@ fn parse(expression: &str) -> Result<IdedExpr, SelectorFailure> {
     if expression.len() > MAX_LENGTH {
         return Err(SelectorFailure::error("it is longer than the limit of 10 KiB"));
     }
-    environment().parser().max_recursion_depth(MAX_DEPTH).parse(expression).map_err(|errors| {
-        match errors.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) {
-            true => SelectorFailure::not_modelled("it is nested too deeply"),
-            false => {
-                let first = errors.errors.first().map(|error| words::one_line(&error.msg, 100)).unwrap_or_default();
-                SelectorFailure::error(format!("it is not valid CEL: {first}"))
+    let run_parser = || {
+        environment().parser().max_recursion_depth(MAX_DEPTH).parse(expression).map_err(|errors| {
+            if errors.errors.iter().any(|error| error.msg.contains("Recursion")) {
+                return SelectorFailure::not_modelled("it is nested too deeply");
             }
-        }
-    })
+            let first = errors.errors.first().map(|error| words::one_line(&error.msg, 100)).unwrap_or_default();
+            SelectorFailure::error(format!("it is not valid CEL: {first}"))
+        })
+    };
+    let parsed = thread::scope(|scope| {
+        thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, run_parser).ok()?.join().ok()
+    });
+    parsed.unwrap_or_else(|| Err(SelectorFailure::not_modelled("the CEL parser failed on it")))
 }
 
 fn failure(error: ExecutionError) -> SelectorFailure {

@@ -9,6 +9,7 @@ use crate::engine::model::{DeviceClaim, Key, Kind, Object};
 use crate::engine::placement::devices::{PodClaims, allocate};
 use crate::engine::placement::{ClusterState, admit_pod};
 use crate::engine::scheduler::{Cache, Delta, Filter, QueuedPods};
+use crate::engine::simulation::{Change as Edit, Scenario, Step};
 use crate::engine::tests::devices::{USES_TEMPLATE, claim, class, held, selecting, slice, template};
 
 /// Nodes `a`, `b` and so on, with this many devices each.
@@ -39,14 +40,16 @@ fn a_drain_needs_free_devices_elsewhere() {
     let short = cluster([gpu_nodes(&[2, 2], ""), replicas()]);
     let answer = expect(&short, DRAIN, Breaks, "has 0 of 2 matching devices free (devices are held by Pod/ns/train-2)");
     assert_eq!(answer.forecast.pods.iter().filter(|pod| pod.to.is_none()).count(), 1);
-    expect(&short, &format!("{DRAIN}&add=1&like=a"), Safe, "");
+    let add = Edit::AddNodes { like: short.view().nodes.nodes()[0].clone(), count: 1, size: Default::default() };
+    let scenario = Scenario { changes: vec![add], steps: vec![Step::Drain(vec!["a".into()])] };
+    assert_eq!(short.view().baseline().unwrap().forecast(&scenario).outcome, Safe);
 }
 
 #[test]
 fn a_pod_does_not_preempt_for_a_device() {
     let apps = [gpu_app("urgent", "priority: 10", &[("a", 0)]), gpu_app("batch", "", &[("b", 0)])];
     let answer = expect(&cluster([gpu_nodes(&[1, 1], ""), apps.concat()]), DRAIN, Breaks, "DeviceClass gpu");
-    assert_eq!(results(&answer), ["urgent-0 pending"]);
+    assert_eq!(results(&answer), ["urgent-0 waits"]);
 }
 
 #[test]

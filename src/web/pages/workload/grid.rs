@@ -158,6 +158,7 @@ fn obstacle(rule: &Rule) -> String {
         Rule::Admitted(_) => "pods refused".to_owned(),
         Rule::NodeName(_) | Rule::Field(_) => "another name".to_owned(),
         Rule::AnyTerm(_) => "no term matches".to_owned(),
+        Rule::Devices(_) => "cannot allocate its devices".to_owned(),
         Rule::Other(obstacle) => obstacle.refusal(),
         rule => format!("wants {rule}"),
     }
