@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::pairs::changed_workloads;
 use crate::engine::analysis::{View, Workload};
 use crate::engine::findings::Finding;
-use crate::engine::model::{Cluster, Code, Key, Kind, Node, Severity};
+use crate::engine::model::{Cluster, Code, Key, Kind, Node, Pod, Severity, Startup};
 use crate::engine::placement::{Origin, Owners, Profile};
 use crate::engine::settings::Settings;
 
@@ -138,6 +138,7 @@ impl<'a> LastKnown<'a> {
         };
         if let Some(old) = old {
             self.keep_admission(old, &mut workload);
+            self.keep_rejection(old, &mut workload);
             if self.are_pods_unknown(subject) && (has_pods(old) || has_pods(&workload)) {
                 keep_pods(old, workload.to_mut());
             }
@@ -212,6 +213,21 @@ impl<'a> LastKnown<'a> {
         workload.facts.unbound = new.map_or(0, |new| new.facts.unbound);
         workload.findings = with_new_errors(old, new);
         Some(Cow::Owned(workload))
+    }
+
+    /// A replacement that went to another node has not ended the rejections until that node's kubelet accepts it.
+    fn keep_rejection(&self, old: &Workload, workload: &mut Cow<Workload>) {
+        let is_rejection = |finding: &Finding| finding.code == Code::PodRejected;
+        let Some(rejection) = old.findings.iter().find(|finding| is_rejection(finding)) else { return };
+        let is_undecided = |pod: &Arc<Pod>| {
+            let has_rejections = |owner| self.cluster().rejected_pods(owner).next().is_some();
+            pod.node.is_some() && pod.startup == Startup::NotAccepted && pod.owner.as_ref().is_some_and(has_rejections)
+        };
+        if !workload.findings.iter().any(is_rejection)
+            && self.owners.members(&old.subject).pods.iter().any(is_undecided)
+        {
+            workload.to_mut().findings.insert(0, rejection.clone());
+        }
     }
 
     /// Keeps what a namespace, RuntimeClass, volume or webhook was known to add, while its source cannot be read.

@@ -44,7 +44,7 @@ pub fn entries(step: Step, old: Option<&Workload>, new: Option<&Workload>) -> Ve
                 add(EntryType::WorkloadAdded, " was deleted and recreated".to_owned(), vec![change]);
             }
             // A pod's spec differs from its owner's template by what admission adds, and that is no edit.
-            if !constraints.is_empty() && is_inferred(step.before, old) == is_inferred(step.after, new) {
+            if !constraints.is_empty() && old.facts.uid.is_empty() == new.facts.uid.is_empty() {
                 let manager = constraints.iter().find_map(|change| change.manager.as_ref());
                 let summary = format!(": {}{}", words::some(&constraints), written_by(manager));
                 add(EntryType::ConstraintsChanged, summary, constraints.clone());
