@@ -28,9 +28,16 @@ struct Shared {
 }
 
 #[derive(Clone, Default, PartialEq)]
-struct Context {
-    uid: Option<Text>,
-    is_down: bool,
+pub struct Context {
+    pub uid: Option<Text>,
+    pub is_disconnected: bool,
+    pub cannot_record: bool,
+}
+
+impl Context {
+    fn is_down(&self) -> bool {
+        self.is_disconnected || self.cannot_record
+    }
 }
 
 struct Delivery {
@@ -60,13 +67,12 @@ impl Peer {
         Self::group(1).remove(0)
     }
 
-    pub fn set_state(&self, uid: Option<Text>, is_down: bool) {
-        let new = Context { uid, is_down };
-        self.shared.send_if_modified(|shared| std::mem::replace(&mut shared.contexts[self.index], new.clone()) != new);
+    pub fn update(&self, change: impl FnOnce(&mut Context)) {
+        self.shared.send_modify(|shared| change(&mut shared.contexts[self.index]));
     }
 
     pub(super) async fn wait_until_identified(&self) {
-        let is_known = |context: &Context| context.uid.is_some() || context.is_down;
+        let is_known = |context: &Context| context.uid.is_some() || context.is_down();
         let mut shared = self.shared.subscribe();
         let known = shared.wait_for(|shared| self.index == 0 || shared.contexts[..=self.index].iter().all(is_known));
         tokio::time::timeout(IDENTIFY_TIMEOUT, known).await.ok();
@@ -76,7 +82,7 @@ impl Peer {
     pub(super) fn is_standby(&self) -> bool {
         let contexts = &self.shared.borrow().contexts;
         let uid = &contexts[self.index].uid;
-        uid.is_some() && contexts[..self.index].iter().any(|earlier| earlier.uid == *uid && !earlier.is_down)
+        uid.is_some() && contexts[..self.index].iter().any(|earlier| earlier.uid == *uid && !earlier.is_down())
     }
 
     /// Removes the notices that another context has delivered, or has overtaken with a later notice.

@@ -52,7 +52,8 @@ fn title(notice: &Notice) -> String {
 }
 
 fn details(notice: &Notice) -> Vec<String> {
-    let (tense, link) = if notice.kind == NoticeType::Resolved { ("It was: ", "It ended when") } else { ("", "Since") };
+    let (tense, connector) =
+        if notice.kind == NoticeType::Resolved { ("It was: ", "It ended when") } else { ("", "Since") };
     let fix = notice.fix.as_ref().zip(notice.subjects.first()).map(|(fix, subject)| match notice.subject_count {
         1 => format!("Fix: {fix}"),
         _ => format!("Fix, as checked for {subject}: {fix}"),
@@ -62,7 +63,7 @@ fn details(notice: &Notice) -> Vec<String> {
         wording::new_namespaces(notice),
         Some(format!("{tense}{}", notice.summary)),
         (!notice.subjects.is_empty()).then(|| wording::subjects(notice, 3)),
-        notice.change_with_author().map(|change| format!("{link} {}.", change.trim_end_matches('.'))),
+        notice.change_with_author().map(|change| format!("{connector} {}.", change.trim_end_matches('.'))),
         fix,
         // Half a command is worse than none.
         notice.command.clone().filter(|command| !escaped(command).ends_with('…')),

@@ -1,12 +1,16 @@
 //! The handle that reads, and what it shares with the writer.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::entries::{self, Filter, Page};
 use super::minutes::Periods;
@@ -30,6 +34,17 @@ const CACHED_MOMENTS: usize = 2;
 /// Past views by time and, for a time that a later write could still change, the last write. Its lock also lets only
 /// one view be built at a time, which bounds the memory that readers can take.
 type Moments = tokio::sync::Mutex<VecDeque<((i64, Option<i64>), Arc<View>)>>;
+
+tokio::task_local! {
+    /// `None` once a read has timed out.
+    static READ_TIMEOUT: Cell<Option<Duration>>;
+}
+
+/// For a request that can do without history. Once a read has waited `limit` for a connection, that read and all later
+/// reads of `request` fail as `Unavailable`.
+pub async fn with_read_timeout<F: Future>(limit: Duration, request: F) -> F::Output {
+    READ_TIMEOUT.scope(Cell::new(Some(limit)), request).await
+}
 
 /// Answers questions about one cluster's record. Clones share their state.
 #[derive(Clone)]
@@ -214,7 +229,20 @@ impl Record {
 
     /// One snapshot.
     async fn read(&self) -> Result<Transaction> {
-        self.source.begin().await.map_err(|error| match self.source {
+        let transaction = match READ_TIMEOUT.try_with(Cell::get) {
+            Err(_) => self.source.begin().await,
+            Ok(limit) => {
+                // In a task, so that a slow connection is still made, or found to fail, for later requests.
+                let begin = |source: Source| tokio::spawn(async move { source.begin().await });
+                let begun = limit.map(|limit| timeout(limit, begin(self.source.clone())));
+                let Some(Ok(transaction)) = OptionFuture::from(begun).await else {
+                    READ_TIMEOUT.with(|limit| limit.set(None));
+                    bail!(Unavailable("the database is slow to answer".to_owned()));
+                };
+                transaction?
+            }
+        };
+        transaction.map_err(|error| match self.source {
             Source::Sqlite(..) => error,
             Source::Postgres(..) => Unavailable(plain_cause(&error)).into(),
         })

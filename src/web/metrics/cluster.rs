@@ -35,7 +35,7 @@ impl Sheet {
     /// The details of a recorded cluster are its collector's to give, or they would be counted twice.
     pub fn unwatched(&mut self, member: &Member) {
         if member.collector.is_none() {
-            return self.contact(false, member.last_contact);
+            return self.contact(false, member.last_contact, None);
         }
         self.gauge("fleet_connected", "1 while a recorded cluster's collector reports", u64::from(member.connected));
         let counts =
@@ -44,11 +44,12 @@ impl Sheet {
         self.family("fleet_findings", "A recorded cluster's findings, as last seen", ["severity"], counts);
     }
 
-    fn contact(&mut self, connected: bool, last: Option<Timestamp>) {
+    fn contact(&mut self, connected: bool, last: Option<Timestamp>, behind_since: Option<Timestamp>) {
         self.gauge("connected", "1 while the cluster is being watched", u64::from(connected));
         if let Some(contact) = last {
-            let age = if connected { 0.0 } else { Timestamp::now().duration_since(contact).as_secs_f64() };
-            self.gauge("staleness_seconds", "How long the view has been out of touch", age.max(0.0));
+            let age = if connected { behind_since } else { Some(contact) };
+            let age = age.map_or(0.0, |since| Timestamp::now().duration_since(since).as_secs_f64());
+            self.gauge("staleness_seconds", "How far the view is behind the cluster", age.max(0.0));
         }
     }
 
@@ -60,7 +61,7 @@ impl Sheet {
         ] {
             self.gauge(name, help, u64::from(holds));
         }
-        self.contact(status.connected, status.last_contact);
+        self.contact(status.connected, status.last_contact, status.behind_since);
         for (name, help, count) in [
             ("watch_events", "Changes received from the cluster", status.events),
             ("watch_disconnects", "Losses of contact with the cluster", status.disconnects),

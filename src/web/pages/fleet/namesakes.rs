@@ -49,7 +49,7 @@ impl Namesakes {
         let mut rows = vec![Row::new(&page.cluster, &page.view, own, !page.is_stale(), &usual)];
         for name in &others.items {
             let Ok(service) = page.fleet.cluster(name).await else { continue };
-            let (is_current, view) = (service.status().connected, service.view());
+            let (is_current, view) = (service.status().is_current(), service.view());
             rows.extend(view.workloads.get(subject).map(|it| Row::new(name, &view, it, is_current, &usual)));
         }
         (rows.len() > 1).then_some(Self { rows, more: others.more })

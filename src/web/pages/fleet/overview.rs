@@ -44,7 +44,7 @@ pub async fn show(shell: Shell) -> Answer {
             let originals = originals(&shell.members);
             let duplicate_of = |it: &Member| originals.get(it.uid.as_ref()?).copied().filter(|name| **name != it.name);
             let distinct: Vec<&Member> = shell.members.iter().filter(|member| duplicate_of(member).is_none()).collect();
-            let live = shell.fleet.watched().filter(|(_, service)| service.status().connected);
+            let live = shell.fleet.watched().filter(|(_, service)| service.status().is_current());
             let live: Vec<_> = live.map(|(name, service)| (name.clone(), service.view())).collect();
             let (clusters, clusters_pager) = shell.paged("page", shell.members.iter().collect(), 25);
             let (causes, causes_pager) = shell.paged("causes-page", causes::shared(&distinct), 15);

@@ -10,8 +10,10 @@ use crate::engine::analysis::{View, analyze};
 use crate::engine::decode::Decoder;
 use crate::engine::model::{Change, Cluster};
 use crate::engine::settings::Settings;
-use crate::service::engine::{Analyze, Engine, Start};
-use crate::service::queue::Observation;
+use crate::notify::Peer;
+use crate::service::cluster::analyzer::{Analyze, Analyzer, Start};
+use crate::service::cluster::publish::Publisher;
+use crate::service::cluster::queue::Observation;
 use crate::source::live::{Event, Progress};
 
 fn change(object: &Value) -> Change {
@@ -39,8 +41,9 @@ impl Running {
         let (rig, (events, received)) = (Rig::new(None), mpsc::channel(8));
         let start = Start { cluster: Cluster::default(), previous: None, frozen: None, analyze };
         let settings = watch::channel(Arc::<Settings>::default()).1;
-        let engine = Engine::new(start, settings, rig.clock.clone(), rig.published.clone(), rig.queue.clone());
-        tokio::spawn(engine.run(received, CancellationToken::new()));
+        let publisher = Publisher::new(rig.published.clone(), Peer::alone());
+        let analyzer = Analyzer::new(start, settings, rig.clock.clone(), publisher, rig.queue.clone());
+        tokio::spawn(analyzer.run(received, CancellationToken::new()));
         let running = Self { rig, events };
         running.send([relabel("ssd"), Event::Synced]).await;
         running.seen().await;
@@ -76,7 +79,7 @@ impl Running {
 async fn a_view_waits_a_moment_for_its_history_and_no_longer() {
     let running = Running::start(analyze).await;
     running.send([relabel("hdd")]).await;
-    running.seen().await;
+    let _unrecorded = running.seen().await;
     sleep(SECOND / 4).await;
     assert_eq!(disk(&running.rig.published.view()), "ssd");
     sleep(SECOND / 4).await;
@@ -179,4 +182,49 @@ async fn a_jump_of_the_clock_dates_nothing_until_it_has_stood_for_an_hour() {
     running.send([Event::Contact(running.rig.clock.system_time())]).await;
     assert!(running.interruption().await.contains("clock"));
     assert!(running.seen().await.when.time > START + YEARS);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_analysis_is_said_to_be_behind_and_neither_redates_a_change_nor_hides_an_outage() {
+    static GATE: tokio::sync::RwLock<()> = tokio::sync::RwLock::const_new(());
+    let running = Running::start(|cluster, settings, previous, time| {
+        drop(GATE.blocking_read());
+        analyze(cluster, settings, previous, time)
+    })
+    .await;
+    // The paused clock does not run on by itself while an analysis is blocked.
+    let pass = async |seconds: u32| {
+        for _ in 0..seconds * 100 {
+            tokio::task::yield_now().await;
+            tokio::time::advance(SECOND / 100).await;
+        }
+    };
+    let (closed, started, status) =
+        (GATE.write().await, running.rig.clock.now().time, || running.rig.published.status());
+    running.send([relabel("a")]).await;
+    pass(4).await;
+    assert!(status().is_current());
+    running.send([relabel("b")]).await;
+    pass(2).await;
+    assert!(status().connected && !status().is_current());
+    for disk in ["c", "d"] {
+        running.send([relabel(disk)]).await;
+        pass(10).await;
+    }
+    running.send([Event::Lost("it rained".to_owned())]).await;
+    pass(1).await;
+    assert_eq!(status().disconnect_cause.as_deref(), Some("it rained"));
+
+    drop(closed);
+    for expected in [("a", 0, false), ("b", 4, false), ("d", 16, true)] {
+        let Observation { view, when, gap, .. } = running.seen().await;
+        assert_eq!((disk(&view), when.time.duration_since(started).as_secs(), gap.is_some()), expected);
+    }
+    running.interruption().await;
+    sleep(SECOND).await;
+    assert!(!status().connected, "a view from before the outage must not end it");
+    running.send([Event::Synced]).await;
+    assert_eq!(running.seen().await.gap, None);
+    sleep(SECOND).await;
+    assert!(status().is_current());
 }

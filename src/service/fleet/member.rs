@@ -24,7 +24,7 @@ pub struct Member {
 }
 
 impl Member {
-    /// A cluster that answers, and lists no node or no pod, is as much out of sight as one that is silent.
+    /// A cluster that answers, and lists no node or no pod, is as unknown as one that is unreachable.
     pub(super) fn unless_forbidden(self) -> Self {
         let unlisted = self.digest.iter().flat_map(|digest| {
             let empty =

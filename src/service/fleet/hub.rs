@@ -10,14 +10,15 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::member::Member;
-use super::{Service, mirror};
+use super::mirror;
 use crate::engine::alerts::Digest;
 use crate::engine::model::Text;
+use crate::service::Service;
 use crate::store::{Postgres, Standing, plain_cause};
 
 /// After this long with no answer, the database counts as away.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
-const DIGESTS_AT_A_TIME: usize = 200;
+const DIGEST_BATCH_SIZE: usize = 200;
 const MAX_VIEWED: usize = 16;
 const VIEWED_FOR: Duration = Duration::from_mins(5);
 
@@ -26,7 +27,7 @@ pub struct Hub(Arc<Shared>);
 
 struct Shared {
     postgres: Postgres,
-    roster: Mutex<Roster>,
+    members: Mutex<Members>,
     sign_outs: watch::Sender<SignOuts>,
     /// The latest first.
     viewed: Mutex<VecDeque<Viewed>>,
@@ -36,9 +37,9 @@ struct Shared {
 type Viewed = (Text, Instant, Arc<OnceCell<Service>>);
 
 #[derive(Default)]
-struct Roster {
+struct Members {
     /// In order of name.
-    members: Vec<Member>,
+    all: Vec<Member>,
     trouble: Option<String>,
     is_ready: bool,
 }
@@ -61,25 +62,30 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Hub {
     /// Does not wait for the database, and writes only sign-outs to it.
     pub fn start(postgres: Postgres, shutdown: CancellationToken) -> Self {
-        let (roster, sign_outs, viewed) = Default::default();
-        let hub = Self(Arc::new(Shared { postgres, roster, sign_outs, viewed }));
+        let (members, sign_outs, viewed) = Default::default();
+        let hub = Self(Arc::new(Shared { postgres, members, sign_outs, viewed }));
         tokio::spawn(shutdown.run_until_cancelled_owned(hub.clone().follow()));
         hub
     }
 
     /// In order of name. While the database is away they are as last read, and none is connected.
     pub fn members(&self) -> Vec<Member> {
-        lock(&self.0.roster).members.clone()
+        lock(&self.0.members).all.clone()
     }
 
     /// Why the database cannot be read.
     pub fn trouble(&self) -> Option<String> {
-        lock(&self.0.roster).trouble.clone()
+        lock(&self.0.members).trouble.clone()
     }
 
     /// Whether the database has ever been read.
     pub fn is_ready(&self) -> bool {
-        lock(&self.0.roster).is_ready
+        lock(&self.0.members).is_ready
+    }
+
+    /// Whether sign-outs have been read, without which a session cannot be shared between replicas.
+    pub fn shares_sessions(&self) -> bool {
+        self.0.sign_outs.borrow().stored.is_some()
     }
 
     /// Until the database has been read, every cookie may have been.
@@ -94,7 +100,7 @@ impl Hub {
         let mut sign_outs = self.0.sign_outs.subscribe();
         let is_stored =
             timeout(READ_TIMEOUT, sign_outs.wait_for(|all| !all.unstored.contains(&cookie_hash))).await.is_ok();
-        sleep(2 * mirror::POLL_EVERY).await;
+        sleep(2 * mirror::POLL_INTERVAL).await;
         is_stored
     }
 
@@ -122,10 +128,10 @@ impl Hub {
     /// It only reads, and follows the record for as long as anyone holds it. `None` for a name that is not there.
     pub async fn service(&self, name: &str) -> Result<Option<Service>> {
         let name = {
-            let roster = lock(&self.0.roster);
-            match (roster.members.iter().find(|member| member.name == name), &roster.trouble) {
+            let members = lock(&self.0.members);
+            match (members.all.iter().find(|member| member.name == name), &members.trouble) {
                 (Some(member), _) => member.name.clone(),
-                (None, _) if roster.is_ready => return Ok(None),
+                (None, _) if members.is_ready => return Ok(None),
                 (None, trouble) => anyhow::bail!("{}", trouble.as_deref().unwrap_or("the database is being read")),
             }
         };
@@ -144,18 +150,19 @@ impl Hub {
         let mut digests = Digests::new();
         loop {
             let read = timeout(READ_TIMEOUT, self.read(&mut digests)).await.ok().context("PostgreSQL does not answer");
-            self.post(read.flatten().map_err(|error| plain_cause(&error)));
+            self.update(read.flatten().map_err(|error| plain_cause(&error)));
             lock(&self.0.viewed).retain(|(_, since, _)| since.elapsed() < VIEWED_FOR);
-            sleep(mirror::POLL_EVERY).await;
+            sleep(mirror::POLL_INTERVAL).await;
         }
     }
 
     async fn read(&self, digests: &mut Digests) -> Result<Vec<Member>> {
-        self.sync_sign_outs().await?;
         let standings = self.0.postgres.standings().await?;
+        // A database that no collector has upgraded yet has no table for them.
+        self.sync_sign_outs().await.unwrap_or_else(|error| tracing::debug!(%error, "cannot read the sign-outs"));
         let is_new = |it: &&Standing| it.digest_hash.as_ref() != digests.get(&it.name).map(|(hash, _)| hash);
         let changed: Vec<Text> = standings.iter().filter(is_new).map(|it| it.name.clone()).collect();
-        for names in changed.chunks(DIGESTS_AT_A_TIME) {
+        for names in changed.chunks(DIGEST_BATCH_SIZE) {
             let read = self.0.postgres.digests(names).await?;
             names.iter().for_each(|name| _ = digests.remove(name));
             digests.extend(read.into_iter().map(|(name, hash, digest)| (name, (hash, digest.into()))));
@@ -175,16 +182,16 @@ impl Hub {
         Ok(standings.into_iter().map(member).collect())
     }
 
-    fn post(&self, read: Result<Vec<Member>, String>) {
-        let mut roster = lock(&self.0.roster);
+    fn update(&self, read: Result<Vec<Member>, String>) {
+        let mut members = lock(&self.0.members);
         let trouble = read.as_ref().err().cloned();
-        match (&roster.trouble, &trouble) {
+        match (&members.trouble, &trouble) {
             (None, Some(cause)) => tracing::warn!("the fleet cannot be read: {cause}"),
             (Some(_), None) => tracing::info!("the fleet can be read again"),
             _ => {}
         }
         let unknown = |member: &Member| Member { connected: false, trouble: trouble.clone(), ..member.clone() };
-        let members = read.unwrap_or_else(|_| roster.members.iter().map(unknown).collect());
-        *roster = Roster { members, is_ready: roster.is_ready || trouble.is_none(), trouble };
+        let all = read.unwrap_or_else(|_| members.all.iter().map(unknown).collect());
+        *members = Members { all, is_ready: members.is_ready || trouble.is_none(), trouble };
     }
 }

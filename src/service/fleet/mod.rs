@@ -1,5 +1,9 @@
 //! The clusters that one process serves. Each has a service of its own, and one that fails takes no other with it.
 
+mod hub;
+mod member;
+mod mirror;
+
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,9 +12,10 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::hub::Hub;
-use super::{Member, Options, Service};
-use crate::engine::alerts::{Digest, unlisted_essentials};
+use self::hub::Hub;
+pub use self::member::Member;
+use super::{Options, Service};
+use crate::engine::alerts::Digest;
 use crate::engine::model::{Key, Text};
 use crate::notify::Peer;
 use crate::store::{Postgres, plain_cause};
@@ -55,8 +60,8 @@ impl Fleet {
             service: watch::Sender::new(Err("its record is being opened".to_owned())),
         };
         let fleet = Self { watched: clusters.iter().map(starting).collect(), hub: None, is_named: true };
-        let run = |(place, (peer, (_, options)))| {
-            tokio::spawn(fleet.clone().run(place, options, peer, shutdown.child_token()))
+        let run = |(index, (peer, (_, options)))| {
+            tokio::spawn(fleet.clone().run(index, options, peer, shutdown.child_token()))
         };
         let tasks = join_all(Peer::group(clusters.len()).into_iter().zip(clusters).enumerate().map(run));
         let task = tokio::spawn(async move {
@@ -66,8 +71,8 @@ impl Fleet {
         (fleet, task)
     }
 
-    async fn run(self, place: usize, options: Result<Options>, peer: Peer, shutdown: CancellationToken) {
-        let watched = &self.watched[place];
+    async fn run(self, index: usize, options: Result<Options>, peer: Peer, shutdown: CancellationToken) {
+        let watched = &self.watched[index];
         let work = async {
             let Some(started) =
                 shutdown.run_until_cancelled(Service::start(options?, peer.clone(), shutdown.clone())).await
@@ -76,15 +81,12 @@ impl Fleet {
             };
             let (service, task) = started?;
             watched.service.send_modify(|own| *own = Ok(service.clone()));
-            tokio::select! {
-                ended = task => ended?,
-                never = report_to_peers(&service, &peer) => never,
-            }
+            task.await?
         };
         if let Err::<(), anyhow::Error>(error) = work.await {
             tracing::error!("{} is not watched: {error:#}", watched.name);
             watched.service.send_modify(|own| *own = Err(format!("{error:#}")));
-            peer.set_state(None, true);
+            peer.update(|context| context.is_disconnected = true);
             shutdown.cancel();
         }
     }
@@ -179,19 +181,6 @@ impl Fleet {
     }
 }
 
-/// Tells other contexts for the same cluster whether this one can notify.
-async fn report_to_peers<T>(service: &Service, peer: &Peer) -> T {
-    let mut changes = service.changes();
-    loop {
-        let status = service.status();
-        let is_failing = status.disconnect_cause.is_some() || status.write_failure.is_some();
-        peer.set_state(status.uid, is_failing || unlisted_essentials(&service.view()).is_some());
-        if changes.changed().await.is_err() {
-            return std::future::pending().await;
-        }
-    }
-}
-
 impl Watched {
     fn member(&self) -> Member {
         let unknown = Member { name: self.name.clone(), ..Member::default() };
@@ -201,12 +190,13 @@ impl Watched {
         };
         // In this order, a status that says "ready" is never paired with the empty view from before.
         let (status, view) = (service.status(), service.view());
+        let (connected, lag) = (status.is_current(), status.lag(jiff::Timestamp::now()));
         Member {
             uid: status.uid,
             digest: (status.ready || status.restored).then(|| Digest::of(&view).into()),
-            connected: status.ready && status.connected,
+            connected,
             last_contact: status.last_contact,
-            trouble: status.disconnect_cause,
+            trouble: status.disconnect_cause.or(lag),
             ..unknown
         }
     }

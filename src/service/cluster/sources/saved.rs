@@ -8,16 +8,16 @@ use anyhow::Result;
 use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 
-use super::clock::system_time;
-use super::published::Published;
 use crate::engine::decode::feeds;
 use crate::engine::model::{Change, Cluster, Kind, Text};
 use crate::engine::settings::Settings;
+use crate::service::cluster::Published;
+use crate::service::cluster::clock::system_time;
 use crate::source::files;
 use crate::source::live::{Event, Progress};
 
 /// How often a source that cannot lose contact says that it is still there.
-pub const HEARTBEAT: Duration = Duration::from_secs(4);
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(4);
 /// Stands for the uid of `kube-system` where the files lack it, so that they are not taken for any real cluster.
 const NO_UID: &str = "unknown";
 
@@ -55,8 +55,8 @@ pub async fn follow(
     let mut read_with = settings.borrow().clone();
     events.send(Event::Synced).await?;
     loop {
-        if let Ok(Err(_)) = tokio::time::timeout(HEARTBEAT, settings.changed()).await {
-            tokio::time::sleep(HEARTBEAT).await;
+        if let Ok(Err(_)) = tokio::time::timeout(HEARTBEAT_INTERVAL, settings.changed()).await {
+            tokio::time::sleep(HEARTBEAT_INTERVAL).await;
         }
         events.send(Event::Contact(system_time())).await?;
         let new = settings.borrow().clone();

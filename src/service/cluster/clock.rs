@@ -10,27 +10,27 @@ use tokio::time::Instant;
 use crate::store::When;
 
 /// How long a jump must stand before entries are dated by it, and before history is pruned by it.
-const DATING_PATIENCE: Duration = Duration::from_hours(1);
-const PRUNING_PATIENCE: Duration = Duration::from_hours(24);
+const DATING_DELAY: Duration = Duration::from_hours(1);
+const PRUNING_DELAY: Duration = Duration::from_hours(24);
 
 /// The system's clock, and a count that never jumps.
 type Reading = (Timestamp, Duration);
 
 pub struct Clock {
     read: Box<dyn Fn() -> Reading + Send + Sync>,
-    dating: Mutex<Steady>,
-    pruning: Mutex<Steady>,
+    dating: Mutex<SteadyClock>,
+    pruning: Mutex<SteadyClock>,
 }
 
 /// Follows the system's clock, except in its jumps.
 #[derive(Default)]
-struct Steady {
+struct SteadyClock {
     last: Reading,
-    patience: Duration,
+    delay: Duration,
     /// A time that is known to have come, so that a jump to after it is a correction.
     reached: Timestamp,
     /// How far the system's clock is ahead, and since when.
-    doubt: Option<(SignedDuration, Duration)>,
+    unconfirmed_jump: Option<(SignedDuration, Duration)>,
     has_jumped: bool,
 }
 
@@ -55,7 +55,7 @@ impl Clock {
         let clock = Self::new(read, recorded);
         if booted.is_none() {
             // Waking from sleep would pass for a jump.
-            lock(&clock.dating).patience = Duration::ZERO;
+            lock(&clock.dating).delay = Duration::ZERO;
         }
         clock
     }
@@ -63,9 +63,9 @@ impl Clock {
     pub fn new(read: impl Fn() -> Reading + Send + Sync + 'static, recorded: Option<Timestamp>) -> Self {
         let (time, count) = read();
         let reached = recorded.unwrap_or_default();
-        let dating = Steady { last: (time, count), patience: DATING_PATIENCE, reached, ..Steady::default() };
+        let dating = SteadyClock { last: (time, count), delay: DATING_DELAY, reached, ..SteadyClock::default() };
         let last = (recorded.unwrap_or(time), count);
-        let pruning = Steady { last, patience: PRUNING_PATIENCE, ..Steady::default() };
+        let pruning = SteadyClock { last, delay: PRUNING_DELAY, ..SteadyClock::default() };
         Self { read: Box::new(read), dating: dating.into(), pruning: pruning.into() }
     }
 
@@ -95,25 +95,25 @@ impl Clock {
     }
 }
 
-fn lock(steady: &Mutex<Steady>) -> MutexGuard<'_, Steady> {
+fn lock(steady: &Mutex<SteadyClock>) -> MutexGuard<'_, SteadyClock> {
     steady.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Steady {
+impl SteadyClock {
     fn advance(&mut self, (system, count): Reading) -> Timestamp {
         let count = count.max(self.last.1);
         let counted = self.last.0.checked_add(count - self.last.1).unwrap_or(system);
         let lead = system.duration_since(counted);
         let is_same_jump = |(known, _): &(SignedDuration, Duration)| (lead - *known).abs() <= When::LEEWAY;
-        let (first_lead, since) = self.doubt.take().filter(is_same_jump).unwrap_or((lead, count));
+        let (first_lead, since) = self.unconfirmed_jump.take().filter(is_same_jump).unwrap_or((lead, count));
         if lead.abs() > When::LEEWAY {
             let is_correction = counted < self.reached && self.reached <= system;
-            match is_correction || count - since >= self.patience {
+            match is_correction || count - since >= self.delay {
                 true => self.has_jumped = true,
-                false => self.doubt = Some((first_lead, since)),
+                false => self.unconfirmed_jump = Some((first_lead, since)),
             }
         }
-        self.last = (if self.doubt.is_some() { counted } else { system }, count);
+        self.last = (if self.unconfirmed_jump.is_some() { counted } else { system }, count);
         self.last.0
     }
 }

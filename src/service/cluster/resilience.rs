@@ -6,16 +6,16 @@ use std::time::Duration;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::published::Published;
-use super::turns;
+use super::publish::Published;
+use super::throttle;
 use crate::engine::analysis::View;
 use crate::engine::plan::resilience::Resilience;
 
 /// It may take one part in this many of a core's time.
 const SHARE: u32 = 20;
-const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const MIN_PAUSE: Duration = Duration::from_millis(500);
 /// How long a request waits for the first table, which a small cluster has at once.
-const PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_TABLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Table {
     pub resilience: Resilience,
@@ -52,7 +52,7 @@ impl Tables {
 
     /// The latest, waiting a little for the first.
     pub async fn soon(&self) -> Option<Arc<Table>> {
-        timeout(PATIENCE, self.0.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+        timeout(FIRST_TABLE_TIMEOUT, self.0.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
     }
 }
 
@@ -65,7 +65,7 @@ async fn follow(published: &Published, tables: &watch::Sender<Option<Arc<Table>>
             let Ok(()) = changes.changed().await else { return };
             continue;
         }
-        let turn = turns::RESILIENCE.acquire().await;
+        let permit = throttle::RESILIENCE.acquire().await;
         let (view, started) = (published.view(), Instant::now());
         last = Arc::downgrade(&view);
         // On a thread of its own, since the runtime would wait for one of its blocking threads at shutdown.
@@ -78,7 +78,7 @@ async fn follow(published: &Published, tables: &watch::Sender<Option<Arc<Table>>
             }
             _ => tracing::error!("the resilience table could not be worked out; the last one stands"),
         }
-        drop(turn);
-        sleep((started.elapsed() * (SHARE - 1)).max(SHORTEST_PAUSE)).await;
+        drop(permit);
+        sleep((started.elapsed() * (SHARE - 1)).max(MIN_PAUSE)).await;
     }
 }

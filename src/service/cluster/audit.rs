@@ -9,17 +9,19 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::spawn_blocking;
 
-use super::published::Published;
-use super::queue::Delivery;
+use super::publish::Published;
 use crate::engine::settings::Settings;
 use crate::source::audit::{Batch, Follower, Kinds};
 use crate::store::{Audited, Record};
 
-const POLL_EVERY: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Audit events, and where to say whether they were recorded.
+pub type AuditRequest = (Audited, oneshot::Sender<Result<()>>);
 
 #[derive(Clone)]
 pub struct AuditIntake {
-    pub(super) deliveries: mpsc::Sender<Delivery>,
+    pub(super) requests: mpsc::Sender<AuditRequest>,
     pub(super) settings: watch::Receiver<Arc<Settings>>,
     pub(super) published: Arc<Published>,
 }
@@ -51,7 +53,7 @@ impl AuditIntake {
 
     async fn deliver(&self, audited: Audited) -> Result<()> {
         let (read, unreadable, (reply, answer)) = (audited.batch.read, audited.batch.unreadable, oneshot::channel());
-        self.deliveries.send((audited, reply)).await.ok();
+        self.requests.send((audited, reply)).await.ok();
         answer.await.ok().context("Bayplan is stopping")??;
         self.published.count(|status| {
             status.audit.events += read;
@@ -79,7 +81,7 @@ impl AuditIntake {
                 }
                 status.audit.trouble = trouble;
             });
-            tokio::time::sleep(POLL_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 

@@ -7,9 +7,8 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::clock::system_time;
-use super::published::Published;
-use super::queue::Errand;
-use super::status::Status;
+use super::publish::{Published, Status};
+use super::recorder::Command;
 use crate::engine::model::Text;
 use crate::engine::settings::{Receiver, Settings};
 use crate::notify::{Links, Peer, ReceiverStatus, Report, Sender};
@@ -17,16 +16,15 @@ use crate::store::Record;
 
 #[derive(Clone)]
 pub struct Senders {
-    pub record: Record,
     pub links: Links,
     pub peer: Peer,
     pub published: Arc<Published>,
-    pub errands: mpsc::UnboundedSender<Errand>,
+    pub commands: mpsc::UnboundedSender<Command>,
 }
 
 impl Senders {
     /// Runs until it is dropped, which also ends the senders.
-    pub async fn run(self, mut settings: watch::Receiver<Arc<Settings>>) {
+    pub async fn run(self, record: Record, mut settings: watch::Receiver<Arc<Settings>>) {
         let mut tasks = JoinSet::new();
         let mut running: BTreeMap<Text, (watch::Sender<Receiver>, AbortHandle)> = BTreeMap::new();
         loop {
@@ -38,7 +36,7 @@ impl Senders {
                     let (updates, own) = watch::channel(receiver.clone());
                     let (this, name) = (self.clone(), receiver.name.clone());
                     let report = move |report| this.handle(&name, report);
-                    let sender = Sender::new(own, self.record.clone(), self.links.clone(), self.peer.clone(), report);
+                    let sender = Sender::new(own, record.clone(), self.links.clone(), self.peer.clone(), report);
                     (updates, tasks.spawn(sender.run()))
                 });
                 updates.send_if_modified(|known| std::mem::replace(known, receiver.clone()) != receiver);
@@ -55,7 +53,7 @@ impl Senders {
     fn handle(&self, name: &Text, report: Report) {
         if let Report::Finished(number) = report {
             // If the recorder has stopped, the message is sent again at the next start.
-            self.errands.send(Errand::Delivered(number)).ok();
+            self.commands.send(Command::RemoveFromOutbox(number)).ok();
             return;
         }
         let mut was_failing = false;

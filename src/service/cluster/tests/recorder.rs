@@ -1,11 +1,15 @@
 //! Messages in; the record and the status out.
 
+use tokio::sync::oneshot;
+
 use super::*;
+use crate::engine::analysis::View;
 use crate::engine::history::tests::{node, stranded, view, workload};
 use crate::engine::history::{Dating, Entry, EntryType};
 use crate::engine::settings::Settings;
-use crate::service::queue::{BACKLOG, Observation};
-use crate::service::recorder::Recorder;
+use crate::notify::Peer;
+use crate::service::cluster::queue::{MAX_WAITING, Observation};
+use crate::service::cluster::recorder::Recorder;
 use crate::store::{Coverage, Filter, Record, When, Writer};
 
 /// Until it is dropped, the paused clock does not run ahead while SQLite's threads work.
@@ -20,7 +24,6 @@ struct Recording {
     recorder: Recorder,
     record: Record,
     settings: Arc<Settings>,
-    views: u64,
 }
 
 impl Recording {
@@ -30,33 +33,35 @@ impl Recording {
             writer,
             rig.clock.clone(),
             rig.published.clone(),
+            Peer::alone(),
             tokio::sync::watch::channel(Arc::default()).1,
         );
-        Self { rig, recorder, record, settings: Arc::default(), views: 0 }
+        Self { rig, recorder, record, settings: Arc::default() }
     }
 
     /// A second later, a view of one node with this label.
     async fn observe(&mut self, disk: &str) -> Message {
         tokio::time::advance(SECOND).await;
         let mut view = view(&[node("w1", &[("disk", disk)])], &[]);
-        (view.settings, self.views) = (self.settings.clone(), self.views + 1);
-        Message::Seen(Observation {
-            view: Arc::new(view),
-            number: self.views,
-            when: self.rig.clock.now(),
-            edits: Default::default(),
-        })
+        view.settings = self.settings.clone();
+        seen(view, self.rig.clock.now()).0
     }
 
     async fn see(&mut self, disk: &str) {
         let message = self.observe(disk).await;
-        self.recorder.take(message).await;
+        self.recorder.handle(message).await;
     }
 
     async fn wait(&mut self, length: Duration) {
         tokio::time::advance(length).await;
-        while self.recorder.do_chores().await {}
+        while self.recorder.maintain().await {}
     }
+}
+
+/// Also gives what the publisher would wait for.
+fn seen(view: View, when: When) -> (Message, oneshot::Receiver<()>) {
+    let (recorded, done) = oneshot::channel();
+    (Message::Seen(Observation { view: view.into(), when, edits: Default::default(), gap: None, recorded }), done)
 }
 
 /// Newest first.
@@ -68,15 +73,15 @@ async fn entries(record: &Record) -> Vec<Entry> {
 async fn a_view_that_the_backlog_drops_falls_in_a_gap() {
     let _held = hold_the_clock();
     let mut recording = Recording::new(Writer::open(None).await.unwrap());
-    for number in 1..=BACKLOG + 5 {
+    for number in 1..=MAX_WAITING + 5 {
         let message = recording.observe(&number.to_string()).await;
         recording.rig.queue.push(message);
     }
     let Recording { rig, mut recorder, record, .. } = recording;
-    for _ in 0..BACKLOG {
-        recorder.take(rig.queue.next().await).await;
+    for _ in 0..MAX_WAITING {
+        recorder.handle(rig.queue.next().await).await;
     }
-    for number in 1..=BACKLOG + 5 {
+    for number in 1..=MAX_WAITING + 5 {
         let past = record.at(START + number as u32 * SECOND).await.unwrap();
         let is_recorded = past.view.nodes.nodes()[0].labels["disk"] == number.to_string().as_str();
         assert_eq!(is_recorded, past.coverage == Coverage::Recorded, "view {number}");
@@ -96,9 +101,7 @@ async fn a_notification_stands_or_falls_with_its_history() {
     let web = stranded(workload("Deployment/shop/web", &[], &[]), START);
     let mut view = view(&[node("w1", &[("disk", &"x".repeat(100_000))])], &[web]);
     view.settings = recording.settings.clone();
-    let seen =
-        Observation { view: Arc::new(view), number: 2, when: recording.rig.clock.now(), edits: Default::default() };
-    recording.recorder.take(Message::Seen(seen)).await;
+    recording.recorder.handle(seen(view, recording.rig.clock.now()).0).await;
     for (is_full, count) in [(true, 0), (false, 1)] {
         recording.recorder.writer.set_full(is_full).await;
         recording.wait(10 * SECOND).await;
@@ -109,7 +112,7 @@ async fn a_notification_stands_or_falls_with_its_history() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failed_write_is_served_and_tried_again_behind_a_gap() {
+async fn a_failed_write_is_tried_again_behind_a_gap() {
     let _held = hold_the_clock();
     let mut recording = Recording::new(Writer::open(None).await.unwrap());
     recording.see("ssd").await;
@@ -118,7 +121,6 @@ async fn a_failed_write_is_served_and_tried_again_behind_a_gap() {
     recording.see(&long).await;
     recording.wait(10 * SECOND).await;
     assert!(recording.rig.published.status().write_failure.unwrap().contains("disk is full"));
-    assert_eq!(recording.rig.published.view().nodes.nodes()[0].labels["disk"], long.as_str());
 
     recording.recorder.writer.set_full(false).await;
     recording.wait(10 * SECOND).await;
@@ -193,8 +195,7 @@ async fn damage_in_a_large_file_is_found_in_the_background_and_ends_the_writing(
     std::fs::write(&path, bytes).unwrap();
     let Recording { rig: Rig { published, queue, .. }, recorder, .. } =
         Recording::new(Writer::open_file(&path, None, 0).await.unwrap());
-    let view = Arc::new(view(&[node("w2", &[])], &[]));
-    let seen = Message::Seen(Observation { view, number: 1, when: When::at(START + HOUR), edits: Default::default() });
+    let (seen, handled) = seen(view(&[node("w2", &[])], &[]), When::at(START + HOUR));
     let (mut changes, running) = (
         published.changes(),
         tokio::spawn(recorder.run(
@@ -208,9 +209,7 @@ async fn damage_in_a_large_file_is_found_in_the_background_and_ends_the_writing(
     }
 
     queue.push(seen);
-    while !published.status().ready {
-        changes.changed().await.unwrap();
-    }
+    handled.await.unwrap();
     assert!(published.status().write_failure.unwrap().contains("restore a backup"));
     assert_eq!(published.status().write_failures, 0, "a write was tried");
     queue.push(Message::Stop);

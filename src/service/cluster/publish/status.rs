@@ -1,10 +1,10 @@
-//! How the service is doing, for pages, probes and metrics.
+//! How the service is doing, for pages, probes and metrics. Tasks only write it: none decides anything by it.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::engine::model::Text;
+use crate::engine::model::{Text, words};
 use crate::notify::ReceiverStatus;
 use crate::source::live::Progress;
 
@@ -16,6 +16,8 @@ pub struct Status {
     pub restored: bool,
     /// Always true for files and the demo.
     pub connected: bool,
+    /// While changes have waited over 5 s to be in a view, when the oldest arrived.
+    pub behind_since: Option<Timestamp>,
     /// For a restored view, when the last run last heard from the cluster.
     pub last_contact: Option<Timestamp>,
     /// Why it is not connected; `None` also until the first attempt has ended.
@@ -52,6 +54,19 @@ pub struct Status {
     /// What recording views has taken, sealing included.
     pub recording_total: Duration,
     pub audit: AuditStatus,
+}
+
+impl Status {
+    /// Whether the view is of the cluster as it is now.
+    pub fn is_current(&self) -> bool {
+        self.ready && self.connected && self.behind_since.is_none()
+    }
+
+    /// A sentence, if the cluster is connected and the view is late.
+    pub fn lag(&self, now: Timestamp) -> Option<String> {
+        let lag = words::duration(now.duration_since(self.behind_since.filter(|_| self.connected)?));
+        Some(format!("Bayplan is {lag} behind the cluster: it is still analyzing the changes since."))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

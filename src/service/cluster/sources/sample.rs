@@ -8,12 +8,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
-use super::clock::system_time;
-use super::saved::HEARTBEAT;
+use super::saved::HEARTBEAT_INTERVAL;
 use crate::demo::Step;
 use crate::engine::analysis::{View, analyze};
 use crate::engine::model::Cluster;
 use crate::engine::settings::Settings;
+use crate::service::cluster::clock::system_time;
 use crate::source::live::Event;
 use crate::store::{Commit, When, Writer};
 
@@ -65,7 +65,7 @@ pub async fn follow(script: impl Iterator<Item = Step>, events: mpsc::Sender<Eve
         while let Ok(wait) = Duration::try_from(step.time.duration_since(system_time()))
             && !wait.is_zero()
         {
-            tokio::time::sleep(wait.min(HEARTBEAT)).await;
+            tokio::time::sleep(wait.min(HEARTBEAT_INTERVAL)).await;
             events.send(Event::Contact(system_time())).await?;
         }
         events.send(Event::Changes(step.changes)).await?;

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::engine::settings::Receiver;
 use crate::store::{Record, Writer};
 
-const EVERY: Duration = Duration::from_mins(15);
+const INTERVAL: Duration = Duration::from_mins(15);
 
 #[derive(Default)]
 pub struct Checkpoints {
@@ -18,7 +18,7 @@ pub struct Checkpoints {
 
 impl Checkpoints {
     pub async fn send_if_due(&mut self, writer: &mut Writer, receivers: &[Receiver], now: Timestamp) {
-        if self.last.is_none_or(|(_, sent)| sent.elapsed() >= EVERY)
+        if self.last.is_none_or(|(_, sent)| sent.elapsed() >= INTERVAL)
             && let Some(checkpoint) = self.log(writer.record())
             && let Err(error) = writer.queue_checkpoint(&checkpoint, receivers, now).await
         {

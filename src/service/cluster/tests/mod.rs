@@ -1,6 +1,6 @@
-//! The engine loop and the recorder, on a paused clock.
+//! The analyzer and the recorder, on a paused clock.
 
-mod engine;
+mod analyzer;
 mod recorder;
 
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::Status;
 use super::clock::Clock;
-use super::published::Published;
+use super::publish::Published;
 use super::queue::{Message, Queue};
 
 const START: Timestamp = Timestamp::constant(1_700_000_000, 0);
@@ -20,7 +20,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_hours(1);
 const YEARS: SignedDuration = SignedDuration::from_hours(5 * 365 * 24);
 
-/// What the engine and the recorder share, with a system clock that can be set wrong.
+/// What the analyzer and the recorder share, with a system clock that can be set wrong.
 struct Rig {
     clock: Arc<Clock>,
     error: Arc<AtomicI64>,
@@ -37,7 +37,7 @@ impl Rig {
             let error = SignedDuration::from_secs(seconds.load(Ordering::Relaxed));
             (START + started.elapsed() + error, started.elapsed())
         };
-        let published = Arc::new(Published::new(Arc::default(), Status::default()));
+        let published = Published::new(Arc::default(), Status::default());
         Self { clock: Arc::new(Clock::new(read, recorded)), error, published, queue: Arc::default() }
     }
 
