@@ -239,7 +239,8 @@ impl Analyzer {
         let is_edit = key.is_some() && self.is_edit(&change);
         // A label that is set and reset within one batch would otherwise leave no trace.
         let is_touched = key.as_ref().zip(self.batch.as_ref()).is_some_and(|(key, batch)| batch.touched.contains(key));
-        if is_edit && is_touched && self.throttle.can_queue(self.waiting.len(), Instant::now()) {
+        let is_keeping_up = || self.oldest_change().is_none_or(|oldest| oldest.elapsed() < MAX_EDIT_WAIT);
+        if is_edit && is_touched && is_keeping_up() && self.throttle.can_queue(self.waiting.len(), Instant::now()) {
             self.flush();
         }
         if let Change::Apply(key, new) = &change {
