@@ -22,7 +22,7 @@ pub use self::db::{Unavailable, plain_cause};
 pub use self::read::entries::Filter;
 pub use self::read::moment::Coverage;
 pub use self::read::period::Period;
-pub use self::read::record::Record;
+pub use self::read::record::{Record, with_read_timeout};
 pub use self::read::series::{Breach, Span, Timeline, TrendPoint};
 pub use self::seal::{Altered, Checkpoint, PublicKey, Trust, Verified};
 pub use self::write::commit::{Commit, When};

@@ -9,13 +9,16 @@ use axum::middleware::Next;
 use axum::response::Response;
 use tokio::sync::Semaphore;
 
-use super::Error;
+use super::{Error, Params};
+use crate::store::with_read_timeout;
 use crate::text::yaml;
 
 pub const MAX_BODY_BYTES: usize = 64 << 10;
 const MAX_URL_BYTES: usize = 32 << 10;
 /// Until the response's head. A download may stream for longer.
 const MAX_TIME: Duration = Duration::from_secs(30);
+/// The overview is drawn without history rather than wait longer for the database.
+const OVERVIEW_READ_TIMEOUT: Duration = Duration::from_secs(1);
 
 static ADMITTED: Semaphore = Semaphore::const_new(1024);
 
@@ -87,7 +90,9 @@ pub async fn take_turns(request: Request, next: Next) -> Result<Response, Error>
         _ => (&USUAL, USUAL.working.acquire().await.ok()),
     };
     let _turn = turn.ok_or_else(busy)?;
-    Ok(LANE.scope(lane, next.run(request)).await)
+    let is_live_overview = route == "/" && Params::of(request.uri()).get("at").is_none();
+    let response = LANE.scope(lane, next.run(request));
+    Ok(if is_live_overview { with_read_timeout(OVERVIEW_READ_TIMEOUT, response).await } else { response.await })
 }
 
 /// Runs heavy work off the threads that answer probes. It keeps its turn even if the client leaves.

@@ -75,7 +75,7 @@ impl Routers {
 
     pub fn webhook(&self) -> Router {
         let service = self.fleet.watched().next().map(|(_, service)| service);
-        let routes = webhook::router(move || service.as_ref().filter(|it| it.status().ready).map(Service::view));
+        let routes = webhook::router(move || service.as_ref().map(Service::view).filter(|view| view.cluster.is_some()));
         routes.layer(from_fn_with_state(self.metrics.clone(), Metrics::time))
     }
 

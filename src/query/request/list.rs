@@ -46,7 +46,7 @@ pub struct Freshness {
     /// With `at`: `recorded`, `gap`, `before-record`, `pruned` or `future`.
     #[serde(skip_serializing_if = "Option::is_none")]
     coverage: Option<&'static str>,
-    /// The present is shown as last seen, since the cluster is unreachable.
+    /// The present is shown as last seen, since the cluster is unreachable or the view is over 5 s behind it.
     pub stale: bool,
     /// A sentence, when the answer is stale or `at` was not recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,6 +64,7 @@ pub struct Freshness {
 impl From<&Moment> for Freshness {
     fn from(moment: &Moment) -> Self {
         let staleness = || match moment.status.last_contact {
+            _ if let Some(lag) = moment.status.lag(jiff::Timestamp::now()) => lag,
             Some(contact) => format!("This may be out of date: the last contact with the cluster was at {contact:.0}."),
             None => "Bayplan has not read the whole cluster since it started.".to_owned(),
         };

@@ -112,7 +112,7 @@ impl Gate {
 
     /// The cookie's value.
     fn open_session(&self, token: &str) -> String {
-        let cipher = self.cipher.as_ref().filter(|_| self.fleet.hub().is_some_and(|hub| hub.is_ready()));
+        let cipher = self.cipher.as_ref().filter(|_| self.fleet.hub().is_some_and(|hub| hub.shares_sessions()));
         let encrypted = cipher.and_then(|cipher| cipher.encrypt(token, Timestamp::now() + SESSION_LENGTH));
         encrypted
             .filter(|cookie| cookie.len() <= cookies::MAX_BYTES)

@@ -85,7 +85,7 @@ impl Page {
         match self.coverage {
             Coverage::InGap(_) => true,
             Coverage::Recorded if self.at.is_some() => false,
-            _ => !self.status.connected || !self.status.ready,
+            _ => !self.status.is_current(),
         }
     }
 
@@ -127,7 +127,10 @@ impl Page {
         let cause = status.disconnect_cause.as_deref();
         let stale = match (self.has_synced(), status.last_contact) {
             (false, _) => cause.map(|cause| format!("Bayplan cannot see the cluster: {cause}")),
-            _ if self.is_still() || status.connected && status.ready => None,
+            _ if self.is_still() => None,
+            _ if status.connected && status.ready => {
+                status.lag(jiff::Timestamp::now()).map(|lag| format!("Stale: {lag}"))
+            }
             (true, contact) => {
                 let age = contact.map(|time| words::duration(jiff::Timestamp::now().duration_since(time)));
                 let age = age.map_or_else(|| "when it was last seen".to_owned(), |age| format!("{age} ago"));

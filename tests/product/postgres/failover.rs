@@ -104,3 +104,18 @@ fn the_pages_stay_live_while_the_database_is_away_and_recording_resumes_behind_a
     eventually_eq("the trouble to end", Value::Null, || status(&server, "writeFailure"));
     scene.verify(&[]).success();
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; run scripts/test"]
+fn the_overview_is_drawn_without_history_while_the_database_is_paused() {
+    let scene = Scene::new();
+    let server = scene.collector();
+    wait_until_recorded(&server);
+    let overview = scene.postgres.while_paused(|| {
+        scene.strand("a");
+        eventually("the finding", || finding(&server, "a").as_object().map(drop));
+        server.get("/").success().body
+    });
+    assert!(overview.contains("History cannot be read now") && overview.contains("shop/a"), "{overview}");
+    eventually("history to return", || (!server.get("/").body.contains("History cannot be read")).then_some(()));
+}

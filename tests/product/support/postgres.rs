@@ -131,6 +131,17 @@ impl PostgresServer {
         assert!(is_ready, "PostgreSQL did not start: {:?}", fs::read_to_string(log));
     }
 
+    /// Connections stay open, and nothing is answered while `work` runs.
+    pub fn while_paused<T>(&self, work: impl FnOnce() -> T) -> T {
+        let backends = self.ask("SELECT string_agg(pid::TEXT, ' ') FROM pg_stat_activity WHERE usename = 'bayplan'");
+        let processes = format!("{} {backends}", self.process.as_ref().unwrap().id());
+        let signal = |name| Command::new("sh").arg("-c").arg(format!("kill -s {name} {processes}")).status().unwrap();
+        signal("STOP");
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        signal("CONT");
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
     /// As in a crash.
     pub fn stop(&mut self) {
         if let Some(mut process) = self.process.take() {

@@ -21,6 +21,7 @@ pub struct Entries {
     rows: Vec<Row>,
     /// Dates and clock times, in place of how long ago each entry was.
     shows_clock: bool,
+    is_unavailable: bool,
 }
 
 struct Row {
@@ -43,7 +44,7 @@ impl Entries {
         // A reader who asks for a range thinks in clock times.
         let has_range = ["from", "to"].iter().any(|name| page.params.get(name).is_some());
         let row = |entry: &Entry| row(page, entry, Some(page.time(entry.time)), last_existed(entry));
-        Self { rows: entries.iter().map(row).collect(), shows_clock: has_range }
+        Self { rows: entries.iter().map(row).collect(), shows_clock: has_range, is_unavailable: false }
     }
 
     pub fn of_differences(page: &Page, differences: &[Difference], [from, to]: [Timestamp; 2]) -> Self {
@@ -53,13 +54,14 @@ impl Entries {
             let is_gone = removed.contains(&&entry.subject) || entry.kind == EntryType::FindingResolved;
             row(page, entry, is_dated.then(|| page.time(entry.time)), if is_gone { from } else { to })
         };
-        Self { rows: differences.iter().map(row).collect(), shows_clock: true }
+        Self { rows: differences.iter().map(row).collect(), shows_clock: true, is_unavailable: false }
     }
 
     /// The latest entries up to the page's moment, gaps among them.
     pub async fn latest(page: &Page, filter: Filter, limit: usize) -> Result<Self, Error> {
         let filter = Filter { to: page.at, with_gaps: true, ..filter };
-        Ok(Self::new(page, &unless_away(page.record().history(&filter, None, limit).await)?.items))
+        let read = unless_away(page.record().history(&filter, None, limit).await.map(Some))?;
+        Ok(Self { is_unavailable: read.is_none(), ..Self::new(page, &read.unwrap_or_default().items) })
     }
 
     /// For a narrow column.
