@@ -7,6 +7,7 @@ use axum::extract::{MatchedPath, Request};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
+use futures::future::Either;
 use tokio::sync::Semaphore;
 
 use super::{Error, Params};
@@ -91,8 +92,11 @@ pub async fn take_turns(request: Request, next: Next) -> Result<Response, Error>
     };
     let _turn = turn.ok_or_else(busy)?;
     let is_live_overview = route == "/" && Params::of(request.uri()).get("at").is_none();
-    let response = LANE.scope(lane, next.run(request));
-    Ok(if is_live_overview { with_read_timeout(OVERVIEW_READ_TIMEOUT, response).await } else { response.await })
+    let response = match is_live_overview {
+        true => Either::Left(with_read_timeout(OVERVIEW_READ_TIMEOUT, next.run(request))),
+        false => Either::Right(next.run(request)),
+    };
+    Ok(LANE.scope(lane, response).await)
 }
 
 /// Runs heavy work off the threads that answer probes. It keeps its turn even if the client leaves.
