@@ -116,10 +116,13 @@ fn a_waiting_pod_gets_its_grace_and_a_fixed_one_is_not_blamed_for_a_stale_messag
     );
     let mut world = World::new(&[node("a", ""), pod_of(&big, "big-0", ""), big, gated]);
     assert_eq!(world.wait(1).findings(), NONE);
-    assert_eq!(world.wait(1).findings(), ["error unschedulable big"]);
+    assert_eq!(world.wait(1).findings(), ["error unschedulable big", "info not-admitted gated"]);
     assert_has(&world.finding("big").summary, "6 cpu");
     assert_has(&world.commands("big")[0], r#"{"name":"main","resources":{"requests":{"cpu":"4000m"}}}"#);
-    assert_eq!(world.apply(&[with(node("b", ""), "status: {allocatable: {cpu: 8}}")]).findings(), NONE);
+    assert_eq!(
+        world.apply(&[with(node("b", ""), "status: {allocatable: {cpu: 8}}")]).findings(),
+        ["info not-admitted gated"]
+    );
     assert_has(&world.wait(3).finding("big").summary, "not modelled");
 }
 

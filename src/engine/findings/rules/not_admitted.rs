@@ -111,7 +111,11 @@ impl InQueue {
     /// Kueue's own verdict, for the faults that only it can see.
     fn is_hopeless_to_kueue(&self) -> bool {
         let reasons = ["ExceedsMaxQuota", "NoMatchingFlavor", "Misconfigured"];
-        self.workload.pending.as_ref().is_some_and(|pending| reasons.contains(&pending.reason.as_str()))
+        // Before 0.19 the reason is only Inadmissible or Pending.
+        let phrases = ["doesn't exist", "namespace doesn't match"];
+        self.workload.pending.as_ref().is_some_and(|pending| {
+            reasons.contains(&pending.reason.as_str()) || phrases.iter().any(|phrase| pending.message.contains(phrase))
+        })
     }
 
     fn is_never_admitted(&self) -> bool {
