@@ -133,6 +133,14 @@ fn a_stateful_set_that_deletes_its_rejected_pod_stays_reported_and_its_neighbour
 }
 
 #[test]
+fn a_sibling_that_started_does_not_hide_the_pod_that_is_rejected() {
+    let web = controller("ReplicaSet", "web", 2, "nodeName: n1");
+    let mut world = World::new(&[node("n1", ""), rejected(&web, "web-1", "n1", "OutOfcpu"), web.clone()]);
+    let sibling = at(pod_of(&web, "web-2", "n1"), world.now + SignedDuration::from_secs(5));
+    assert_eq!(world.apply(&[sibling]).wait(3).alarms(), ["error pod-rejected web"]);
+}
+
+#[test]
 fn events_alone_tell_of_a_daemon_set_whose_rejected_pod_is_gone() {
     let logs = controller("DaemonSet", "logs", 1, "");
     let told = event("logs-x7k2p", "Evicted", "The node had condition: [DiskPressure].");

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::pending::lower_ordinal;
 use crate::engine::findings::{RuleContext, Voice};
 use crate::engine::model::{Activity, Controller, EventReason, FailedPod, Key, Kind, Pod, Startup, Text, words};
 
@@ -63,13 +64,15 @@ impl Rejections {
         let next_pods: Vec<Arc<Pod>> = pods.iter().copied().filter(|pod| is_next(pod)).cloned().collect();
         let absent = match controller {
             Some(controller) if is_refused(cx, owner, controller, latest) => 0,
+            Some(_) if next_pods.is_empty() && lower_ordinal(cx).is_some() => 0,
             Some(controller) => controller.wanted.saturating_sub(pods.len() as u32),
             None => pods.iter().all(|pod| pod.since < latest.since).into(),
         };
         let is_recent =
             || !cx.has_lasted(latest.since, cx.settings.grace_period) && pods.iter().any(|it| it.is_waiting());
-        // A ReplicaSet replaces a pod at once and keeps the Failed one, so a single rejection has not been repeated.
-        let is_repeated = rejected.len() > 1 || !owner.is_any(&[Kind::ReplicaSet, Kind::ReplicationController]);
+        // A ReplicaSet replaces a pod at once and keeps the Failed one, so one that is replaced has not been repeated.
+        let is_repeated =
+            rejected.len() > 1 || absent > 0 || !owner.is_any(&[Kind::ReplicaSet, Kind::ReplicationController]);
         if !is_repeated || absent == 0 && next_pods.is_empty() && (rejected.len() == 1 || !is_recent()) {
             return None;
         }
@@ -106,7 +109,10 @@ fn since_last_success(
     let created = controller.and_then(|it| it.meta.created);
     rejected.retain(|pod| pod.since.is_none() || pod.since >= created);
     let accepted = pods.iter().filter(|pod| pod.startup != Startup::NotAccepted);
-    let last_success = accepted.clone().filter_map(|pod| pod.since).max();
+    // While a pod is still absent, a sibling that started at about the same time does not end the rejections.
+    let is_short = !owner.is(Kind::StatefulSet) && controller.is_some_and(|it| it.wanted as usize > pods.len());
+    let slack = if is_short { MAX_RETRY_DELAY } else { SignedDuration::ZERO };
+    let last_success = accepted.clone().filter_map(|pod| pod.since?.checked_sub(slack).ok()).max();
     let served: BTreeSet<&Text> = accepted.filter_map(|pod| pod.node.as_ref()).collect();
     let is_eligible = |node: &Text| {
         let slot = cx.nodes().slot(node);

@@ -211,6 +211,9 @@ impl Supplier {
                 logs(pod)
             ),
             State::Ready(pod) | State::NotReady(pod, _) => format!("read the log of pod {}{}.", pod.name, logs(pod)),
+            State::NotSelected(_) => {
+                format!("extend {} to this node, or run another copy of it that selects the node.", self.key)
+            }
             State::InstallJob { is_for_node: false } => {
                 "run helm upgrade on the kata-deploy release, which installs on the new nodes.".to_owned()
             }

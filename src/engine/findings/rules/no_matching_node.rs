@@ -178,7 +178,18 @@ impl Note {
     }
 }
 
+impl NoMatch {
+    fn installer(&self) -> Option<&Supplier> {
+        let Self::Selectors { notes, .. } = self else { return None };
+        notes.iter().find_map(|note| if let Note::Installer(installer) = note { Some(installer) } else { None })
+    }
+}
+
 impl Evidence for NoMatch {
+    fn next_step(&self, cx: &RuleContext, _: &Voice) -> Option<String> {
+        Some(self.installer()?.next_step(cx, &Plugin::Runtime))
+    }
+
     fn say(&self, voice: &Voice) -> String {
         match self {
             Self::Refused(refusal) => format!("The API server refuses its pods: {refusal}."),
@@ -226,6 +237,8 @@ impl Evidence for NoMatch {
             Self::Refused(refusal) => vec![fixes::for_refusal(cx, spec, refusal)],
             Self::UnknownNode(_) => vec![fixes::without_node_name(cx, spec)],
             Self::Added { stuck, wanted, .. } => vec![fixes::narrowed_to(cx, spec, wanted, &stuck.set)],
+            // A label that is set by hand installs nothing.
+            Self::Selectors { .. } if self.installer().is_some() => Vec::new(),
             Self::Selectors { mismatch, .. } => fixes::for_mismatch(cx, spec, mismatch),
             Self::RefusedUnseen(_) | Self::NameAtOdds { .. } => Vec::new(),
         }
