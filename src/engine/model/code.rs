@@ -50,12 +50,12 @@ codes! {
     OperandFailed = "operand-failed", Error, "An operand, or its installer on some node, reports failure.";
     InvalidManifest = "invalid-manifest", Error, "A file has broken YAML, or a malformed placement field.";
     ConstraintRemoved = "constraint-removed", Warning, "A manifest drops a selector that the object in the cluster has.";
-    SelectorIgnored = "selector-ignored", Info, "An operand has terms that its operator does not read.";
-    PodsNotCreated = "pods-not-created", Error, "A controller wants a pod that is never made.";
-    RolloutDeadlock = "rollout-deadlock", Error, "A new pod needs what only the old pod's going would free.";
+    SelectorIgnored = "selector-ignored", Info, "A constraint is accepted, and has no effect.";
+    PodsNotCreated = "pods-not-created", Error, "A controller wants a pod that is not created.";
+    RolloutDeadlock = "rollout-deadlock", Error, "A new pod needs what an old pod holds, and the old pod stays until it is Ready.";
     VolumeHeld = "volume-held", Error, "A bound pod cannot start, because its volume is attached to another node.";
     NodeNotJoining = "node-not-joining", Warning, "A node has kept a startup taint for too long.";
-    DrainBlocked = "drain-blocked", Info, "With every pod healthy, a budget still allows no eviction.";
+    DrainBlocked = "drain-blocked", Info, "With every pod healthy, a PDB still allows no eviction.";
     SinglePointOfFailure = "single-point-of-failure", Info, "Every replica is on one node, although others are eligible.";
     PodRejected = "pod-rejected", Error, "A kubelet keeps rejecting a workload's pods.";
     NodePluginMissing = "node-plugin-missing", Error, "A pod cannot start, because its node lacks a runtime handler or a driver.";
