@@ -52,11 +52,20 @@ pub struct Manifests {
     pub skipped: Vec<Skipped>,
     /// Of every kind, also those that have nothing to do with placement. A broken document counts as one.
     pub object_count: usize,
+    /// Those of them that are sound or invalid.
+    pub judged_count: usize,
     namespace: String,
     explaining_budget: usize,
 }
 
 impl Manifest {
+    /// Whether it is a Helm hook for a test, a rollback or a deletion, which no install or upgrade creates.
+    pub fn is_idle_hook(&self) -> bool {
+        let annotations = self.tree.get("metadata").and_then(|metadata| metadata.get("annotations"));
+        let events = annotations.and_then(|annotations| annotations.text("helm.sh/hook"));
+        events.is_some_and(|events| !events.contains("install") && !events.contains("upgrade"))
+    }
+
     /// Where `path` is written, or the nearest thing above it that is.
     pub fn locate(&self, path: &FieldPath) -> Location {
         self.origin.at(location::nearest(&self.tree, path))
@@ -72,6 +81,7 @@ impl Manifests {
             invalid: Vec::new(),
             skipped: Vec::new(),
             object_count: 0,
+            judged_count: 0,
             namespace: namespace.to_owned(),
             explaining_budget: EXPLAINING_BYTES,
         }
@@ -135,6 +145,7 @@ impl Manifests {
         let mut explainer = syntax::Explainer { demerits: &demerits, budget: &mut self.explaining_budget };
         let (fault, readable) = explainer.explain(broken, error.at, message);
         self.object_count += 1;
+        self.judged_count += 1;
         let objects = readable.as_ref().map(|root| flatten(root, item_type)).unwrap_or_default();
         let holder = objects.iter().rfind(|written| written.node.span.start.line <= fault.span.start.line);
         let subject = holder.and_then(|written| self.key_of(written)).filter(|key| !key.name.is_empty());
@@ -160,6 +171,10 @@ impl Manifests {
             return Ok(());
         };
         self.object_count += 1;
+        if let Some(meant) = self.kind_in_other_case(&key) {
+            self.skip_misspelt(&key, meant, origin, node.span);
+            return Ok(());
+        }
         if self.settings.adapter_for(&key).is_none()
             && let Some(adapter) = adapted::infer(&key, node)
         {
@@ -182,20 +197,34 @@ impl Manifests {
                 }
                 _ => (node.clone(), Vec::new()),
             };
+        let known = self.sound.len() + self.invalid.len();
         if faults.is_empty() {
             self.decode(tree, key, origin);
         } else {
             faults.into_iter().for_each(|fault| self.reject(&key, fault, origin));
         }
+        self.judged_count += usize::from(self.sound.len() + self.invalid.len() > known);
         Ok(())
     }
 
     /// Else `kind: deployment` would pass as checked.
     fn note_misspelt_kind(&mut self, key: &Key, origin: &Origin, span: Span) {
         if let Some(meant) = Kind::ALL.iter().find(|kind| kind.info().warned && is_slip(&key.kind, kind.as_str())) {
-            let why = format!("{key}: there is no such kind, but there is `{meant}`");
-            self.skip(Some(meant.text().clone()), why, origin, span);
+            self.skip_misspelt(key, meant.text().clone(), origin, span);
         }
+    }
+
+    /// An API group has many kinds that Bayplan does not read, and some are named alike, so only the case may differ.
+    fn kind_in_other_case(&self, key: &Key) -> Option<Text> {
+        let (name, group) = key.kind.split_once('.')?;
+        let mut of_group = self.settings.adapters().filter(|adapter| adapter.group == group);
+        of_group.find(|it| it.kind != name && it.kind.eq_ignore_ascii_case(name)).map(|it| it.subject_kind())
+    }
+
+    fn skip_misspelt(&mut self, key: &Key, meant: Text, origin: &Origin, span: Span) {
+        let why =
+            format!("{key}: there is no such kind, but there is `{}`", meant.split('.').next().unwrap_or_default());
+        self.skip(Some(meant), why, origin, span);
     }
 
     fn reject(&mut self, key: &Key, fault: Fault, origin: &Origin) {

@@ -26,4 +26,4 @@ pub use self::request::{Error, Freshness, List, Paging, Params, Search, cursor_o
 pub use self::resilience::LossJson;
 pub use self::strings::strings;
 pub use self::viewer::{Grants, Moment, Reader, Record, Viewer, needs_whole_cluster};
-pub use self::what_if::WhatIfJson;
+pub use self::what_if::{PodJson, PoolUsageJson, RemedyJson, WhatIfJson};

@@ -67,7 +67,7 @@ struct CauseJson {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = PodResult)]
-struct PodJson {
+pub struct PodJson {
     pod: String,
     subject: String,
     /// `moves` (runs again), `waits` (Pending), `blocked` (not evicted), `lost` (not recreated) or `unknown`.
@@ -95,7 +95,7 @@ struct GrowthJson {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = PoolUsage)]
-struct PoolUsageJson {
+pub struct PoolUsageJson {
     name: String,
     before: UsageJson,
     /// In a roll, while its first nodes are away.
@@ -141,11 +141,6 @@ impl From<&WhatIf> for WhatIfJson {
         });
         let more =
             answer.more_nodes.like.iter().map(|(like, nodes)| MoreNodesJson { like: like.to_string(), nodes: *nodes });
-        let usage = |PoolUsage { pool, before, after }: &PoolUsage| PoolUsageJson {
-            name: pool.to_string(),
-            before: before.into(),
-            after: after.into(),
-        };
         let moved =
             |(key, before, after): &(_, _, _)| Moved { subject: format!("{key}"), before: *before, after: *after };
         Self {
@@ -164,7 +159,7 @@ impl From<&WhatIf> for WhatIfJson {
                 .iter()
                 .map(|it| GrowthJson { pool: it.pool.to_string(), nodes: it.nodes })
                 .collect(),
-            pools: forecast.details.pools.iter().map(usage).collect(),
+            pools: forecast.details.pools.iter().map(PoolUsageJson::from).collect(),
             needs_force: strings(&answer.needs_force),
             needs_delete_emptydir_data: strings(&answer.needs_delete_emptydir_data),
             edited_nodes: strings(&answer.edited_nodes),
@@ -205,6 +200,12 @@ impl From<&PodResult> for PodJson {
             to: result.to.as_ref().map(ToString::to_string),
             why: result.why(),
         }
+    }
+}
+
+impl From<&PoolUsage> for PoolUsageJson {
+    fn from(PoolUsage { pool, before, after }: &PoolUsage) -> Self {
+        Self { name: pool.to_string(), before: before.into(), after: after.into() }
     }
 }
 

@@ -1,7 +1,10 @@
 //! `bayplan check` on manifests: its inputs, its three reports and its exit statuses.
 
 mod api_server;
+mod plan;
+mod random_change;
 mod reports;
+mod rollouts;
 mod sarif;
 
 use serde_json::{Value, json};

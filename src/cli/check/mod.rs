@@ -1,6 +1,8 @@
-//! `bayplan check`: the findings of a cluster, or of manifests as if they were applied to it.
+//! `bayplan check`: the findings of a cluster, or the plan for applying manifests to it.
 
 mod json;
+mod markdown;
+mod plan;
 mod rendered;
 mod report;
 mod sarif;
@@ -59,6 +61,8 @@ pub struct Args {
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
 enum Format {
     Text,
+    /// For a comment on a pull request
+    Markdown,
     Json,
     Sarif,
 }
@@ -134,6 +138,7 @@ impl Args {
     fn render(&self, reports: &[Report]) -> Result<String> {
         Ok(match self.output {
             Format::Text => text::of(reports),
+            Format::Markdown => markdown::of(reports),
             Format::Json => terminal::json(&json::of(reports))?,
             Format::Sarif => terminal::json(&sarif::of(reports))?,
         })

@@ -1,18 +1,23 @@
 //! What a check found, whatever form it is then written in.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use crate::engine::analysis::{self, View, Workload};
+use crate::engine::analysis::{View, Workload};
 use crate::engine::findings::{Finding, Ignored};
 use crate::engine::model::{Code, Key, Kind, Severity, Text, Unread, words};
 use crate::engine::placement::{NodeIndex, NodeSet};
+use crate::engine::plan::manifests::Plan;
+use crate::engine::simulation::Outcome;
 use crate::lint::{Invalid, Location, Manifests};
 
 pub struct Reported {
     pub finding: Finding,
     pub location: Option<Location>,
+    /// For a manifest: the Helm release, application or chart that one edit changes.
+    pub release: Option<String>,
 }
 
 /// Where one checked workload could run.
@@ -42,6 +47,11 @@ pub struct Report {
     pub not_checked: Vec<Unread>,
     /// Empty unless manifests were checked against nodes.
     pub reach: Vec<Reach>,
+    /// Set for manifests.
+    pub plan: Option<Plan>,
+    /// How many of the manifests' objects were judged, and how many were passed over.
+    pub judged: usize,
+    pub passed_over: usize,
 }
 
 impl Report {
@@ -57,7 +67,7 @@ impl Report {
         };
         let totals = view.totals();
         for finding in totals.findings.iter().chain(&totals.ignored).filter(|finding| is_wanted(&finding.subject)) {
-            report.add(finding.clone(), None);
+            report.add(finding.clone(), None, None);
         }
         report
     }
@@ -67,41 +77,99 @@ impl Report {
         let by_key: FxHashMap<_, _> = manifests.sound.iter().map(|manifest| (&manifest.key, manifest)).collect();
         let last = manifests.sound.iter().filter(|it| by_key.get(&it.key).is_some_and(|last| std::ptr::eq(*last, *it)));
         let objects: Vec<_> = last.map(|manifest| (manifest.key.clone(), manifest.object.clone())).collect();
-        let preview = analysis::preview(view, &objects, view.time);
+        let unapplied = by_key.values().filter(|manifest| manifest.is_idle_hook()).map(|manifest| &manifest.key);
+        let mut plan = view.plan(&objects, &unapplied.collect());
 
         let has_cluster =
             !view.nodes.nodes().is_empty() || view.cluster.as_ref().is_some_and(|it| it.is_listed(Kind::Node));
         let against = match has_cluster {
-            true => format!("against {}", words::count(preview.nodes.nodes().len(), "node")),
+            true => format!("against {}", words::count(plan.nodes.nodes().len(), "node")),
             false => "without a cluster".to_owned(),
         };
+        let (judged, passed_over) = (manifests.judged_count, manifests.object_count - manifests.judged_count);
+        let others = (passed_over > 0).then(|| format!(", and passed over {passed_over}")).unwrap_or_default();
         let mut report = Self {
-            scope: format!("{} {against}", words::count(manifests.object_count, "object")),
+            scope: format!("{} {against}{others}", words::count(judged, "object")),
             not_checked: view.cluster_wide.not_checked.clone(),
+            notes: std::mem::take(&mut plan.notes),
+            judged,
+            passed_over,
             ..Self::default()
         };
-        for invalid in &manifests.invalid {
-            report.add(invalid_finding(invalid, view), Some(invalid.location.clone()));
-        }
-        for finding in preview.workloads.iter().flat_map(|workload| &workload.findings) {
+        let manager = |key: &Key| {
+            let written = by_key.get(key).and_then(|manifest| manifest.object.meta()?.managed_by.as_ref());
+            view.workloads.get(key).and_then(|live| live.facts.managed_by.as_ref()).or(written).map(ToString::to_string)
+        };
+        let invalid = manifests.invalid.iter().map(|it| (invalid_finding(it, view), Some(it.location.clone())));
+        let located = plan.findings().map(|finding| {
             let path = finding.path.clone().unwrap_or_default();
-            report.add(finding.clone(), by_key.get(&finding.subject).map(|manifest| manifest.locate(&path)));
-        }
-        report.findings.sort_by_cached_key(|Reported { finding, location }| {
-            (Reverse(finding.severity), location.as_ref().map(|at| (at.file.name.clone(), at.span.start)))
+            (finding.clone(), by_key.get(&finding.subject).map(|manifest| manifest.locate(&path)))
         });
+        // An object that names no release belongs to that of the others from its chart.
+        let named =
+            manifests.sound.iter().filter_map(|it| Some((chart(&it.locate(&Default::default()))?, manager(&it.key)?)));
+        let releases: BTreeMap<String, String> = named.collect();
+        for (finding, location) in invalid.chain(located) {
+            let of_chart = |chart| releases.get(&chart).cloned().unwrap_or_else(|| format!("Helm chart {chart}"));
+            let release = match &location {
+                Some(location) => manager(&finding.subject).or_else(|| chart(location).map(of_chart)),
+                None => Some("Workloads that are not in the manifests".to_owned()),
+            };
+            report.add(finding, location, release);
+        }
+        report.sort_by_release();
+        let invalid = report.findings.iter().filter(|it| it.finding.code == Code::InvalidManifest);
+        let invalid: BTreeSet<&Key> = invalid.map(|it| &it.finding.subject).collect();
+        if !invalid.is_empty() {
+            let verb = words::agree(invalid.len(), "is", "are");
+            plan.worsen(Outcome::Breaks, &format!("{} {verb} not valid", words::some(invalid)));
+        }
+        if let Some(skipped) = manifests.skipped.iter().find(|skipped| skipped.kind.is_some()) {
+            plan.worsen(Outcome::Uncertain, &format!("an object was not checked, {}", skipped.why));
+        } else if !manifests.invalid.is_empty() {
+            plan.worsen(Outcome::Uncertain, "a manifest that is not valid was not simulated");
+        }
         report.note_skipped(manifests);
         if has_cluster {
-            report.note_policies(view, &preview.workloads);
-            report.reach = preview.workloads.iter().map(|workload| reach(workload, &preview.nodes)).collect();
+            report.note_policies(view, &plan);
+            report.reach = plan.workloads.iter().map(|workload| reach(&workload.judged, &plan.nodes)).collect();
         } else {
             report.notes.push(
                 "With no cluster, it was not checked whether any node matches a selector, tolerates a workload or has \
-                 room for it, nor whether an upgrade drops a constraint."
+                 the resources for it, nor whether an upgrade drops a constraint."
                     .into(),
             );
         }
-        report
+        Self { plan: Some(plan), ..report }
+    }
+
+    /// The release with the worst finding comes first.
+    fn sort_by_release(&mut self) {
+        let mut worst: BTreeMap<Option<String>, Severity> = BTreeMap::new();
+        for Reported { finding, release, .. } in &self.findings {
+            let known = worst.entry(release.clone()).or_insert(finding.severity);
+            *known = finding.severity.max(*known);
+        }
+        self.findings.sort_by_cached_key(|Reported { finding, location, release }| {
+            let place = location.as_ref().map(|at| (at.file.name.clone(), at.span.start));
+            (Reverse(worst[release]), location.is_none(), release.clone(), Reverse(finding.severity), place)
+        });
+    }
+
+    /// The findings in order, with those that read alike together: within a release, or anywhere in a cluster.
+    pub fn groups(&self) -> Vec<Vec<&Reported>> {
+        let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), FxHashMap::default());
+        for reported in &self.findings {
+            let Reported { finding, location, release } = reported;
+            let stands_alone = location.is_some() && (release.is_none() || finding.code == Code::InvalidManifest);
+            let position = match stands_alone {
+                true => groups.len(),
+                false => *positions.entry((release, finding.severity, &finding.summary)).or_insert(groups.len()),
+            };
+            groups.resize_with(groups.len().max(position + 1), Vec::new);
+            groups[position].push(reported);
+        }
+        groups
     }
 
     /// A sentence that may stand among those of other clusters.
@@ -113,9 +181,12 @@ impl Report {
         self.findings.iter().filter(|reported| reported.finding.severity == severity).count()
     }
 
-    fn add(&mut self, finding: Finding, location: Option<Location>) {
-        if finding.ignored.is_some() { &mut self.ignored } else { &mut self.findings }
-            .push(Reported { finding, location });
+    fn add(&mut self, finding: Finding, location: Option<Location>, release: Option<String>) {
+        if finding.ignored.is_some() { &mut self.ignored } else { &mut self.findings }.push(Reported {
+            finding,
+            location,
+            release,
+        });
     }
 
     fn note_skipped(&mut self, manifests: &Manifests) {
@@ -132,15 +203,20 @@ impl Report {
         }
     }
 
-    fn note_policies(&mut self, view: &View, checked: &[Workload]) {
+    fn note_policies(&mut self, view: &View, plan: &Plan) {
         for report in view.policies() {
             // A policy that covers nothing in the cluster may be waiting for just these manifests.
-            let is_used = checked.iter().any(|workload| workload.facts.verdicts.contains_key(&report.policy.name));
+            let is_used = plan.workloads.iter().any(|it| it.judged.facts.verdicts.contains_key(&report.policy.name));
             if !is_used || (report.nodes.is_empty() && !report.policy.node_selector.is_empty()) {
                 self.notes.extend(report.notes);
             }
         }
     }
+}
+
+/// The top chart in Helm's `# Source:` comment.
+fn chart(location: &Location) -> Option<String> {
+    location.template.as_ref()?.split_once('/').map(|(chart, _)| chart.to_owned())
 }
 
 fn invalid_finding(invalid: &Invalid, view: &View) -> Finding {

@@ -51,7 +51,7 @@ fn level(severity: Severity) -> &'static str {
     if severity == Severity::Info { "note" } else { severity.as_str() }
 }
 
-fn result((report, Reported { finding, location }): (&Report, &Reported)) -> Value {
+fn result((report, Reported { finding, location, .. }): (&Report, &Reported)) -> Value {
     let mut text = report.placed(&format!("{}: {}", finding.subject, finding.summary));
     text.extend(finding.fixes.first().map(|fix| format!("\nFix: {}", fix.summary)));
     text.extend(

@@ -4,16 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 
+use super::plan::{POOL_COLUMNS, WORKLOAD_COLUMNS, pool_rows, remarks, workload_rows};
 use super::report::{Reach, Report, Reported};
-use crate::cli::terminal::{self, safe};
+use crate::cli::terminal::{self, Tone, paint, safe};
+use crate::cli::what_if::remedy;
+use crate::cli::what_if::verdict::outcome_label;
 use crate::engine::findings::Fix;
 use crate::engine::model::{Severity, words};
+use crate::engine::plan::manifests::Plan;
+use crate::engine::simulation::Outcome;
 use crate::lint::Location;
 
 const LINES_BEFORE: usize = 2;
 /// Longer lines, such as a whole object in JSON, make no useful excerpt.
-const LONGEST_LINE: usize = 1000;
-const MOST_FIXES: usize = 3;
+const MAX_LINE_BYTES: usize = 1000;
+const MAX_FIXES: usize = 3;
 
 pub fn of(reports: &[Report]) -> String {
     let (mut details, mut rows) = (String::new(), Vec::new());
@@ -22,12 +27,13 @@ pub fn of(reports: &[Report]) -> String {
         if report.failure.is_none() {
             details += &format!("== {} ==\n{}\n", safe(cluster), of_one(report));
         }
-        rows.push((safe(cluster), safe(verdict(report))));
+        rows.push([safe(cluster), safe(verdict(report))]);
     }
-    details + &columns(("CLUSTER", "RESULT"), rows).join("\n") + "\n"
+    details + &columns(["Cluster", "Result"], rows).join("\n") + "\n"
 }
 
-fn verdict(report: &Report) -> String {
+/// One cluster's result in a line.
+pub fn verdict(report: &Report) -> String {
     if let Some(why) = &report.failure {
         return format!("not checked: {}", words::one_line(why, 300));
     }
@@ -36,16 +42,24 @@ fn verdict(report: &Report) -> String {
     let stuck = (!stuck.is_empty()).then(|| format!("would not schedule: {}", words::some(stuck)));
     let unread = report.not_checked.iter().map(|unread| &unread.kind);
     let unread = (!report.not_checked.is_empty()).then(|| format!("not checked: {}", words::some(unread)));
-    [Some(tally(report)), stuck, unread].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    let outcome = report.plan.as_ref().map(|plan| format!("outcome: {}", plan.outcome));
+    [Some(tally(report)), stuck, unread, outcome].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
 fn of_one(report: &Report) -> String {
     let renderer = if terminal::colour() { Renderer::styled() } else { Renderer::plain() };
-    let read_alike = |a: &Reported, b: &Reported| {
-        a.location.is_none() && (a.finding.severity, &a.finding.summary) == (b.finding.severity, &b.finding.summary)
-    };
-    let groups = report.findings.chunk_by(read_alike).filter_map(<[_]>::split_first);
-    let diagnostics = groups.map(|(first, others)| renderer.render(&[diagnostic(first, others)]) + "\n");
+    let mut release = None;
+    let diagnostics = report.groups().into_iter().map(|group| {
+        let is_next = std::mem::replace(&mut release, group[0].release.as_ref()) != release;
+        let heading = is_next
+            .then(|| paint(Tone::Strong, format!("{}:", release.map_or("In no release", String::as_str))) + "\n");
+        heading.unwrap_or_default() + &renderer.render(&[diagnostic(group[0], &group[1..])]) + "\n"
+    });
+    let remedies = report.plan.iter().filter(|plan| !plan.remedies.is_empty()).map(|plan| {
+        let lines = plan.remedies.iter().map(|it| format!("  {}\n", remedy(it))).collect::<String>();
+        format!("{}\n{lines}", paint(Tone::Strong, "Remedies, each with the outcome after it"))
+    });
+    let lead = report.plan.iter().map(|plan| overview(report, plan));
     let ignored = report.ignored.iter().filter_map(|Reported { finding, .. }| {
         let rule = finding.ignored.as_ref()?;
         let until = rule.until.map(|day| format!(" (until {day})")).unwrap_or_default();
@@ -53,7 +67,27 @@ fn of_one(report: &Report) -> String {
     });
     let notes = report.notes.iter().cloned().chain(not_checked_sentences(report)).map(|note| format!("note: {note}"));
     let closing = [format!("Checked {}: {}.", report.scope, tally(report))].into_iter().chain(table(&report.reach));
-    diagnostics.chain(ignored.chain(notes).chain(closing).map(safe)).map(|block| block + "\n").collect()
+    lead.chain(diagnostics)
+        .chain(remedies)
+        .chain(ignored.chain(notes).chain(closing).map(safe))
+        .map(|block| block + "\n")
+        .collect()
+}
+
+/// The verdict, and what changes.
+fn overview(report: &Report, plan: &Plan) -> String {
+    let errors = report.count(Severity::Error);
+    let besides = (errors > 0 && plan.outcome < Outcome::Breaks)
+        .then(|| format!(" The manifests have {} besides.", words::count(errors, "error")));
+    let verdict = format!("{} {}{}", outcome_label(plan.outcome), safe(&plan.summary), besides.unwrap_or_default());
+    let blocks = [
+        vec![verdict],
+        columns(WORKLOAD_COLUMNS, workload_rows(plan)),
+        remarks(plan).into_iter().map(safe).collect(),
+        columns(POOL_COLUMNS, pool_rows(plan)),
+    ];
+    let blocks = blocks.into_iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n");
+    blocks.collect::<Vec<_>>().join("\n")
 }
 
 /// One sentence for each reason.
@@ -69,7 +103,7 @@ pub fn not_checked_sentences(report: &Report) -> Vec<String> {
     sentences.collect()
 }
 
-fn tally(report: &Report) -> String {
+pub fn tally(report: &Report) -> String {
     let counts = [(Severity::Error, "error"), (Severity::Warning, "warning"), (Severity::Info, "info finding")];
     let counts =
         counts.map(|(severity, noun)| (report.count(severity), noun)).into_iter().filter(|(count, _)| *count > 0);
@@ -78,7 +112,7 @@ fn tally(report: &Report) -> String {
     format!("{}{ignored}", if found.is_empty() { "no findings" } else { &found })
 }
 
-fn diagnostic(Reported { finding, location }: &Reported, others: &[Reported]) -> Group<'static> {
+fn diagnostic(Reported { finding, location, .. }: &Reported, others: &[&Reported]) -> Group<'static> {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
@@ -94,17 +128,19 @@ fn diagnostic(Reported { finding, location }: &Reported, others: &[Reported]) ->
         group = group.element(Level::NOTE.message(format!("rendered from {}", safe(template))));
     }
     if !others.is_empty() {
-        let subjects = others.iter().map(|other| format!("\n{}", safe(&other.finding.subject)));
-        group = group.element(Level::NOTE.message(format!(
-            "the same is true of these, and `bayplan explain` gives their fixes:{}",
-            subjects.collect::<String>()
-        )));
+        let subject = |other: &&Reported| {
+            let place = other.location.as_ref().map(|at| format!(" ({}:{})", at.file.name, at.span.start.line));
+            format!("\n{}", safe(format!("{}{}", other.finding.subject, place.unwrap_or_default())))
+        };
+        let hint = if location.is_none() { ", and `bayplan explain` gives their fixes" } else { "" };
+        let subjects = others.iter().map(subject).collect::<String>();
+        group = group.element(Level::NOTE.message(format!("the same is true of these{hint}:{subjects}")));
     }
-    let fixes = finding.fixes.iter().take(MOST_FIXES);
+    let fixes = finding.fixes.iter().take(MAX_FIXES);
     group.elements(fixes.map(|fix| Level::HELP.message(help(fix, location.is_some()))))
 }
 
-/// A manifest is mended in its file, and a cluster with a command.
+/// A manifest is fixed in its file, and a cluster with a command.
 fn help(fix: &Fix, is_for_manifest: bool) -> String {
     let (first, second) = if is_for_manifest { (&fix.yaml, &fix.command) } else { (&fix.command, &fix.yaml) };
     let lines = first.iter().chain(second).take(1).flat_map(|how| how.lines());
@@ -114,7 +150,7 @@ fn help(fix: &Fix, is_for_manifest: bool) -> String {
 fn excerpt(location: &Location, label: String) -> Element<'static> {
     let Location { file, span, .. } = location;
     let (path, first) = (safe(&file.name), span.start.line.saturating_sub(LINES_BEFORE).max(1));
-    let showable = |number| file.line(number).filter(|line| line.len() <= LONGEST_LINE && !location.is_secret);
+    let showable = |number| file.line(number).filter(|line| line.len() <= MAX_LINE_BYTES && !location.is_secret);
     let Some(line) = showable(span.start.line) else {
         return Origin::path(path).line(span.start.line).char_column(span.start.column + 1).into();
     };
@@ -138,14 +174,21 @@ fn table(reach: &[Reach]) -> Vec<String> {
         let pools =
             pools.iter().map(|(pool, eligible, all)| format!("{pool} ({eligible} of {})", words::count(*all, "node")));
         let pools = pools.collect::<Vec<_>>().join(", ");
-        (name, if pools.is_empty() { "nowhere".to_owned() } else { pools })
+        [name, if pools.is_empty() { "nowhere".to_owned() } else { pools }]
     });
-    let lines = columns(("WORKLOAD", "COULD RUN IN"), rows.collect());
+    let lines = columns(["Workload", "Could run in"], rows.collect());
     if reach.is_empty() { Vec::new() } else { [String::new()].into_iter().chain(lines).collect() }
 }
 
-fn columns((first, second): (&str, &str), mut rows: Vec<(String, String)>) -> Vec<String> {
-    rows.insert(0, (first.to_owned(), second.to_owned()));
-    let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(80);
-    rows.iter().map(|(name, rest)| format!("{name:width$}  {rest}")).collect()
+/// Nothing, if there are no rows.
+fn columns<const N: usize>(titles: [&str; N], rows: Vec<[String; N]>) -> Vec<String> {
+    let heading = (!rows.is_empty()).then(|| titles.map(str::to_uppercase));
+    let rows: Vec<[String; N]> = heading.into_iter().chain(rows.into_iter().map(|row| row.map(safe))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0).min(80));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
 }

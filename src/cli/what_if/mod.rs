@@ -190,7 +190,7 @@ fn text(answer: &WhatIf, lists_pods: bool) -> String {
     lines.join("\n") + "\n"
 }
 
-fn remedy(Remedy { summary, command, outcome }: &Remedy) -> String {
+pub fn remedy(Remedy { summary, command, outcome }: &Remedy) -> String {
     let command = command.as_ref().map(|command| format!("\n    {}", safe(command))).unwrap_or_default();
     format!("{} {}{command}", outcome_label(*outcome), safe(summary))
 }

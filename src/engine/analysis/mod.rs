@@ -14,5 +14,5 @@ mod view;
 pub use analyze::{Supposition, analyze};
 pub use explain::Explanation;
 pub use policies::PolicyReport;
-pub use preview::{preview, preview_without_fixes};
+pub use preview::preview;
 pub use view::{ClusterWide, Facts, Part, PodCounts, View, Workload};

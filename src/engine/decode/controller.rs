@@ -6,7 +6,7 @@ use super::meta::meta;
 use super::pod_spec::{self, PodSpec};
 use super::unknown_fields::WithUnknown;
 use super::wire::{Condition, Converted, IntOrPercent, Metadata, ShortCondition, annotation, wire};
-use super::{managers, storage};
+use super::{managers, storage, template_digest};
 use crate::engine::model::{
     self, Activity, Amount, FailureAction, Key, Kind, Labels, Meta, Object, Retries, Rollout, Shared, Strategy, Text,
     Writers, kubernetes_form,
@@ -96,9 +96,12 @@ fn controller(controller: Controller, key: &Key, json: &[u8]) -> Converted {
     let writers = if is_edited_directly { managers::of_controller(json) } else { Writers::default() };
     let revision = [annotation::REVISION, annotation::DEPLOYMENT_CONFIG_REVISION].map(|key| metadata.annotation(key));
     let counted = status.replicas.unwrap_or(status.current_number_scheduled.max(status.active.0));
+    let rolls_out = key.is_any(&[Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet]);
     let controller = model::Controller {
         activity,
         replicas,
+        omits_replicas: replicas.is_some() && spec.replicas.is_none(),
+        digest: rolls_out.then(|| template_digest::of_controller(json)).flatten(),
         wanted: match activity {
             Activity::Active if key.is(Kind::Job) => left_to_run(&spec, status.succeeded),
             Activity::Active => replicas.unwrap_or(status.desired_number_scheduled),

@@ -15,6 +15,7 @@ mod pod_spec;
 mod queues;
 mod security;
 mod storage;
+mod template_digest;
 mod unknown_fields;
 mod webhook;
 mod wire;
@@ -107,7 +108,7 @@ impl Decoder {
     }
 
     /// An object with only the fields that Bayplan reads, and without `apiVersion` and `kind`; it decodes to
-    /// the same thing. `None` when it does not bear on placement or cannot be read.
+    /// the same thing, but for a `TemplateDigest`. `None` when it does not bear on placement or cannot be read.
     pub fn prune(&self, kind: &Text, json: &[u8]) -> Option<Value> {
         let Change::Apply(_, object) = self.decode(kind, json)? else { return None };
         let Object::Resource(resource) = object else { return (form(kind)?.prune)(json) };

@@ -157,8 +157,12 @@ impl Serialize for IntOrPercent {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Image(pub Option<&'static str>);
 
+impl Image {
+    pub const WINDOWS_WORDS: [&str; 4] = ["windows", "nanoserver", "servercore", "ltsc20"];
+}
+
 from_scalar!(Image, "an image name", |name: &str| {
-    ["windows", "nanoserver", "servercore", "ltsc20"].into_iter().find(|word| name.contains(word))
+    Image::WINDOWS_WORDS.into_iter().find(|word| name.contains(word))
 });
 
 /// A hostPath, kept only if node plugins mount it.

@@ -31,5 +31,5 @@ pub use fixes::{Kubectl, Patch};
 pub use gather::{gather, spec_of_pod};
 pub use judge::judge;
 pub use reads::Reads;
-pub use subject::{Spec, SpecSource, Subject};
+pub use subject::{Prediction, Spec, SpecSource, Subject};
 use voice::{Nodes, Voice};

@@ -1,7 +1,5 @@
 //! One workload, operand or node, with everything that the rules need to know about it.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,11 +7,13 @@ use jiff::Timestamp;
 use super::analysis::Peer;
 use super::eligible::Eligible;
 use crate::engine::model::{
-    Activity, Controller, FieldPath, Key, Kind, Meta, Pod, Requirement, Resource, Resources, Shared, Template, Text,
+    Activity, Controller, FieldPath, Key, Kind, Meta, Pod, Requirement, Resource, Shared, Template, Text,
 };
 use crate::engine::operands::Placement;
+use crate::engine::placement::admission::quota::Charges;
 use crate::engine::placement::{Mode, Profile};
 use crate::engine::settings::{Adapter, Role};
+use crate::engine::simulation::PodResult;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SpecSource {
@@ -39,6 +39,21 @@ pub struct Spec {
     pub is_witnessed: bool,
 }
 
+/// What the simulator says of one workload once manifests are applied.
+#[derive(Default)]
+pub struct Prediction<'a> {
+    /// Its pods that are not sure to run.
+    pub pods: Vec<&'a PodResult>,
+    /// By quota, the limits that would admit every pod.
+    pub quota_needed: Option<&'a Charges>,
+    /// `pods` hold only if something happens that may not, such as a restart.
+    pub is_conditional: bool,
+    /// Its manifest is known to change nothing about its pods, or is not applied at all.
+    pub is_unchanged: bool,
+    /// It is not among the manifests.
+    pub is_bystander: bool,
+}
+
 #[derive(Default)]
 pub struct Subject<'a> {
     pub key: Key,
@@ -59,8 +74,8 @@ pub struct Subject<'a> {
     pub child_pods: Vec<Arc<Pod>>,
     /// Set for a manifest: the specs of the object that it would replace.
     pub replaces: Option<Vec<Spec>>,
-    /// For a manifest: what those before it add to each quota's use.
-    pub charged: Option<&'a RefCell<BTreeMap<Key, Resources>>>,
+    /// For a manifest, or a workload that manifests would harm.
+    pub prediction: Option<&'a Prediction<'a>>,
     /// The API server's words on why it refuses the pods.
     pub refusal: Option<Text>,
     pub had_nodes: bool,
@@ -71,6 +86,11 @@ pub struct Subject<'a> {
 impl Subject<'_> {
     pub fn is_manifest(&self) -> bool {
         self.replaces.is_some()
+    }
+
+    /// Whether it is a manifest that asks for pods unlike those that it has, so that it answers for their failure.
+    pub fn is_changed_manifest(&self) -> bool {
+        self.is_manifest() && !self.prediction.is_some_and(|it| it.is_unchanged)
     }
 
     pub fn as_peer(&self) -> Option<Peer> {

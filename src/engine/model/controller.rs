@@ -23,6 +23,10 @@ pub struct Controller {
     pub template: Template,
     pub activity: Activity,
     pub replicas: Option<u32>,
+    /// Its manifest leaves `replicas` out, as for a workload that an autoscaler scales.
+    pub omits_replicas: bool,
+    /// Set for the kinds that replace their pods when the template changes.
+    pub digest: Option<TemplateDigest>,
     /// How many pods it wants now: its replicas, a DaemonSet's own count of nodes, or what a Job has left to run.
     pub wanted: u32,
     /// How many pods its status counts; `None` when it has no status, as in a file written by hand.
@@ -54,6 +58,15 @@ pub struct Controller {
     pub suspended_since: Option<Timestamp>,
     /// The Kueue LocalQueue that its label names.
     pub queue: Option<Text>,
+}
+
+/// Hashes that stand in for the parts of a pod template that the model does not keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TemplateDigest {
+    /// `None` when the images are not known, as in a snapshot.
+    pub images: Option<u64>,
+    /// Without the API server's defaults.
+    pub whole: u64,
 }
 
 /// What a Job makes of a pod that is evicted or preempted.

@@ -35,7 +35,7 @@ pub use admission::{
 pub use cluster::{Change, Cluster, RoomByNode, Scope, Unread};
 pub use code::{Code, Severity};
 pub use constraints::{Constraints, Operator, Requirement, Selector, Taint, Term, Toleration};
-pub use controller::{Activity, Amount, Budget, Controller, FailureAction, Retries, Rollout, Strategy};
+pub use controller::{Activity, Amount, Budget, Controller, FailureAction, Retries, Rollout, Strategy, TemplateDigest};
 pub use devices::{
     AllocatedDevice, Attribute, Capacity, Counters, Device, DeviceClaim, DeviceClaimSpec, DeviceClass,
     DeviceConstraint, DeviceId, DeviceRequest, DeviceTaintRule, NodeSelection, RequestPolicy, ResourceClaimTemplate,

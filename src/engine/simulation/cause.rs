@@ -75,6 +75,7 @@ pub enum Cause {
         pool: Text,
     },
     AfterTerminating,
+    AfterJobPods,
     PdbPodStarting(Key),
     PdbOperator {
         pdb: Key,
@@ -133,6 +134,7 @@ impl Cause {
             | Self::NotModelled(_)
             | Self::Autoscaler { .. }
             | Self::AfterTerminating
+            | Self::AfterJobPods
             | Self::PdbPodStarting(_)
             | Self::PdbOperator { .. }
             | Self::LastWebhookPod { .. }
@@ -206,6 +208,7 @@ impl fmt::Display for Cause {
             Self::NotModelled(unknown) => unknown.fmt(f),
             Self::Autoscaler { pool } => write!(f, "it fits only if the autoscaler adds a node to pool {pool}"),
             Self::AfterTerminating => f.write_str("it fits only once a Terminating pod has gone"),
+            Self::AfterJobPods => f.write_str("it can run only once another pod of the Job has finished"),
             Self::PdbPodStarting(pdb) => write!(f, "PDB {} waits for a pod that may not become ready", short(pdb)),
             Self::PdbOperator { pdb, operator, until } => {
                 write!(f, "{operator} manages PDB {}, and allows the eviction only once {until}", short(pdb))

@@ -60,8 +60,17 @@ impl<'a> Rollout<'a> {
         (!tasks.is_empty() || self.created > created).then_some(tasks)
     }
 
-    /// Says why a StatefulSet's rollout is stuck, where no pod of the answer does.
+    /// A Job that runs at all runs its other pods in turn. A StatefulSet's stuck rollout gets a cause, where no pod of
+    /// the answer has one.
     pub fn conclude(&self, run: &mut Run) {
+        if self.plan.key.is(Kind::Job) && self.current.iter().any(|pod| is_ready(run, *pod)) {
+            for pod in &self.current {
+                let cause = &mut run.pods[*pod].cause;
+                if matches!(cause, Some(Cause::Unschedulable(_) | Cause::Quota { .. })) {
+                    *cause = Some(Cause::AfterJobPods);
+                }
+            }
+        }
         let (key, is_told) = (&self.plan.key, |pod: &usize| run.pods[*pod].cause.as_ref().is_some_and(is_failure));
         if let Some(next) = self.old.last().filter(|_| key.is(Kind::StatefulSet) && !self.current.iter().any(is_told))
             && let Some(ordinal) = run.replicas_down(key).last().copied()

@@ -39,6 +39,8 @@ pub struct Details {
     pub unavailable: Vec<Key>,
     /// The cluster's pods that their controller scales down or replaces.
     pub deleted: Vec<Arc<Pod>>,
+    /// By workload and then by pool, how many pods it gains or loses.
+    pub pods_gained: BTreeMap<Key, BTreeMap<Text, i64>>,
 }
 
 #[derive(Debug)]

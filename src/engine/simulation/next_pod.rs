@@ -5,12 +5,12 @@ use super::unknown::Unknown;
 use super::webhooks::WEBHOOK_KINDS;
 use crate::engine::model::understood::RECREATING_OWNERS;
 use crate::engine::model::{
-    Cluster, Controller, Demand, Key, Kind, Labels, LocalQueue, Needs, Pod, Quota, Template, Text, label,
+    Claim, Cluster, Controller, Demand, Key, Kind, Labels, LocalQueue, Needs, Pod, Quota, Template, Text, label,
 };
 use crate::engine::placement::admission::denial::Plugin;
 use crate::engine::placement::admission::kueue::add_flavor_tolerations;
 use crate::engine::placement::admission::new_pod::NewPod;
-use crate::engine::placement::admission::quota::{Charges, QuotaCost};
+use crate::engine::placement::admission::quota::{Charges, QuotaCost, charge};
 use crate::engine::placement::admission::validating;
 use crate::engine::placement::devices::uses_devices;
 use crate::engine::placement::{ClusterState, Mode, Origin, Owners, Profile, Witness, admit, admit_needs, admit_pod};
@@ -148,7 +148,12 @@ impl<'a> PodFactory<'a> {
         {
             return Err(Cause::Refused(why.into()));
         }
-        let cost = self.cost(namespace, written, &needs);
+        let mut cost = QuotaCost::new(state.cluster, namespace);
+        cost.charges = self.cost(namespace, written, &needs);
+        if owner.is(Kind::StatefulSet) && (state.cluster.is_listed(Kind::PersistentVolumeClaim) || sibling.is_none()) {
+            needs.claim_templates.iter().for_each(|(_, claim)| cost.claims(claim, 1));
+        }
+        let cost = cost.charges;
         template.constraints = witness.map_or(&written.constraints, |pod| &pod.template.constraints).clone();
         template.needs = needs.into();
         let mut unknowns = self.unknowns(namespace, &template);
@@ -175,6 +180,18 @@ impl<'a> PodFactory<'a> {
     pub fn cost_of(&self, pod: &Pod) -> Charges {
         let written = self.controller_of(self.before, pod).map_or(&pod.template, |controller| &controller.template);
         self.cost(&pod.key.namespace, written, &admitted(self.state, pod).needs)
+    }
+
+    /// What the quota controller would count for a new quota, or for a new limit in an old one.
+    pub fn counted(&self, key: &Key, quota: &Quota) -> Quota {
+        let mut cost = QuotaCost::new(self.state.cluster, &key.namespace);
+        self.before.all::<Claim>(Some(&key.namespace)).for_each(|(_, claim)| cost.claims(claim, 1));
+        for mut of_pod in self.before.pods(Some(&key.namespace)).map(|pod| self.cost_of(pod)) {
+            let amounts = of_pod.remove(key).unwrap_or_default();
+            amounts.iter().for_each(|(name, amount)| charge(&mut cost.charges, key, name, *amount));
+        }
+        let used = cost.charges.remove(key).unwrap_or_default().into_iter().chain(quota.used.clone()).collect();
+        Quota { used, ..quota.clone() }
     }
 
     /// The limits are those of `written`, since a live pod's are not kept.

@@ -19,7 +19,7 @@ use super::scenario::{Change, Scenario, Step};
 use super::snapshot::Snapshot;
 use super::steps::{Limit, Simulation};
 use super::strategy::Strategy;
-use crate::engine::model::{Cluster, Key, Kind, Pod, Text};
+use crate::engine::model::{self, Cluster, Key, Kind, Object, Pod, Quota, Text};
 use crate::engine::placement::filters::node_resources::free;
 use crate::engine::placement::{ClusterState, NodeIndex, NodeSet, Owners};
 use crate::engine::scheduler::{NodeState, Supply};
@@ -32,6 +32,7 @@ const MAX_SIMULATIONS: usize = 400;
 const SIMULATIONS_PER_PAIR: usize = 16;
 /// A question that takes more than this, some seconds, is answered `uncertain`.
 const MAX_WORK: usize = 400_000_000;
+const MAX_HASTY_WORK: usize = 100_000;
 /// How often to add nodes and try again, in looking for the fewest that are enough.
 const MAX_ROUNDS: usize = 8;
 
@@ -52,6 +53,7 @@ pub struct Baseline<'a> {
     missing_daemon_pods: Vec<(Key, Vec<Text>)>,
     unread: Vec<Text>,
     cancelled: Option<&'a AtomicBool>,
+    max_work: usize,
     work: Cell<usize>,
 }
 
@@ -61,12 +63,26 @@ impl<'a> Baseline<'a> {
         let state = ClusterState::new(owners.cluster, nodes);
         let unread = owners.cluster.unread().into_iter().map(|unread| unread.kind).collect();
         let missing_daemon_pods = missing_daemon_pods(&state);
-        Self { state, owners, pending, missing_daemon_pods, unread, cancelled: None, work: Cell::new(0) }
+        Self {
+            state,
+            owners,
+            pending,
+            missing_daemon_pods,
+            unread,
+            cancelled: None,
+            max_work: MAX_WORK,
+            work: Cell::new(0),
+        }
     }
 
     /// Once the flag is set, every simulation stops soon, as if it had reached its limit.
     pub fn cancelled_by(self, flag: &'a AtomicBool) -> Self {
         Self { cancelled: Some(flag), ..self }
+    }
+
+    /// For a caller that cannot wait: no question takes more than about a millisecond of simulation.
+    pub fn in_haste(self) -> Self {
+        Self { max_work: MAX_HASTY_WORK, ..self }
     }
 
     /// How much work all its simulations have done, in nodes looked at.
@@ -78,10 +94,30 @@ impl<'a> Baseline<'a> {
         self.after(&scenario.changes, |simulator| simulator.forecast(&scenario.steps))
     }
 
+    fn count_new_quotas(&self, cluster: &mut Cluster, changes: &[Change]) {
+        for change in changes {
+            let Change::Apply(key, Object::Quota(_)) = change else { continue };
+            let Some(quota) = cluster.find::<Quota>(&key.namespace, &key.name) else { continue };
+            if quota.hard.keys().any(|name| !quota.used.contains_key(name)) {
+                let (state, owners) = (ClusterState::new(cluster, self.state.nodes), Owners { cluster, ..self.owners });
+                let factory = PodFactory {
+                    state: &state,
+                    owners,
+                    before: self.owners.cluster,
+                    unread: &[],
+                    heeds_refusals: false,
+                };
+                let counted = factory.counted(key, quota);
+                cluster.apply(model::Change::Apply(key.clone(), counted.into()));
+            }
+        }
+    }
+
     /// Makes the changes once, for any number of questions.
     pub fn after<T>(&self, changes: &[Change], ask: impl FnOnce(&mut Simulator) -> T) -> T {
-        let changed =
+        let mut changed =
             if changes.is_empty() { Changed::default() } else { Changed::new(self.owners, self.state.nodes, changes) };
+        self.count_new_quotas(&mut changed.cluster, changes);
         let cluster = if changes.is_empty() { self.owners.cluster } else { &changed.cluster };
         let state = ClusterState::new(cluster, changed.nodes.as_deref().unwrap_or(self.state.nodes));
         let owners = Owners { cluster, ..self.owners };
@@ -95,6 +131,7 @@ impl<'a> Baseline<'a> {
             snapshot,
             before: &before,
             cancelled: self.cancelled,
+            max_work: self.max_work,
             work: &self.work,
             constrained: Vec::new(),
         })
@@ -106,6 +143,7 @@ pub struct Simulator<'a> {
     snapshot: Snapshot<'a>,
     before: &'a ClusterState<'a>,
     cancelled: Option<&'a AtomicBool>,
+    max_work: usize,
     work: &'a Cell<usize>,
     /// The pods that moved in the last example, those with the least choice first.
     constrained: Vec<Key>,
@@ -147,7 +185,7 @@ impl<'a> Simulator<'a> {
         play: impl FnOnce(&mut Simulation) -> T,
     ) -> T {
         let run = Run::new(&mut self.snapshot, Strategy::numbered(number, &self.constrained));
-        let limit = Limit { work: MAX_WORK.saturating_sub(*spent), cancelled: self.cancelled };
+        let limit = Limit { work: self.max_work.saturating_sub(*spent), cancelled: self.cancelled };
         let mut simulation = Simulation::new(run, by_hand.map(Autoscaler::by_hand).unwrap_or_default(), limit);
         let result = play(&mut simulation);
         *spent += simulation.run.work;
@@ -198,7 +236,7 @@ impl<'a> Simulator<'a> {
         let mut outcomes = vec![forecast.outcome];
         let mut worst: BTreeMap<Key, PodResult> = BTreeMap::new();
         let enough = self.enough_simulations(steps);
-        while outcomes.len() < MIN_SIMULATIONS || outcomes.len() < enough && work < WORK {
+        while outcomes.len() < MIN_SIMULATIONS || outcomes.len() < enough && work < WORK.min(self.max_work / 10) {
             let (other, is_given_up) = self.simulate((outcomes.len(), &mut work), None, |simulation| {
                 simulation.play(steps, &[], &mut |_| {});
                 (summary(simulation, |outcome| outcome != PodOutcome::Runs), simulation.is_given_up())
@@ -320,7 +358,29 @@ fn details(run: &mut Run) -> Details {
         pools: Vec::new(),
         unavailable: availability.unavailable.into_iter().filter(is_wanted).collect(),
         deleted: deleted.filter(|pod| pod.cause.is_none()).map(|pod| pod.pod.clone()).collect(),
+        pods_gained: pods_gained(run),
     }
+}
+
+fn pods_gained(run: &Run) -> BTreeMap<Key, BTreeMap<Text, i64>> {
+    let (nodes, owners) = (run.snapshot.state.nodes, run.snapshot.factory.owners);
+    let mut gained: BTreeMap<Key, BTreeMap<Text, i64>> = BTreeMap::new();
+    for moved in run.pods.iter().filter(|it| !(it.is_original && it.pod.terminating)) {
+        let was_counted = !moved.is_from_rollout && !moved.pod.terminating;
+        let from = moved.pod.node.as_ref().filter(|_| was_counted).and_then(|node| nodes.pool_of(node));
+        let to = match (moved.node, &moved.cause) {
+            (Some(node), _) => nodes.pool_of(&run.snapshot.node(node).name),
+            (None, Some(Cause::Autoscaler { pool })) => Some(pool),
+            (None, _) => None,
+        };
+        for (pool, change) in [(from, -1), (to, 1)] {
+            if let Some(pool) = pool.filter(|_| from != to) {
+                *gained.entry(owners.workload_of_pod(&moved.pod)).or_default().entry(pool.clone()).or_default() +=
+                    change;
+            }
+        }
+    }
+    gained
 }
 
 /// The pools whose use is not what it was. Nodes that only an autoscaler would add are left out.

@@ -17,7 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 pub use self::tls::Listener;
-use crate::engine::analysis::{self, View};
+use crate::engine::analysis::View;
 use crate::engine::decode::Decoder;
 use crate::engine::findings::Finding;
 use crate::engine::model::{Change, Code, Severity, kubernetes_form, words};
@@ -113,12 +113,11 @@ fn warnings(view: &View, review: &[u8]) -> Option<Vec<String>> {
     if object.meta().is_some_and(|meta| meta.deleting) {
         return None;
     }
-    let preview = analysis::preview_without_fixes(view, &[(key, object)], Timestamp::now());
-    let mut findings: Vec<_> = preview.workloads.iter().flat_map(|workload| &workload.findings).collect();
+    let mut findings = view.review(key, object, Timestamp::now());
     // Whoever removes a selector by hand means to; it is a chart's upgrade that does so unnoticed.
     findings.retain(|it| it.severity > Severity::Info && it.ignored.is_none() && it.code != Code::ConstraintRemoved);
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    Some(findings.into_iter().take(MAX_WARNINGS).filter_map(|finding| warning(view, finding)).collect())
+    Some(findings.into_iter().take(MAX_WARNINGS).filter_map(|finding| warning(view, &finding)).collect())
 }
 
 /// In the manner of Kubernetes' own warnings. It names the object, since kubectl does not and folds equal warnings.

@@ -26,7 +26,11 @@ Deployment/default/web   web (2 of 2 nodes)
 Deployment/default/lost  nowhere
 Deployment/default/any   data (1 of 1 node), web (2 of 2 nodes)
 ";
-    assert!(report.starts_with("error[invalid-manifest]: `tier`") && report.contains(excerpt), "{report}");
+    assert!(
+        report.starts_with("breaks: ") && report.contains("chart shop:\nerror[invalid-manifest]: `tier`"),
+        "{report}"
+    );
+    assert!(report.contains(excerpt), "{report}");
     assert!(report.contains("error[no-matching-node]") && report.contains("= help: "), "{report}");
     assert!(report.ends_with(ending), "{report}");
 }
@@ -46,8 +50,8 @@ fn json_has_the_location_and_the_pools() {
     let report = check(rendered("lost", "tier: wbe") + &rendered("web", "tier: web"), &["-o", "json"]).json();
     let location = json!({"file": "<stdin>", "line": 13, "column": 9, "template": "shop/templates/lost.yaml"});
     assert_eq!(report["findings"][0]["location"], location);
-    let web = json!({"subject": "Deployment/default/web", "eligibleNodeCount": 2, "eligibleByPool": {"web": 2}});
-    assert_eq!(report["workloads"][1], web);
+    let web = ["subject", "eligibleNodeCount", "eligibleByPool"].map(|field| &report["workloads"][1][field]);
+    assert_eq!(json!(web), json!(["Deployment/default/web", 2, {"web": 2}]));
 }
 
 #[test]

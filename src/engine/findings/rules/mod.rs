@@ -4,6 +4,8 @@ mod constraint_removed;
 mod coverage_gap;
 mod deprecated_label;
 mod drain_blocked;
+mod manifest_rollout;
+mod next_pod;
 mod no_matching_device;
 mod no_matching_node;
 mod node_not_joining;
@@ -25,7 +27,6 @@ mod taint_not_tolerated;
 mod unschedulable;
 mod volume_held;
 mod wildcard_toleration;
-mod would_not_fit;
 mod wrong_platform;
 
 use std::collections::BTreeMap;
@@ -59,6 +60,8 @@ const RULES: &[Rule] = &[
     rule(coverage_gap::check).yielding(&[(NO_NODE, is_error)]),
     rule(deprecated_label::check).even_without_nodes(),
     rule(drain_blocked::check).even_without_nodes(),
+    rule(manifest_rollout::check).yielding(&[(KEEPS_PODS_AWAY, says_more), (&[Code::NotAdmitted], is_error)]),
+    rule(next_pod::check),
     rule(no_matching_device::check),
     rule(no_matching_node::check).yielding(&[(NO_NODE, is_of_later_spec), (REJECTED, is_error)]),
     rule(node_plugin_missing::check).yielding(&[(&[Code::WrongPlatform], covers_its_pods)]),
@@ -84,9 +87,11 @@ const RULES: &[Rule] = &[
     rule(unschedulable::check).yielding(&[(&[Code::RolloutDeadlock], is_error), (ON_THE_NODE, covers_its_pods)]),
     rule(volume_held::check).even_without_nodes(),
     rule(wildcard_toleration::check).even_without_nodes().yielding(&[(REJECTED, is_error)]),
-    rule(would_not_fit::check),
     rule(wrong_platform::check).yielding(&[(REJECTED, covers_its_pods)]),
 ];
+
+/// A workload that is not among the manifests answers only for what they do to it.
+const BYSTANDER_RULES: &[Rule] = &[rule(manifest_rollout::check)];
 
 const NODE_RULES: &[Rule] = &[rule(node_not_joining::check)];
 
@@ -136,6 +141,11 @@ fn explains(other: &Fault, own: &Fault) -> bool {
     own.is_fallback && is_error(other, own)
 }
 
+/// The simulator names the last obstacle, and a rule its reason and its fixes.
+fn says_more(other: &Fault, own: &Fault) -> bool {
+    !other.is_fallback && other.severity >= own.severity
+}
+
 fn is_alarm_on_same_key(other: &Fault, own: &Fault) -> bool {
     other.severity > Severity::Info && own.keys.iter().any(|key| other.keys.contains(key))
 }
@@ -150,7 +160,11 @@ fn is_of_later_spec(other: &Fault, own: &Fault) -> bool {
 
 pub fn faults(cx: &RuleContext) -> Vec<Fault> {
     let is_blind = cx.is_blind();
-    let rules = if cx.subject.key.is(Kind::Node) { NODE_RULES } else { RULES };
+    let rules = match cx.subject.prediction {
+        Some(prediction) if prediction.is_bystander => BYSTANDER_RULES,
+        _ if cx.subject.key.is(Kind::Node) => NODE_RULES,
+        _ => RULES,
+    };
     let runnable = rules.iter().filter(|rule| !(is_blind && rule.needs_nodes));
     let found: Vec<(&Rule, Fault)> =
         runnable.flat_map(|rule| (rule.check)(cx).into_iter().map(move |fault| (rule, fault))).collect();

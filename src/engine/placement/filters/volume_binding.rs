@@ -105,6 +105,13 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
         checks.push(Check::for_now(Rule::Claim(name.clone(), why.into()), state.nodes.none()));
     }
     for (name, claim) in &candidate.needs.claim_templates {
+        if let Some(class) = claim.class.as_ref().filter(|class| !class.is_empty())
+            && cluster.lacks(&Key::of(Kind::StorageClass, "", class))
+            && cluster.is_listed(Kind::PersistentVolume)
+            && candidates(state, &Key::default(), claim, class).is_empty()
+        {
+            checks.push(Check::for_now(Rule::Claim(name.clone(), why_unbound(claim, None)), state.nodes.none()));
+        }
         delayed.extend(
             class_of(state.cluster, claim).filter(|class| class.1.waits_for_consumer).map(|class| Delayed {
                 name,
@@ -188,7 +195,7 @@ pub fn free_volumes(state: &ClusterState, claim: &Claim) -> Arc<[i64]> {
 }
 
 /// The volumes that could be bound to a claim, smallest first. One reserved for it rules out the rest.
-fn candidates<'a>(state: &ClusterState<'a>, key: &Key, claim: &Claim, class: &Text) -> Vec<(&'a Text, &'a Volume)> {
+pub fn candidates<'a>(state: &ClusterState<'a>, key: &Key, claim: &Claim, class: &Text) -> Vec<(&'a Text, &'a Volume)> {
     let volumes = state.cluster.all::<Volume>(None).map(|(key, volume)| (&key.name, &**volume));
     let mut sound: Vec<_> = volumes
         .filter(|(_, v)| v.class == *class && v.size >= claim.size && v.block == claim.block && !v.deleting)

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::engine::analysis::View;
 use crate::engine::findings::{Kubectl, Patch};
 use crate::engine::model::{
-    self, Budget, Cluster, Constraints, Controller, Key, Kind, Needs, Node, Pod, Quota, Resources, Retries, Template,
-    Text, Toleration, provider, quantity, words,
+    self, Amount, Budget, Cluster, Constraints, Controller, Key, Kind, Needs, Node, Pod, Quota, Resources, Retries,
+    Rollout, Strategy, Template, Text, Toleration, provider, quantity, words,
 };
 use crate::engine::operands::Fields;
 use crate::engine::placement::{Owners, is_pool_label};
@@ -41,12 +41,19 @@ pub struct Candidates<'a> {
     cluster: &'a Cluster,
     steps: &'a [Step],
     forecast: &'a Forecast,
+    manifests: &'a BTreeSet<&'a Key>,
     kubectl: Kubectl<'a>,
 }
 
 impl<'a> Candidates<'a> {
-    pub fn new(view: &'a View, cluster: &'a Cluster, steps: &'a [Step], forecast: &'a Forecast) -> Self {
-        Self { view, cluster, steps, forecast, kubectl: Kubectl::for_cluster(cluster) }
+    pub fn new(
+        view: &'a View,
+        cluster: &'a Cluster,
+        steps: &'a [Step],
+        forecast: &'a Forecast,
+        manifests: &'a BTreeSet<&'a Key>,
+    ) -> Self {
+        Self { view, cluster, steps, forecast, manifests, kubectl: Kubectl::for_cluster(cluster) }
     }
 
     /// The least disruptive first. `more_nodes` is worked out here unless it is known.
@@ -62,6 +69,7 @@ impl<'a> Candidates<'a> {
             self.add_replicas(),
             self.surge(),
             self.raise_quotas(),
+            self.replace_old_pods_first(),
             self.raise_backoff_limits(),
             self.allow_disruption(),
             self.delete_stuck_pods(),
@@ -114,7 +122,9 @@ impl<'a> Candidates<'a> {
             _ => None,
         });
         let managers: BTreeSet<String> = managers.collect();
-        if !managers.is_empty() {
+        let is_in_manifest = |change: &Change| matches!(change, Change::Apply(key, _) if self.manifests.contains(key));
+        let command = command.filter(|_| !changes.iter().any(is_in_manifest));
+        if !managers.is_empty() && command.is_some() {
             summary += &format!(" The command is a stopgap: make the lasting change in {}.", words::some(managers));
         }
         (!changes.is_empty()).then_some(Candidate { summary, command, changes, steps: None })
@@ -215,6 +225,29 @@ impl<'a> Candidates<'a> {
         };
         self.candidate(self.forecast.quota_needed.iter().filter_map(part).collect(), |phrases| {
             format!("Raise {phrases}.")
+        })
+    }
+
+    /// For a rollout whose new pod needs what an old one holds.
+    fn replace_old_pods_first(&self) -> Option<Candidate> {
+        let is_contested = |cause: &Cause| {
+            matches!(cause, Cause::Quota { .. } | Cause::MultiAttach { .. })
+                || cause.unschedulable().is_some_and(|reason| !reason.is_lasting())
+        };
+        let part = |(key, old, ()): (&Key, &Controller, ())| {
+            let strategy = Strategy::Rolling { max_surge: Amount::Count(0), max_unavailable: Amount::Count(1) };
+            let rolls = self.steps.is_empty() && matches!(old.rollout.strategy, Strategy::Rolling { .. });
+            let new = Controller { rollout: Rollout { strategy, ..old.rollout }, ..old.clone() };
+            let field = if key.is(Kind::Deployment) { "strategy" } else { "updateStrategy" };
+            let patch = json!({"spec": {field: {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}});
+            (rolls && new != *old)
+                .then(|| (key.to_string(), self.merge_patch(key, &patch), vec![Change::Apply(key.clone(), new.into())]))
+        };
+        let parts = self.controllers(|cause| is_contested(cause).then_some(())).into_iter().filter_map(part).collect();
+        self.candidate(parts, |workloads| {
+            format!(
+                "Set maxSurge 0 and maxUnavailable 1 on {workloads}, so that an old pod stops before a new one starts."
+            )
         })
     }
 

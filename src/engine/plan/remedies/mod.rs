@@ -3,9 +3,11 @@
 
 mod candidates;
 
+use std::collections::BTreeSet;
+
 use self::candidates::{Candidate, Candidates};
 use crate::engine::analysis::View;
-use crate::engine::model::words;
+use crate::engine::model::{Key, words};
 use crate::engine::simulation::{Baseline, Forecast, MoreNodes, Outcome, Scenario};
 
 /// How many changes one remedy may combine, where each clears one of several obstacles.
@@ -50,6 +52,18 @@ pub fn find(
     forecast: &Forecast,
     more_nodes: &MoreNodes,
 ) -> Advice {
+    find_with_manifests(view, baseline, scenario, forecast, more_nodes, &BTreeSet::new())
+}
+
+/// The objects in `manifests` are changed in their files, and not by a command.
+pub fn find_with_manifests(
+    view: &View,
+    baseline: &Baseline,
+    scenario: &Scenario,
+    forecast: &Forecast,
+    more_nodes: &MoreNodes,
+    manifests: &BTreeSet<&Key>,
+) -> Advice {
     if forecast.outcome == Outcome::Safe {
         return Advice::default();
     }
@@ -57,7 +71,8 @@ pub fn find(
     let attempts =
         |earlier: Option<&Remedy>, scenario: &Scenario, forecast: &Forecast, more_nodes: Option<&MoreNodes>| {
             let candidates = baseline.after(&scenario.changes, |simulator| {
-                Candidates::new(view, simulator.cluster(), &scenario.steps, forecast).all(simulator, more_nodes)
+                Candidates::new(view, simulator.cluster(), &scenario.steps, forecast, manifests)
+                    .all(simulator, more_nodes)
             });
             let affordable = candidates.into_iter().take_while(|_| baseline.work() < limit);
             affordable.map(|candidate| attempt(baseline, scenario, earlier, candidate)).collect::<Vec<_>>()

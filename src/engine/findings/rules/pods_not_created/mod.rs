@@ -35,25 +35,22 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
     shorts.iter().find_map(|short| check_short(cx, short)).into_iter().collect()
 }
 
+/// Whether a quota has enough left is for the simulator to say.
 fn check_manifest(cx: &RuleContext, spec: &Spec) -> Vec<Fault> {
     let (subject, cluster) = (cx.subject, cx.cluster());
-    let count = match subject.controller {
-        // A pod that exists is not made again.
-        None if cluster.get(&subject.key).is_some() || !spec.is_scheduled() => return Vec::new(),
-        Some(_) if subject.is_daemon_set() && spec.eligible.is_empty() => return Vec::new(),
-        Some(_) if subject.is_daemon_set() => spec.eligible.len() as u32,
-        Some(own) if !subject.key.is(Kind::CronJob) => own.wanted,
-        _ => 1,
+    let creates_pods = match subject.controller {
+        // A pod that exists is not created again.
+        None => cluster.get(&subject.key).is_none() && spec.is_scheduled(),
+        Some(_) => !subject.is_daemon_set() || !spec.eligible.is_empty(),
     };
-    let Some(template) = &spec.template else { return Vec::new() };
-    let Some(pod) = NewPod::of(cluster, &subject.key.namespace, template) else { return Vec::new() };
-    let denials =
-        validating::denials(cluster, &pod).into_iter().chain(usage::refusing_manifest(cx, template, &pod, count));
+    let template = spec.template.as_ref().filter(|_| creates_pods);
+    let Some(pod) = template.and_then(|it| NewPod::of(cluster, &subject.key.namespace, it)) else { return Vec::new() };
+    let severity = if subject.is_changed_manifest() { Severity::Error } else { Severity::Warning };
     let fault = |denial: Denial| {
         let path = spec.written.fields.base.child(denial.plugin.field());
-        refused(cx, denial, None).graded(Severity::Warning).at(Some(path))
+        refused(cx, denial, None).graded(severity).at(Some(path))
     };
-    denials.map(fault).collect()
+    validating::denials(cluster, &pod).into_iter().map(fault).collect()
 }
 
 fn check_short<'a>(cx: &RuleContext<'a>, short: &Short<'a>) -> Option<Fault> {

@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::shortfall::Short;
 use crate::engine::findings::RuleContext;
 use crate::engine::findings::fixes::keeps_old_pods;
-use crate::engine::model::{Activity, Controller, Key, Kind, Quota, Resources, Template, Text};
+use crate::engine::model::{Activity, Controller, Key, Kind, Quota, Resources, Text};
 use crate::engine::placement::admission::denial::{Denial, NEXT_JOB_NEEDS, NEXT_POD_NEEDS};
 use crate::engine::placement::admission::new_pod::NewPod;
-use crate::engine::placement::admission::quota::{Charges, QuotaCost, charge, charged};
+use crate::engine::placement::admission::quota::{Charges, QuotaCost, charged};
 
 /// A StatefulSet's claims are looked up by name, for no more replicas than this.
 const MOST_LOOKED_UP: usize = 10_000;
@@ -88,48 +88,4 @@ pub fn needed_limits<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &NewPod) 
         (!limits.is_empty()).then_some((key, limits))
     };
     of_next(cx, short, pod, short.missing).charges.into_iter().filter_map(raised).collect()
-}
-
-/// The quotas that would refuse some of a manifest's `count` pods, once those that it replaces have gone.
-pub fn refusing_manifest(cx: &RuleContext, template: &Template, pod: &NewPod, count: u32) -> Vec<Denial> {
-    let (subject, mut all) = (cx.subject, no_cost(cx));
-    all.pods(pod, count);
-    if let Some(own) = subject.controller {
-        add_claims(cx, &mut all, own, 0..count);
-    }
-    if subject.key.is(Kind::CronJob) && subject.runs.is_empty() {
-        all.object(Kind::Job);
-    }
-    if all.charges.is_empty() {
-        return Vec::new();
-    }
-    let held = held(cx);
-    let by_others = |key: &Key, name: &Text| subject.charged.map_or(0, |it| charged(&it.borrow(), key, name));
-    let asker = if count == 1 { "its pod needs".to_owned() } else { format!("its {count} pods need") };
-    let mut denials = all.denials(&asker, |key, name| by_others(key, name).saturating_sub(charged(&held, key, name)));
-    if denials.is_empty() && surges(cx, template) {
-        let mut extra = no_cost(cx);
-        extra.pods(pod, 1);
-        denials = extra.denials("the pod that its rollout starts beside the old ones needs", by_others);
-    }
-    // A Job's pods come and go, so they are not held against the other manifests.
-    let stays = denials.is_empty() && !subject.key.is_any(&[Kind::Job, Kind::CronJob]);
-    if let Some(mut ledger) = subject.charged.filter(|_| stays).map(|it| it.borrow_mut()) {
-        for (charges, sign) in [(&all.charges, 1), (&held, -1)] {
-            for (key, amounts) in charges {
-                amounts.iter().for_each(|(name, amount)| charge(&mut ledger, key, name, sign * amount));
-            }
-        }
-    }
-    denials
-}
-
-/// Whether the manifest is known to start a rollout that removes no pod until a new one runs. Images are not kept, so
-/// a change to those alone is not seen.
-fn surges(cx: &RuleContext, template: &Template) -> bool {
-    let subject = cx.subject;
-    let is_changed = |old: &Controller| old.template != *template;
-    subject.controller.zip(cx.cluster().controller(&subject.key)).is_some_and(|(new, old)| {
-        keeps_old_pods(&subject.key, new) && is_changed(old) && !subject.pods.is_empty() && new.wanted >= old.wanted
-    })
 }

@@ -7,7 +7,6 @@ mod refusals;
 mod unexplained;
 
 use super::*;
-use crate::engine::analysis::preview;
 
 const LATER: &str = "2026-06-01T12:00:30Z";
 
@@ -76,8 +75,7 @@ impl World {
             Change::Apply(key, object) => (key, object),
             other => panic!("{other:?}"),
         };
-        let checked = preview(self.view(), &manifests.iter().map(decode).collect::<Vec<_>>(), self.now);
-        let findings = checked.workloads.iter().flat_map(|workload| &workload.findings);
-        findings.map(|f| format!("{} {} {}: {}", f.severity, f.code, f.subject.name, f.summary)).collect()
+        let plan = self.view().plan(&manifests.iter().map(decode).collect::<Vec<_>>(), &Default::default());
+        plan.findings().map(|f| format!("{} {} {}: {}", f.severity, f.code, f.subject.name, f.summary)).collect()
     }
 }
