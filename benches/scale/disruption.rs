@@ -2,7 +2,7 @@
 
 use crate::cluster;
 use crate::meter::{percentile, report, until};
-use crate::support::{Server, text};
+use crate::support::{Server, elements, text};
 
 pub fn measure(server: &Server) {
     let metric = |name: &str| {
@@ -31,4 +31,17 @@ pub fn measure(server: &Server) {
     what_if("one node's drain", 40, &|number| format!("node={}&action=drain", cluster::node_name(number + 1)));
     what_if("a zone's outage", 6, &|number| format!("having={}%3Dzone-{}&action=outage", cluster::ZONE, number % 3));
     what_if("a pool's roll", 6, &|number| format!("pool=pool-{}&action=roll", number + 7));
+
+    until("the capacity table", || metric("bayplan_capacity_seconds ").is_some());
+    let (seconds, pools) = (metric("bayplan_capacity_seconds ").unwrap(), server.items("/api/v1/capacity"));
+    let removable: usize = pools.iter().map(|pool| elements(&pool["removable"]).len()).sum();
+    report("the capacity table", format!("{seconds:.1} s for {} pools, {removable} nodes removable", pools.len()));
+    let workloads = server.json("/api/v1/workloads?kind=Deployment&limit=500");
+    let subjects: Vec<&str> = elements(&workloads["items"]).iter().map(|it| text(&it["subject"])).collect();
+    let explain = |number: usize| _ = server.get(&format!("/api/v1/explain?subject={}", subjects[number])).success();
+    report("explain, with the count of more replicas, p95", format!("{:.0} ms", percentile(95, 40, explain)));
+    what_if("a move of a twentieth of the workloads", 3, &|number| {
+        let patterns = (0..10).step_by(2).map(|tens| format!("workload=Deployment/*/service-*{tens}{number}&"));
+        patterns.collect::<String>() + &format!("select={}%3Dpool-9", cluster::POOL)
+    });
 }

@@ -11,6 +11,7 @@ mod hub;
 mod live;
 mod load;
 mod meter;
+mod shapes;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/product/support/mod.rs"]
 mod support;
@@ -32,9 +33,12 @@ struct Args {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "files,start,disruption,requests,idle,churn,relist,history,evidence,fleet,hub,devices"
+        default_value = "files,start,disruption,requests,idle,churn,relist,history,evidence,fleet,hub,devices,shapes"
     )]
     parts: Vec<String>,
+    /// Only write the files of the `shapes` part, into this folder.
+    #[arg(long)]
+    save_shapes: Option<std::path::PathBuf>,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -61,10 +65,17 @@ fn main() {
     if args.wants("devices") {
         devices::measure();
     }
+    if args.wants("shapes") {
+        shapes::measure(args.nodes, args.save_shapes.as_deref());
+    }
     if args.wants("files") {
         files::measure(args.nodes);
     }
-    if args.parts.iter().any(|part| !["files", "evidence", "fleet", "hub", "devices"].contains(&part.as_str())) {
+    if args
+        .parts
+        .iter()
+        .any(|part| !["files", "evidence", "fleet", "hub", "devices", "shapes"].contains(&part.as_str()))
+    {
         live::measure(&args);
     }
 }

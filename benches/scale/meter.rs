@@ -23,9 +23,18 @@ pub fn resident_memory(pid: u32) -> f64 {
 }
 
 fn cpu_seconds(pid: u32) -> f64 {
+    user_and_system_seconds(pid, 11)
+}
+
+/// Of the children that have been waited for.
+pub fn children_cpu_seconds() -> f64 {
+    user_and_system_seconds(std::process::id(), 13)
+}
+
+fn user_and_system_seconds(pid: u32, first_field: usize) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
-    fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+    fields.skip(first_field).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
 }
 
 /// The percentage of one core that a process uses while `work` runs.

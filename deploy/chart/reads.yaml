@@ -5,6 +5,7 @@
 - {group: "", resources: [configmaps], names: [config-defaults, trivy-operator], warn: true}
 - {group: "admissionregistration.k8s.io", resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]}
 - {group: "apps", resources: [daemonsets, deployments, replicasets, statefulsets], warn: true}
+- {group: "autoscaling", resources: [horizontalpodautoscalers]}
 - {group: "batch", resources: [cronjobs, jobs], warn: true}
 - {group: "cloud.google.com", resources: [computeclasses]}
 - {group: "cluster.x-k8s.io", resources: [machinedeployments, machinesets]}

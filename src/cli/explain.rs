@@ -13,7 +13,7 @@ use super::terminal::{Tone, paint, safe};
 use crate::engine::analysis::{Explanation, View};
 use crate::engine::model::{Key, Severity, Text, words};
 use crate::engine::placement::NodeSet;
-use crate::query::explanation::{ExplanationJson, open_findings};
+use crate::query::explanation::{ExplanationJson, ReplicasJson, open_findings};
 use crate::query::{FindingJson, Moment};
 
 const MAX_GROUPS: usize = 20;
@@ -47,6 +47,8 @@ struct Brief<'a> {
     subject: &'a Key,
     eligible: Vec<&'a Text>,
     fits: Vec<&'a Text>,
+    #[serde(flatten)]
+    replicas: ReplicasJson,
     caveats: &'a [String],
     findings: Vec<FindingJson>,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -106,6 +108,7 @@ fn brief<'a>(view: &'a View, explanation: &'a Explanation) -> Brief<'a> {
         subject: &explanation.subject,
         eligible: view.nodes.names(&explanation.eligible).collect(),
         fits: explanation.fits.iter().flat_map(|fits| view.nodes.names(fits)).collect(),
+        replicas: explanation.into(),
         caveats: &explanation.caveats,
         findings: Vec::new(),
         part: &explanation.part,
@@ -128,6 +131,7 @@ fn part_lines(view: &View, explanation: &Explanation) -> Vec<String> {
         true => "  Fits now: all of them".to_owned(),
         false => format!("  Fits now: {}", describe(fits)),
     }));
+    lines.extend(explanation.more_replicas.iter().map(|more| format!("  {}", safe(&more.summary))));
     let distances = explanation.distances(nodes);
     let mut groups: BTreeMap<Vec<String>, (u32, Vec<&Text>)> = BTreeMap::new();
     for (slot, node) in nodes.iter() {

@@ -1,6 +1,7 @@
 //! The command line: parsing, logs, and how a command's result becomes an exit status.
 
 mod backup;
+mod capacity;
 mod chart;
 mod check;
 mod completions;
@@ -61,6 +62,8 @@ enum Command {
     WhatIf(what_if::Args),
     /// Show which nodes cannot be drained, and which zones and pools cannot be lost
     Resilience(resilience::Args),
+    /// Show which nodes can go, and why the others stay
+    Capacity(capacity::Args),
     /// Try the receivers that the settings name
     Notify(notify::Args),
     /// Save the cluster, with only the fields that Bayplan reads, for use with --from
@@ -85,6 +88,7 @@ impl Command {
             Self::Explain(args) => explain::run(args).await,
             Self::WhatIf(args) => what_if::run(args).await,
             Self::Resilience(args) => resilience::run(args).await,
+            Self::Capacity(args) => capacity::run(args).await,
             Self::Notify(args) => notify::run(args).await,
             Self::Snapshot(args) => snapshot::run(args).await,
             Self::Backup(args) => backup::run(args).await,

@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 /// On a server, whose own table is used if the cluster has not changed since it was worked out.
 pub fn answer(args: &Args, reader: &Reader, moment: &Moment) -> Result<Printed, Error> {
     Ok(match reader.resilience()?.latest().filter(|table| !table.is_behind(&moment.view)) {
-        Some(table) => print(args, &table.resilience)?,
+        Some(table) => print(args, &table.result)?,
         None => print(args, &moment.view.resilience().context(NOT_KNOWN)?)?,
     })
 }

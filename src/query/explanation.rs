@@ -20,6 +20,8 @@ pub struct ExplanationJson {
     eligible: Vec<String>,
     /// The eligible nodes that would take one more pod now; null for the past.
     fits: Option<Vec<String>>,
+    #[serde(flatten)]
+    replicas: ReplicasJson,
     checks: Vec<CheckJson>,
     /// Every reason of each node that fails a check.
     refusals: BTreeMap<String, Vec<String>>,
@@ -49,6 +51,29 @@ struct CheckJson {
     /// It counts toward `eligible`, and not only toward `fits`.
     lasting: bool,
     passing_node_count: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Replicas)]
+pub struct ReplicasJson {
+    /// How many more replicas would run now; null for the past, and for what has no replicas.
+    more_replicas: Option<usize>,
+    /// What stops the next one. When null, `moreReplicas` is a lower bound.
+    limited_by: Option<String>,
+    /// The same in sentences, with any preemption, and any HorizontalPodAutoscaler whose maximum is out of reach.
+    replicas_summary: Option<String>,
+}
+
+impl From<&Explanation> for ReplicasJson {
+    fn from(explanation: &Explanation) -> Self {
+        let more = explanation.more_replicas.as_ref();
+        Self {
+            more_replicas: more.map(|more| more.count),
+            limited_by: more.and_then(|more| more.limited_by.clone()),
+            replicas_summary: more.map(|more| more.summary.clone()),
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -106,6 +131,7 @@ impl ExplanationJson {
             subject: explanation.subject.to_string(),
             eligible: strings(view.nodes.names(&explanation.eligible)),
             fits: explanation.fits.as_ref().map(|fits| strings(view.nodes.names(fits))),
+            replicas: explanation.into(),
             checks: explanation.checks.iter().map(check).collect(),
             refusals: refusals.collect(),
             caveats: explanation.caveats.clone(),

@@ -2,6 +2,7 @@
 //! JSON fields may be added, and never renamed.
 
 mod acknowledgement;
+pub mod capacity;
 pub mod clusters;
 pub mod command;
 pub mod explanation;
@@ -22,7 +23,7 @@ pub mod workloads;
 
 pub use self::acknowledgement::AcknowledgementJson;
 pub use self::finding::{FindingJson, LocationJson};
-pub use self::request::{Error, Freshness, List, Paging, Params, Search, cursor_of, has_label, passes, unless_away};
+pub use self::request::{Error, Freshness, LabelFilter, List, Paging, Params, Search, cursor_of, passes, unless_away};
 pub use self::resilience::LossJson;
 pub use self::strings::strings;
 pub use self::viewer::{Grants, Moment, Reader, Record, Viewer, needs_whole_cluster};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Error, List, Moment, Paging, Search, has_label, strings};
+use super::{Error, LabelFilter, List, Moment, Paging, Search, strings};
 use crate::engine::analysis::View;
 use crate::engine::model::{Key, Kind, Labels, Node, Text};
 use crate::engine::placement::{NodeSet, Pool};
@@ -44,8 +44,9 @@ pub fn pools(moment: &Moment, paging: &Paging) -> Result<List<PoolJson>, Error> 
 pub struct NodeFilter {
     /// Only the nodes of this pool.
     pool: Option<String>,
-    /// Only nodes that pass this test of a label: `key`, `!key`, `key=value` or `key!=value`.
-    label: Option<String>,
+    /// Only nodes that match this label selector, as kubectl takes it.
+    #[param(value_type = Option<String>)]
+    label: Option<LabelFilter>,
     /// Words to find in the name.
     q: Option<String>,
 }
@@ -53,9 +54,8 @@ pub struct NodeFilter {
 impl NodeFilter {
     pub fn select(&self, view: &View) -> NodeSet {
         let is_named = Search::new(self.q.as_deref()).object_matcher();
-        let selected = view.nodes.filter(|node| {
-            self.label.as_ref().is_none_or(|label| has_label(&node.labels, label)) && is_named(&Key::node(&node.name))
-        });
+        let named = view.nodes.filter(|node| is_named(&Key::node(&node.name)));
+        let selected = self.label.iter().fold(named, |named, label| named.and(&label.nodes(&view.nodes)));
         self.pool.iter().fold(selected, |selected, pool| selected.and(&pool_nodes(view, pool)))
     }
 }
@@ -75,7 +75,8 @@ pub struct NodeJson {
     ready: bool,
     /// `cpu` in millicores, and the rest in bytes or pieces.
     allocatable: BTreeMap<String, i64>,
-    /// What pods do not request of that; null for the past.
+    /// What pods do not request of that. Only for a team, which cannot add up other namespaces' pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
     free: Option<BTreeMap<String, i64>>,
     /// Bound, unfinished pods.
     pod_count: usize,
@@ -104,7 +105,7 @@ pub fn list(moment: &Moment, filter: &NodeFilter, paging: &Paging) -> Result<Lis
             cordoned: node.cordoned,
             ready: node.ready,
             allocatable: node.allocatable.iter().map(|(name, amount)| (name.to_string(), *amount)).collect(),
-            free: free(node),
+            free: moment.namespaces().and_then(|_| free(node)),
             pod_count: pods.get(&node.name).copied().unwrap_or(0),
         },
     )

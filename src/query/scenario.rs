@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Deserialize;
 
 use super::{Error, Moment};
-use crate::engine::model::{Amount, Constraints, Key};
+use crate::engine::model::{Amount, Constraints, Key, Operator, Selector, quantity};
 use crate::engine::placement::Proposal;
-use crate::engine::placement::proposal::{read_label, read_taint};
-use crate::engine::plan::what_if::WhatIf;
+use crate::engine::placement::proposal::read_taint;
+use crate::engine::plan::what_if::{WhatIf, is_pattern};
 
 /// All but `constraints` may repeat or hold a comma-separated list. Empty values and unknown names are passed over, so
 /// that a whole query string can be given.
@@ -20,6 +20,17 @@ pub fn read<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<P
             let mut json = serde_json::Deserializer::from_str(whole);
             proposal.constraints =
                 Some(Constraints::deserialize(&mut json).map_err(|error| format!("constraints: {error}"))?);
+        }
+        if name == "having" {
+            let selector: Selector = whole.parse().map_err(|why| format!("having {whole:?}: {why}"))?;
+            for wanted in selector.match_expressions {
+                match wanted.operator {
+                    Operator::In => {
+                        proposal.having.extend(wanted.values.into_iter().map(|it| (wanted.key.clone(), it)))
+                    }
+                    _ => proposal.matching.push(wanted),
+                }
+            }
         }
         for value in whole.split(',').map(str::trim).filter(|value| !value.is_empty()) {
             add(&mut proposal, name, value).map_err(|why| format!("{name} {value:?}: {why}"))?;
@@ -39,7 +50,6 @@ fn add(proposal: &mut Proposal, name: &str, value: &str) -> Result<(), String> {
     match (name, value) {
         ("node", _) => proposal.nodes.push(value.into()),
         ("pool", _) => proposal.pools.push(value.into()),
-        ("having", _) => proposal.having.extend([read_label(value)?]),
         ("label", _) => proposal.labels.push(value.parse()?),
         ("taint", _) => proposal.taints.push(value.parse()?),
         ("select", _) => proposal.select.push(value.parse()?),
@@ -53,14 +63,24 @@ fn add(proposal: &mut Proposal, name: &str, value: &str) -> Result<(), String> {
         }
         ("surge", _) => proposal.surge = count()?,
         ("max-unavailable", _) => proposal.max_unavailable = count()?,
-        ("workload", _) => proposal.workload = Some(read_workload(value)),
+        ("workload", _) => proposal.workloads.push(read_workload(value)),
+        ("policy", _) => proposal.policy = Some(value.into()),
+        ("replicas", _) => proposal.replicas = Some(value.parse().map_err(|_| "write a number of replicas")?),
+        ("add", _) => proposal.add = Some(value.parse().map_err(|_| "write a number of nodes")?),
+        ("like", _) => proposal.like = Some(value.into()),
+        ("size", _) => {
+            let read =
+                |(name, amount): (&str, &str)| Some((name.trim().into(), quantity::parse(name.trim(), amount.trim())?));
+            let size = value.split_once('=').and_then(read).filter(|(_, amount)| *amount >= 0);
+            proposal.size.extend([size.ok_or("write cpu=8,memory=32Gi")?]);
+        }
         _ => {}
     }
     Ok(())
 }
 
 /// Takes kubectl's `deploy/web -n shop` too. A bare name is looked for among all kinds.
-fn read_workload(written: &str) -> Key {
+pub fn read_workload(written: &str) -> Key {
     let words: Vec<&str> = written.split([' ', '=']).filter(|word| !word.is_empty()).collect();
     let flag = words.iter().position(|word| ["-n", "--namespace"].contains(word));
     let namespace = flag.and_then(|at| words.get(at + 1));
@@ -86,14 +106,17 @@ pub fn answer(
 
 /// A team may edit its own workloads. A part of a proposal that is not listed here is refused.
 fn for_team(moment: &Moment, asked: &Proposal) -> Result<Proposal, Error> {
-    let Proposal { workload, select, tolerate, constraints, .. } = asked.clone();
-    let mut own = Proposal { workload, select, tolerate, constraints, ..Proposal::default() };
+    let Proposal { workloads, replicas, select, tolerate, constraints, .. } = asked.clone();
+    let mut own = Proposal { workloads, replicas, select, tolerate, constraints, ..Proposal::default() };
     if own != *asked {
         return Err(Error::forbidden(
             "You see only your own namespaces, so you can try changes only to your own workloads.",
         ));
     }
-    if let Some(written) = &mut own.workload {
+    for written in &mut own.workloads {
+        if is_pattern(written) && !written.namespace.is_empty() && moment.may_see(written) {
+            continue;
+        }
         let found = moment.view.find_subject(written.to_string().trim_start_matches('/'), None, None);
         *written = found.map_err(Error::bad_request)?;
     }

@@ -4,9 +4,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{FindingJson, strings};
+use crate::engine::model::label;
 use crate::engine::plan::remedies::Remedy;
 use crate::engine::plan::what_if::{DeletedPod, WhatIf};
-use crate::engine::simulation::{PodResult, PoolUsage, Unknown, Usage};
+use crate::engine::simulation::{MoreNodes, NodesLike, PodResult, PoolUsage, Unknown, Usage};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +33,8 @@ pub struct WhatIfJson {
     pods: Vec<PodJson>,
     /// Nodes with which every pod would fit.
     more_nodes: Vec<MoreNodesJson>,
+    /// What surviving the loss of one node would add to those; null unless the question is one of size.
+    more_nodes_to_lose_one: Option<Vec<MoreNodesJson>>,
     /// The pools that an autoscaler would have to grow.
     growth: Vec<GrowthJson>,
     /// The pools whose requested or allocatable resources would change.
@@ -83,6 +86,8 @@ pub struct PodJson {
 struct MoreNodesJson {
     /// The node that they are to be like.
     like: String,
+    pool: String,
+    zone: Option<String>,
     nodes: usize,
 }
 
@@ -139,8 +144,13 @@ impl From<&WhatIf> for WhatIfJson {
             pod_count: row.pods,
             workloads: strings(row.workloads),
         });
-        let more =
-            answer.more_nodes.like.iter().map(|(like, nodes)| MoreNodesJson { like: like.to_string(), nodes: *nodes });
+        let like = |NodesLike { node, pool, count }: &NodesLike| MoreNodesJson {
+            like: node.name.to_string(),
+            pool: pool.to_string(),
+            zone: node.labels.get(label::ZONE).map(ToString::to_string),
+            nodes: *count,
+        };
+        let more = |more: &MoreNodes| more.like.iter().map(like).collect::<Vec<_>>();
         let moved =
             |(key, before, after): &(_, _, _)| Moved { subject: format!("{key}"), before: *before, after: *after };
         Self {
@@ -153,7 +163,8 @@ impl From<&WhatIf> for WhatIfJson {
             notes: answer.notes.clone(),
             causes: causes.collect(),
             pods: forecast.pods.iter().map(PodJson::from).collect(),
-            more_nodes: more.collect(),
+            more_nodes: more(&answer.sizing.more_nodes),
+            more_nodes_to_lose_one: answer.sizing.to_lose_one.as_ref().map(more),
             growth: forecast
                 .growth
                 .iter()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::nodes::pool_nodes;
-use super::{Error, List, Moment, Paging, Search, has_label, passes};
+use super::{Error, LabelFilter, List, Moment, Paging, Search, passes};
 use crate::engine::analysis::{View, Workload};
 use crate::engine::findings::{PodState, Verdict};
 use crate::engine::model::{Activity, Constraints, Key, Phase, Severity, Text, kind_info, named_enum};
@@ -55,7 +55,14 @@ pub fn is_managed_by(workload: &Workload, filter: &str) -> bool {
 }
 
 pub fn runs_nowhere(workload: &Workload) -> bool {
-    workload.pods_by_node.is_empty() && !only_steers(workload) && workload.facts.activity != Activity::Finished
+    let has_no_work = workload.facts.activity == Activity::Finished || is_between_runs(workload);
+    workload.pods_by_node.is_empty() && !only_steers(workload) && !has_no_work
+}
+
+/// A CronJob that has no pod now, and whose next would have a node.
+pub fn is_between_runs(workload: &Workload) -> bool {
+    let has_pods = workload.facts.unbound > 0 || workload.pods.missing > 0 || !workload.pods_by_node.is_empty();
+    workload.subject.is(crate::engine::model::Kind::CronJob) && !has_pods && !workload.eligible.is_empty()
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -80,8 +87,9 @@ pub struct WorkloadFilter {
     /// not created, were rejected or cannot start), `failing`, `runs-nowhere` or `could-not-restart` (runs, but has no eligible node).
     #[param(value_type = Option<String>)]
     state: Option<WorkloadState>,
-    /// Only those with a pod on a node that passes this test of a label: `key`, `!key`, `key=value` or `key!=value`.
-    label: Option<String>,
+    /// Only those with a pod on a node that matches this label selector, as kubectl takes it.
+    #[param(value_type = Option<String>)]
+    label: Option<LabelFilter>,
     /// Only those that this manages: `helm`, `argoCd`, `flux` or `owner`, alone or with a name, as in `helm/shop`.
     managed_by: Option<String>,
     /// Words to find in the kind, namespace or name.
@@ -163,7 +171,7 @@ pub fn list(moment: &Moment, filter: &WorkloadFilter, paging: &Paging) -> Result
 impl WorkloadFilter {
     pub fn select<'a>(&self, view: &'a View) -> Vec<&'a Workload> {
         let eligible_on = self.eligible_pool.as_ref().map(|pool| pool_nodes(view, pool));
-        let labelled = self.label.as_ref().map(|label| view.nodes.filter(|node| has_label(&node.labels, label)));
+        let labelled = self.label.as_ref().map(|label| label.nodes(&view.nodes));
         let is_named = Search::new(self.q.as_deref()).object_matcher();
         let runs_on = |workload: &Workload, nodes: &NodeSet| {
             workload.pods_by_node.iter().filter_map(|(node, _)| view.nodes.slot(node)).any(|slot| nodes.contains(slot))

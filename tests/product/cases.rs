@@ -14,8 +14,17 @@ struct Expected {
     findings: Vec<Wanted>,
     absent: Vec<Wanted>,
     tolerated: Vec<String>,
+    what_if: Vec<Question>,
     fits: BTreeMap<String, Vec<String>>,
     eligible: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Question {
+    args: Vec<String>,
+    outcome: Vec<String>,
+    mentions: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -73,6 +82,14 @@ fn faults(case: &Path) -> Vec<String> {
     }
     if status != Some(findings.iter().any(|found| found["severity"] == "error").into()) {
         faults.push(format!("exit status {status:?}"));
+    }
+    for question in &expected.what_if {
+        let words = ["what-if", "--assume-complete"].into_iter().chain(question.args.iter().map(String::as_str));
+        let (_, answer) = run(&words.collect::<Vec<_>>(), None);
+        let is_mentioned = |word: &String| answer.to_string().contains(word);
+        if !question.outcome.iter().any(|it| answer["outcome"] == *it) || !question.mentions.iter().all(is_mentioned) {
+            faults.push(format!("{question:?} gave {}", answer["summary"]));
+        }
     }
     let (_, explained) = run(&["explain", "--all"], None);
     for (list, subjects) in [("fits", &expected.fits), ("eligible", &expected.eligible)] {

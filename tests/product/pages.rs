@@ -1,5 +1,6 @@
 //! The dashboard's HTML, as a browser without JavaScript gets it.
 
+mod capacity;
 mod large;
 mod lists;
 mod overview;

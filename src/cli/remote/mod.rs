@@ -15,7 +15,7 @@ use clap::{Arg, ArgMatches};
 
 use self::client::Server;
 use super::check::Rendered;
-use super::{check, explain, resilience, terminal, what_if};
+use super::{capacity, check, explain, resilience, terminal, what_if};
 use crate::query::command::{Command, Printed};
 use crate::query::{Error, Moment, Reader};
 use crate::source::live::Connection;
@@ -106,6 +106,7 @@ pub fn answer(
         }
         "what-if" => what_if::answer(&parse(&args)?, moment, namespace, cancelled),
         "resilience" => resilience::answer(&parse(&args)?, reader, moment),
+        "capacity" => capacity::answer(&parse(&args)?, reader, moment),
         _ => Err(Error::not_found(format!("There is no command {name}."))),
     })
 }

@@ -85,7 +85,10 @@ impl Args {
         }
         let Some(contexts) = self.input.fleet(self.all_contexts)? else {
             if !self.input.from.is_empty() {
-                return one(None, Source::Files(self.input.from.clone()));
+                return one(
+                    None,
+                    Source::Files { paths: self.input.from.clone(), assume_complete: self.input.assume_complete },
+                );
             }
             let connection = Box::new(self.input.connection().await?);
             let own = connection.context().map(str::to_owned);

@@ -16,7 +16,7 @@ use crate::engine::findings::Finding;
 use crate::engine::model::{Key, words};
 use crate::engine::placement::Proposal;
 use crate::engine::plan::remedies::Remedy;
-use crate::engine::plan::what_if::{DeletedPod, WhatIf};
+use crate::engine::plan::what_if::{DeletedPod, WhatIf, is_pattern};
 use crate::engine::simulation::{PodResult, PoolUsage};
 use crate::query::command::Printed;
 use crate::query::{Error, Moment, WhatIfJson, scenario};
@@ -29,10 +29,13 @@ Examples:
   bayplan what-if --node w1 --drain                               Is it safe to drain this node?
   bayplan what-if --pool general --roll --surge 1 --require safe  Gate an upgrade
   bayplan what-if --having topology.kubernetes.io/zone=a --outage Lose a zone
-  bayplan what-if --workload deploy/web -n shop --select disk=ssd Move a workload";
+  bayplan what-if --workload deploy/web -n shop --select disk=ssd Move a workload
+  bayplan what-if --policy platform                               How many nodes does its pool need?
+  bayplan what-if --pool old --drain --add 3 --like old --size cpu=8,memory=32Gi
+                                                                  Replace a pool by another size";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, group(clap::ArgGroup::new("workloads").multiple(true)))]
 pub struct Args {
     /// A node to change or take away; may be repeated
     #[arg(long, value_name = "NAME")]
@@ -40,8 +43,8 @@ pub struct Args {
     /// Every node of this pool, as well
     #[arg(long, value_name = "NAME")]
     pool: Vec<String>,
-    /// Every node that has this label, as well; a repeated key takes either value
-    #[arg(long, value_name = "KEY=VALUE")]
+    /// Every node that matches this label selector, as well; a repeated key takes either value
+    #[arg(long, value_name = "SELECTOR")]
     having: Vec<String>,
     /// Set a node label, or remove it with KEY-
     #[arg(long, value_name = "KEY=VALUE")]
@@ -73,14 +76,29 @@ pub struct Args {
     /// In a roll, how many nodes may be down at once, such as 2 or 25% [default: 1, or 0 with a surge]
     #[arg(long, value_name = "N")]
     max_unavailable: Option<String>,
-    /// The workload to change
-    #[arg(long, value_name = "SUBJECT")]
-    workload: Option<String>,
+    /// A workload to change; may be repeated, and may have * in any part
+    #[arg(long, value_name = "SUBJECT", group = "workloads")]
+    workload: Vec<String>,
+    /// Move every workload of this policy to its nodes
+    #[arg(long, value_name = "NAME", group = "workloads")]
+    policy: Option<String>,
+    /// Scale the workloads
+    #[arg(long, value_name = "N", requires = "workloads")]
+    replicas: Option<String>,
+    /// Add this many nodes, each with its DaemonSets' pods
+    #[arg(long, value_name = "N", requires = "like")]
+    add: Option<String>,
+    /// The node or pool that the new nodes are like
+    #[arg(long, value_name = "NODE|POOL", requires = "add")]
+    like: Option<String>,
+    /// The new nodes' allocatable resources, where they differ, such as cpu=8,memory=32Gi
+    #[arg(long, value_name = "RESOURCES", requires = "add")]
+    size: Option<String>,
     /// Set an entry of the workload's selector, or remove it with KEY-
-    #[arg(long, value_name = "KEY=VALUE", requires = "workload")]
+    #[arg(long, value_name = "KEY=VALUE", requires = "workloads")]
     select: Vec<String>,
     /// Let the workload tolerate this taint
-    #[arg(long, value_name = "KEY=VALUE:EFFECT", requires = "workload")]
+    #[arg(long, value_name = "KEY=VALUE:EFFECT", requires = "workloads")]
     tolerate: Vec<String>,
     /// The workload's namespace, if its subject names none
     #[arg(long, short)]
@@ -111,9 +129,14 @@ pub fn answer(
     cancelled: &AtomicBool,
 ) -> Result<Printed, Error> {
     let (mut proposal, mut exit_code) = (proposal(args)?, 0);
-    if let Some(workload) = &args.workload {
-        let found = moment.view.find_subject(workload, args.namespace.as_deref(), default_namespace);
-        proposal.workload = Some(found.map_err(Error::bad_request)?);
+    for written in args.workload.iter().flat_map(|list| list.split(',')) {
+        let (key, namespace) = (scenario::read_workload(written), args.namespace.as_deref());
+        proposal.workloads.push(match is_pattern(&key) {
+            true => {
+                Key { namespace: key.namespace.non_empty().or(namespace.map(Into::into)).unwrap_or_default(), ..key }
+            }
+            false => moment.view.find_subject(written, namespace, default_namespace).map_err(Error::bad_request)?,
+        });
     }
     let stdout = scenario::answer(moment, &proposal, cancelled, |answer| {
         exit_code = args.requirement.exit_code(answer.outcome);
@@ -145,9 +168,17 @@ fn proposal(args: &Args) -> Result<Proposal, Error> {
     ];
     let actions = actions.into_iter().filter(|(_, given)| *given).map(|(action, _)| ("action", action));
     let pairs = lists.into_iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value.as_str())));
-    let pace = [("surge", &args.surge), ("max-unavailable", &args.max_unavailable)];
-    let pace = pace.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
-    scenario::read(pairs.chain(actions).chain(pace)).map_err(|why| Error::bad_request(format!("--{why}")))
+    let single = [
+        ("surge", &args.surge),
+        ("max-unavailable", &args.max_unavailable),
+        ("policy", &args.policy),
+        ("replicas", &args.replicas),
+        ("add", &args.add),
+        ("like", &args.like),
+        ("size", &args.size),
+    ];
+    let single = single.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
+    scenario::read(pairs.chain(actions).chain(single)).map_err(|why| Error::bad_request(format!("--{why}")))
 }
 
 fn text(answer: &WhatIf, lists_pods: bool) -> String {

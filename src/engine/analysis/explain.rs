@@ -27,6 +27,18 @@ pub struct Explanation {
     pub scheduler_message: Option<Text>,
     /// Its pods that have no node yet; each can be explained in turn.
     pub waiting_pods: Vec<Key>,
+    /// The simulator's to fill in. `None` in a past view, and for what has no replicas.
+    pub more_replicas: Option<ReplicaCount>,
+}
+
+#[derive(Debug)]
+pub struct ReplicaCount {
+    pub count: usize,
+    /// What stops the next replica. Without it, the count is a lower bound.
+    pub limited_by: Option<String>,
+    pub summary: String,
+    /// Its HorizontalPodAutoscaler's maximum is out of reach.
+    pub is_below_hpa_maximum: bool,
 }
 
 impl View {

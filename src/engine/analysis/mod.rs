@@ -12,7 +12,7 @@ mod survey;
 mod view;
 
 pub use analyze::{Supposition, analyze};
-pub use explain::Explanation;
+pub use explain::{Explanation, ReplicaCount};
 pub use policies::PolicyReport;
 pub use preview::preview;
 pub use view::{ClusterWide, Facts, Part, PodCounts, View, Workload};

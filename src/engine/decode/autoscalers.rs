@@ -1,13 +1,18 @@
-//! The objects that describe nodes that could be added.
+//! The objects that describe what autoscalers may add.
 
-use super::wire::{Converted, Metadata, Quantities, ShortCondition, annotation, pairs, resources, wire};
+use super::wire::{
+    Converted, Metadata, Quantities, Quantity, Reference, ShortCondition, annotation, pairs, resources, wire,
+};
 use crate::engine::model::{
-    Key, Labels, PoolSource, Requirement, Resources, ScalablePool, Taint, Text, kubernetes_form, label, quantity,
+    self, Consolidation, Key, Labels, PoolSource, Requirement, Resources, ScalablePool, Taint, Text, kubernetes_form,
+    label, quantity, subject_kind,
 };
 
 kubernetes_form! {
     pub struct NodePool { metadata: Metadata, spec: NodePoolSpec, status: NodePoolStatus }
-    pub struct NodePoolSpec { template: NodeTemplate, limits: Quantities, replicas: Option<i64> }
+    pub struct NodePoolSpec { template: NodeTemplate, limits: Quantities, replicas: Option<i64>, disruption: Disruption }
+    pub struct Disruption { consolidation_policy: Text, consolidate_after: Text, budgets: Vec<NodeBudget> }
+    pub struct NodeBudget { nodes: Option<Quantity>, schedule: Text, reasons: Vec<Text> }
     pub struct NodePoolStatus { conditions: Vec<ShortCondition>, resources: Quantities }
     pub struct NodeTemplate { metadata: Metadata, spec: NodeTemplateSpec }
     pub struct NodeTemplateSpec {
@@ -25,6 +30,29 @@ kubernetes_form! {
     pub struct MachineGroupSpec { replicas: i64, template: NodeTemplate }
 
     pub struct ComputeClass { metadata: Metadata }
+
+    pub struct Hpa { metadata: Metadata, spec: HpaSpec }
+    pub struct HpaSpec { scale_target_ref: Reference, max_replicas: u32 }
+}
+
+wire!(Hpa => |Hpa { spec, .. }, key, _| {
+    let Reference { api_version, kind, name, .. } = spec.scale_target_ref;
+    let target = Key::new(&subject_kind(&api_version, &kind), &key.namespace, &name);
+    Ok(Some(model::Hpa { target, max_replicas: spec.max_replicas }.into()))
+});
+
+fn consolidation(Disruption { consolidation_policy, consolidate_after, budgets }: &Disruption) -> Consolidation {
+    let allows_none = |budget: &NodeBudget| {
+        budget.schedule.is_empty()
+            && budget.nodes.as_ref().is_some_and(|nodes| nodes.0.trim_end_matches('%') == "0")
+            && (budget.reasons.is_empty() || budget.reasons.iter().any(|reason| reason == "Underutilized"))
+    };
+    match budgets.iter().find(|budget| allows_none(budget)) {
+        _ if consolidate_after == "Never" => Consolidation::Never,
+        Some(_) => Consolidation::NoBudget,
+        None if consolidation_policy == "WhenEmpty" => Consolidation::WhenEmpty,
+        None => Consolidation::WhenUnderutilized,
+    }
 }
 
 wire!(NodePool => node_pool);
@@ -39,6 +67,7 @@ fn node_pool(NodePool { metadata, spec, status }: NodePool, key: &Key, _: &[u8])
         name: key.name.clone(),
         source: PoolSource::Karpenter,
         provider: node_class_ref.group,
+        consolidation: if spec.replicas.is_some() { Consolidation::Never } else { consolidation(&spec.disruption) },
         has_termination_grace_period: !termination_grace_period.is_empty(),
         requirements,
         taints,

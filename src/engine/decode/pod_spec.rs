@@ -44,8 +44,17 @@ kubernetes_form! {
     pub struct SchedulingGroup { pod_group_name: Text }
     pub struct ResourceClaim { name: Text, resource_claim_name: Text, resource_claim_template_name: Text }
     pub struct Affinity { node_affinity: NodeAffinity, pod_affinity: PodAffinity, pod_anti_affinity: PodAffinity }
-    pub struct NodeAffinity { required_during_scheduling_ignored_during_execution: Option<NodeSelector> }
-    pub struct PodAffinity { required_during_scheduling_ignored_during_execution: Vec<PodTerm> }
+    pub struct NodeAffinity {
+        required_during_scheduling_ignored_during_execution: Option<NodeSelector>,
+        preferred_during_scheduling_ignored_during_execution: Vec<PreferredNodes>,
+    }
+    pub struct PreferredNodes { preference: crate::engine::model::Term }
+    pub struct PodAffinity {
+        required_during_scheduling_ignored_during_execution: Vec<PodTerm>,
+        preferred_during_scheduling_ignored_during_execution: Vec<PreferredPods>,
+    }
+    pub struct PreferredPods { pod_affinity_term: Topology }
+    pub struct Topology { topology_key: Text }
     pub struct Container {
         name: Text,
         image: Image,
@@ -63,13 +72,14 @@ kubernetes_form! {
         name: Text,
         persistent_volume_claim: ClaimSource,
         ephemeral: Option<Box<Ephemeral>>,
-        empty_dir: Option<Present>,
+        empty_dir: Option<EmptyDir>,
         host_path: Option<HostPath>,
         csi: storage::Csi,
         nfs: Option<Present>,
         iscsi: Option<Present>,
     }
     pub struct HostPath { path: PluginHostPath }
+    pub struct EmptyDir { medium: Text }
     pub struct ClaimSource { claim_name: Text }
     pub struct Ephemeral { volume_claim_template: storage::Claim }
 }
@@ -137,11 +147,14 @@ pub fn split(
         needs.claims.extend(volume.persistent_volume_claim.claim_name.non_empty());
         needs.csi_drivers.extend(volume.csi.driver.non_empty());
         needs.plugin_paths.extend(volume.host_path.as_ref().and_then(|it| PluginPath::of(&it.path.0)));
+        let is_local = volume.host_path.is_some() || volume.empty_dir.as_ref().is_some_and(|it| it.medium != "Memory");
+        needs.local_volumes.extend(is_local.then(|| volume.name.clone()));
         needs.has_empty_dir |= volume.empty_dir.is_some();
         if let Some(ephemeral) = &volume.ephemeral {
             needs.claim_templates.push((volume.name.clone(), storage::claim(&ephemeral.volume_claim_template)?));
         }
     }
+    needs.preferred_labels = preferred_labels(&spec.affinity);
     needs.affinity = spec.affinity.pod_affinity.required_during_scheduling_ignored_during_execution;
     needs.anti_affinity = spec.affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution;
     (needs.soft_spread, needs.spread) =
@@ -193,4 +206,12 @@ fn host_port(port: &Port, host_network: bool) -> Option<HostPort> {
         protocol: port.protocol.non_empty().unwrap_or_else(|| "TCP".into()),
         address: if port.host_ip == "0.0.0.0" { Text::default() } else { port.host_ip.clone() },
     })
+}
+
+fn preferred_labels(affinity: &Affinity) -> Vec<Text> {
+    let of_nodes = affinity.node_affinity.preferred_during_scheduling_ignored_during_execution.iter();
+    let of_nodes = of_nodes.flat_map(|it| &it.preference.match_expressions).map(|it| &it.key);
+    let of_pods = [&affinity.pod_affinity, &affinity.pod_anti_affinity].into_iter();
+    let of_pods = of_pods.flat_map(|it| &it.preferred_during_scheduling_ignored_during_execution);
+    of_nodes.chain(of_pods.map(|it| &it.pod_affinity_term.topology_key)).cloned().collect()
 }

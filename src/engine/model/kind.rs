@@ -33,6 +33,7 @@ macro_rules! with_kinds {
             ServiceAccount: own("", "serviceaccounts").short("sa") => admission::ServiceAccount,
             PriorityClass: own("scheduling.k8s.io", "priorityclasses").short("pc").cluster_scoped() => admission::PriorityClass,
             PodDisruptionBudget: own("policy", "poddisruptionbudgets").short("pdb").churning() => budget::Budget,
+            HorizontalPodAutoscaler: own("autoscaling", "horizontalpodautoscalers").short("hpa").churning() => autoscalers::Hpa,
             Service: own("", "services").short("svc").churning() => webhook::Service,
             MutatingWebhookConfiguration: own(ADMISSION, "mutatingwebhookconfigurations").cluster_scoped().churning() => webhook::Configuration,
             ValidatingWebhookConfiguration: own(ADMISSION, "validatingwebhookconfigurations").cluster_scoped().churning() => webhook::Configuration,

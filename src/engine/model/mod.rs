@@ -22,6 +22,7 @@ pub mod quantity;
 mod queues;
 mod reads;
 mod scalable;
+mod selector;
 mod shared;
 mod storage;
 pub mod understood;
@@ -57,7 +58,7 @@ pub use queues::{
     ClusterQueue, FlavorQuota, LocalQueue, PodSet, QueueCondition, QueuedWorkload, ResourceFlavor, ResourceGroup,
 };
 pub use reads::{Memo, ReadLog, Topic, TopicId};
-pub use scalable::{PoolSource, ScalablePool};
+pub use scalable::{Consolidation, Hpa, PoolSource, ScalablePool};
 pub(crate) use shared::interned;
 pub use shared::{Interned, Interner, Shared, Text};
 pub use storage::{Attachment, Claim, CsiNode, StorageClass, Volume};

@@ -30,6 +30,8 @@ pub struct Needs {
     pub spread: Vec<Spread>,
     /// The `ScheduleAnyway` constraints.
     pub soft_spread: Vec<Spread>,
+    /// The node labels that its preferred affinities read.
+    pub preferred_labels: Vec<Text>,
     /// The drivers of its inline CSI volumes.
     pub csi_drivers: Vec<Text>,
     pub plugin_paths: Vec<PluginPath>,
@@ -48,6 +50,8 @@ pub struct Needs {
     pub priority_class: Option<Text>,
     pub never_preempts: bool,
     pub has_empty_dir: bool,
+    /// The names of its hostPath volumes, and of its emptyDirs that are not in memory.
+    pub local_volumes: Vec<Text>,
     /// Only those that bear on evicting it.
     pub annotations: Labels,
     /// The fields and finalizers that are not in `understood`.

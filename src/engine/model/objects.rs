@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Attachment, Budget, Claim, ClusterQueue, Controller, CsiNode, DefaultSelector, DeviceClaim, DeviceClass,
-    DeviceTaintRule, Event, FailedPod, Key, Kind, Labels, LimitRange, LocalQueue, Meta, Namespace, PriorityClass,
+    DeviceTaintRule, Event, FailedPod, Hpa, Key, Kind, Labels, LimitRange, LocalQueue, Meta, Namespace, PriorityClass,
     QueuedWorkload, Quota, ResourceClaimTemplate, ResourceFlavor, ResourceSlice, Resources, RuntimeClass, ScalablePool,
     Service, ServiceAccount, StorageClass, Taint, Template, Text, Volume, WebhookConfiguration, Writers, label,
     provider,
@@ -72,6 +72,7 @@ objects! {
     ScalablePool,
     Event of Event,
     Service of Service,
+    Hpa of HorizontalPodAutoscaler,
     WebhookConfiguration,
 }
 

@@ -1,8 +1,8 @@
-//! The one model of a node that could exist.
+//! What autoscalers may add: nodes, and replicas.
 
 use jiff::Timestamp;
 
-use super::{Requirement, Resources, Taint, Text, named_enum};
+use super::{Key, Requirement, Resources, Taint, Text, named_enum};
 
 named_enum! {
     /// Where Bayplan learnt that a pool can grow.
@@ -17,6 +17,24 @@ named_enum! {
         Autopilot = "autopilot",
         ClusterApi = "cluster-api",
     }
+}
+
+/// When Karpenter removes a node of a NodePool.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Consolidation {
+    #[default]
+    WhenUnderutilized,
+    WhenEmpty,
+    Never,
+    /// A budget with no schedule allows no node to be disrupted.
+    NoBudget,
+}
+
+/// A HorizontalPodAutoscaler.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hpa {
+    pub target: Key,
+    pub max_replicas: u32,
 }
 
 /// The nodes that an autoscaler could add to a pool.
@@ -41,6 +59,8 @@ pub struct ScalablePool {
     pub unusable: bool,
     /// Karpenter's `terminationGracePeriod`, after which nothing holds up the draining of a node.
     pub has_termination_grace_period: bool,
+    /// Not stored.
+    pub consolidation: Consolidation,
     /// When it is forgotten, for a pool that is known only from nodes that have gone.
     pub until: Option<Timestamp>,
 }

@@ -16,6 +16,15 @@ impl Anchor {
         (!volumes.is_empty()).then(|| Self(Profile { volumes, ..Profile::default() }.into()))
     }
 
+    /// The volumes that all of a workload's replicas share.
+    pub fn of_volumes(profile: &Profile) -> Self {
+        Self(Profile { volumes: profile.volumes.clone(), ..Profile::default() }.into())
+    }
+
+    pub fn profile(&self) -> &Shared<Profile> {
+        &self.0
+    }
+
     pub fn nodes(&self, nodes: &NodeIndex) -> NodeSet {
         passing_all(nodes, checks(&self.0, nodes).iter().filter(|check| check.rule.category() == Category::Storage))
     }

@@ -221,7 +221,8 @@ impl Trial<'_, '_> {
 
     /// The most of a resource that a new node could have, where anything says.
     fn most(&self, resource: &Text) -> Option<i64> {
-        let siblings = self.nodes.pools().get(&self.pool.name).filter(|_| self.pool.source == PoolSource::Declared);
+        let is_unsized = self.pool.source == PoolSource::Declared && self.pool.size.is_empty();
+        let siblings = self.nodes.pools().get(&self.pool.name).filter(|_| is_unsized);
         let size = siblings.map_or_else(|| self.pool.size.clone(), |pool| largest(self.nodes, &pool.nodes));
         let stated = size.get(resource).copied().or((!size.is_empty() && quantity::is_extended(resource)).then_some(0));
         let by_name = self.aws_lists(&["size"]).into_iter().filter(|_| resource == "cpu").filter_map(|sizes| {

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::engine::model::{Amount, Constraints, Key, Labels, Node, Taint, Text, Toleration, label, named_enum};
+use crate::engine::model::{
+    Amount, Constraints, Key, Labels, Node, Requirement, Resources, Taint, Text, Toleration, label, named_enum,
+};
 
 /// As `kubectl label` takes it: `key=value` or `key-`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +52,8 @@ pub struct Proposal {
     pub nodes: Vec<Text>,
     pub pools: Vec<Text>,
     pub having: BTreeSet<(Text, Text)>,
+    /// What else a label selector demands of the nodes that `having` chooses.
+    pub matching: Vec<Requirement>,
     pub labels: Vec<LabelEdit>,
     pub taints: Vec<TaintEdit>,
     pub cordon: Option<bool>,
@@ -57,7 +61,15 @@ pub struct Proposal {
     /// These two are for a roll.
     pub surge: Option<Amount>,
     pub max_unavailable: Option<Amount>,
-    pub workload: Option<Key>,
+    /// Any part of one may have `*` in it.
+    pub workloads: Vec<Key>,
+    /// Its workloads move to its nodes.
+    pub policy: Option<Text>,
+    pub replicas: Option<u32>,
+    /// How many nodes to add, like which node or pool, and their allocatable resources where those differ.
+    pub add: Option<usize>,
+    pub like: Option<Text>,
+    pub size: Resources,
     /// Replaces the workload's constraints before `select` and `tolerate` apply.
     pub constraints: Option<Constraints>,
     pub select: Vec<LabelEdit>,
@@ -70,11 +82,15 @@ impl Proposal {
     }
 
     pub fn edits_workload(&self) -> bool {
+        self.changes_constraints() || self.replicas.is_some() || self.policy.is_some()
+    }
+
+    pub fn changes_constraints(&self) -> bool {
         self.constraints.is_some() || !self.select.is_empty() || !self.tolerate.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.edits_nodes() && !self.edits_workload() && self.action.is_none()
+        !self.edits_nodes() && !self.edits_workload() && self.action.is_none() && self.add.is_none()
     }
 
     /// The node after the edits; `None` when they remove it.

@@ -19,6 +19,7 @@ pub fn declared_pools(settings: &Settings) -> impl Iterator<Item = ScalablePool>
         source: PoolSource::Declared,
         requirements: Requirement::each_of(&pool.labels).collect(),
         taints: pool.taints.clone(),
+        size: pool.size.clone(),
         ..ScalablePool::default()
     })
 }

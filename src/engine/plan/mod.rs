@@ -1,5 +1,6 @@
 //! The questions that are put to the simulator about a view.
 
+pub mod capacity;
 pub mod manifests;
 pub mod remedies;
 pub mod resilience;

@@ -41,6 +41,8 @@ pub struct Loss {
     /// How many pods must move, and how many of them are not sure to run again.
     pub pods: usize,
     pub affected_pods: usize,
+    /// For a drain: each cause that keeps it from being safe, with its workload.
+    pub(super) causes: Vec<(Key, Cause)>,
     /// A pool's outage that stops only the workloads which are pinned to that pool, as their owners intend.
     pub is_by_design: bool,
     /// The what-if that tells the rest.
@@ -107,18 +109,32 @@ impl Loss {
             pods: forecast.pods.len(),
             affected_pods: affected().count(),
             is_by_design: lost.kind == POOL && affected().all(|pod| is_pinned(&pod.cause)),
+            causes: if lost.kind == NODE { causes(forecast) } else { Vec::new() },
             lost,
             proposal,
         }
     }
 }
 
+fn causes(forecast: &Forecast) -> Vec<(Key, Cause)> {
+    let groups = forecast.by_cause().into_iter().filter(|group| group.cause.outcome() != Outcome::Safe);
+    groups.map(|it| (it.workloads.first().map(|key| (*key).clone()).unwrap_or_default(), it.cause.clone())).collect()
+}
+
 impl View {
     /// `None` for a past view.
     pub fn resilience(&self) -> Option<Resilience> {
+        self.resilience_of(&Resilience::KINDS)
+    }
+
+    /// Only the rows of these kinds.
+    pub fn resilience_of(&self, kinds: &[&str]) -> Option<Resilience> {
         let baseline = self.baseline()?;
-        let (mut questions, mut losses, mut not_checked) =
-            (self.resilience_questions().peekable(), Vec::new(), Vec::new());
+        let (mut questions, mut losses, mut not_checked) = (
+            self.resilience_questions().filter(|(lost, ..)| kinds.contains(&lost.kind.as_str())).peekable(),
+            Vec::new(),
+            Vec::new(),
+        );
         while questions.peek().is_some() {
             baseline.after(&[], |simulator| {
                 let mut nodes_met = 0;

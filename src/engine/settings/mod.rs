@@ -12,11 +12,11 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub use adapter::{Adapter, NodeRules, NodeTest, PlacementFields, Provides, Role, StageRule, Test};
-pub use policy::{Assumption, Ignore, Policy};
+pub use policy::{Assumption, Ignore, Policy, glob};
 pub use receiver::{Channel, Receiver};
 pub use url::Url;
 
-use crate::engine::model::{Key, Labels, Taint, Text, label, or_default};
+use crate::engine::model::{Key, Labels, Resources, Taint, Text, label, or_default, quantity};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -56,6 +56,9 @@ pub struct DeclaredPool {
     pub labels: Labels,
     #[serde(default, deserialize_with = "taints")]
     pub taints: Vec<Taint>,
+    /// A new node's allocatable resources.
+    #[serde(default, deserialize_with = "resources")]
+    pub size: Resources,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,6 +105,16 @@ impl Default for History {
     fn default() -> Self {
         Self { retention: SignedDuration::from_hours(400 * 24), max_size: 4 << 30 }
     }
+}
+
+fn resources<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Resources, D::Error> {
+    let written: std::collections::BTreeMap<Text, serde_json::Value> = or_default(deserializer)?;
+    let read = |(name, amount): (Text, serde_json::Value)| {
+        let text = amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
+        let amount = quantity::parse(&name, &text).filter(|amount| *amount >= 0);
+        Ok((name.clone(), amount.ok_or_else(|| de::Error::custom(format!("{name}: {text} is not a quantity")))?))
+    };
+    written.into_iter().map(read).collect()
 }
 
 impl Settings {

@@ -130,6 +130,7 @@ impl Changed {
         let slices = self.cluster.all::<ResourceSlice>(None).filter(|(_, slice)| slice.nodes == own);
         let slices: Vec<_> = slices.map(|(key, slice)| (key.name.clone(), slice.clone())).collect();
         let stem = index.pool_of(&like.name).unwrap_or(&like.name);
+        let pool_label = index.pools().get(stem).map(|pool| &pool.named_by);
         let names = (1..).map(|number| Text::from(format!("{stem}-new-{number}")));
         let names: Vec<Text> = names.filter(|name| self.cluster.get(&Key::node(name)).is_none()).take(count).collect();
         for name in names {
@@ -144,7 +145,11 @@ impl Changed {
                 ..Node::default()
             };
             kubectl_labels(like).for_each(|key| _ = node.labels.remove(key));
-            node.labels.values_mut().filter(|value| **value == like.name).for_each(|value| *value = name.clone());
+            // A pool's only node may have the pool's name.
+            let is_own_name =
+                |key: &Text| key == label::HOSTNAME || index.get(&like.name).is_some() && Some(key) != pool_label;
+            let own = node.labels.iter_mut().filter(|(key, value)| **value == like.name && is_own_name(key));
+            own.for_each(|(_, value)| *value = name.clone());
             node.labels.insert(label::HOSTNAME.into(), name.clone());
             let pods = static_pods.iter().map(|pod| {
                 let key = Key::of(Kind::Pod, &pod.key.namespace, &format!("{}-{name}", pod.key.name));
@@ -249,7 +254,8 @@ impl<'a> Planner<'a> {
         if key.is(Kind::DaemonSet) {
             return self.plan_daemon_set(plan, earlier);
         }
-        let is_run_over = key.is(Kind::Job) && earlier.is_some_and(|job| job.activity == Activity::Finished);
+        let is_run_over =
+            key.is(Kind::Job) && !is_restarted && earlier.is_some_and(|job| job.activity == Activity::Finished);
         if is_run_over || !is_new_template && !is_retried && controller.wanted == wanted_before {
             return None;
         }

@@ -164,3 +164,25 @@ impl<'a> Pdbs<'a> {
         })
     }
 }
+
+/// Tells the PDBs of any number of pods, without trying every pair.
+pub struct PdbIndex<'a> {
+    pdbs: Pdbs<'a>,
+    finder: PodFinder<'a>,
+}
+
+impl<'a> PdbIndex<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { pdbs: Pdbs::new(cluster), finder: PodFinder::new(cluster) }
+    }
+
+    /// Each PDB that covers the pod, and whether it allows a disruption now.
+    pub fn of(&mut self, pod: &Pod) -> Vec<(&'a Key, &'a Budget, bool)> {
+        let covering = self.pdbs.covering(&pod.key.namespace, &pod.template.labels);
+        let describe = |number: usize| {
+            let ((key, pdb), status) = (self.pdbs.all[number], self.pdbs.status(&mut self.finder, number));
+            (key, pdb, status.counts.is_some_and(|counts| status.ready > counts.desired.into()))
+        };
+        covering.into_iter().map(describe).collect()
+    }
+}

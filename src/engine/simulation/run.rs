@@ -95,6 +95,8 @@ pub struct Run<'s, 'a> {
     /// By node. The cluster's own pods are all among them once the node is in `listed`.
     residents: FxHashMap<usize, Vec<usize>>,
     listed: FxHashSet<usize>,
+    /// By node, the pods that DaemonSets have made for it.
+    new_daemon_pods: FxHashMap<usize, Vec<usize>>,
     /// By PDB, the change in its ready and in its starting pods, and how many evictions it has allowed.
     pdb_changes: FxHashMap<usize, (i64, i64)>,
     pdb_evictions: FxHashMap<usize, u32>,
@@ -124,6 +126,7 @@ impl<'s, 'a> Run<'s, 'a> {
             numbers: FxHashMap::default(),
             residents: FxHashMap::default(),
             listed: FxHashSet::default(),
+            new_daemon_pods: FxHashMap::default(),
             pdb_changes: FxHashMap::default(),
             pdb_evictions: FxHashMap::default(),
             webhook_changes: FxHashMap::default(),
@@ -188,6 +191,7 @@ impl<'s, 'a> Run<'s, 'a> {
         let info = next.as_ref().map_or_else(|_| self.snapshot.empty_info(&known_as), |next| next.queued.info.clone());
         let number = self.push(known_as, info, if only_node.is_some() { Role::Daemon } else { Role::Movable });
         (self.pods[number].only_node, self.pods[number].is_from_rollout) = (only_node, true);
+        only_node.into_iter().for_each(|node| self.new_daemon_pods.entry(node).or_default().push(number));
         self.set_readiness(number, Readiness::Unready);
         self.enqueue(number, next);
         number
@@ -228,9 +232,8 @@ impl<'s, 'a> Run<'s, 'a> {
         let living = pods.into_iter().filter(|(terminating, (_, role))| !terminating && *role != Role::Movable);
         let mut daemons: Vec<Rc<PodInfo>> = living.map(|(_, (info, _))| info).collect();
         // The original's DaemonSet pods may have yet to be created.
-        let residents = self.residents.get(&original).into_iter().flatten().map(|pod| &self.pods[*pod]);
-        daemons
-            .extend(residents.filter(|it| it.role == Role::Daemon && it.pod.node.is_none()).map(|it| it.info.clone()));
+        let residents = self.new_daemon_pods.get(&original).into_iter().flatten().map(|pod| &self.pods[*pod]);
+        daemons.extend(residents.filter(|it| it.pod.node.is_none()).map(|it| it.info.clone()));
         daemons.iter().for_each(|info| self.snapshot.cache.update(info, copy, Delta::ASSUME));
         self.opened.push(copy);
         copy

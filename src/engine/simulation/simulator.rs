@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -12,6 +13,7 @@ use super::autoscaler::Autoscaler;
 use super::cause::{Cause, Outcome, PodOutcome};
 use super::changes::{Changed, missing_daemon_pods};
 use super::forecast::{Details, Forecast, PodResult, PoolUsage, Simulations, Usage};
+use super::headroom::{self, Headroom};
 use super::next_pod::PodFactory;
 use super::proof;
 use super::run::{Availability, Run, Stage};
@@ -19,7 +21,7 @@ use super::scenario::{Change, Scenario, Step};
 use super::snapshot::Snapshot;
 use super::steps::{Limit, Simulation};
 use super::strategy::Strategy;
-use crate::engine::model::{self, Cluster, Key, Kind, Object, Pod, Quota, Text};
+use crate::engine::model::{self, Cluster, Key, Kind, Node, Object, Pod, Quota, Resources, Text, label, words};
 use crate::engine::placement::filters::node_resources::free;
 use crate::engine::placement::{ClusterState, NodeIndex, NodeSet, Owners};
 use crate::engine::scheduler::{NodeState, Supply};
@@ -34,7 +36,9 @@ const SIMULATIONS_PER_PAIR: usize = 16;
 const MAX_WORK: usize = 400_000_000;
 const MAX_HASTY_WORK: usize = 100_000;
 /// How often to add nodes and try again, in looking for the fewest that are enough.
-const MAX_ROUNDS: usize = 8;
+const MAX_ROUNDS: usize = 16;
+/// The work after which a search for more nodes, or a count of replicas, gives a lower bound.
+const SEARCH_WORK: usize = 40_000_000;
 
 const ADMISSION_KINDS: [Kind; 6] = [
     Kind::Namespace,
@@ -152,10 +156,37 @@ pub struct Simulator<'a> {
 /// Nodes that would let every pod be placed, where nodes can.
 #[derive(Debug, Default)]
 pub struct MoreNodes {
-    /// How many copies of which node.
-    pub like: Vec<(Text, usize)>,
+    pub like: Vec<NodesLike>,
     /// Some simulation was still short of a node with these.
     pub is_lower_bound: bool,
+}
+
+#[derive(Debug)]
+pub struct NodesLike {
+    pub node: Arc<Node>,
+    pub pool: Text,
+    pub count: usize,
+}
+
+impl MoreNodes {
+    pub fn count(&self) -> usize {
+        self.like.iter().map(|like| like.count).sum()
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = Change> {
+        self.like.iter().map(|it| Change::AddNodes { like: it.node.clone(), count: it.count, size: Resources::new() })
+    }
+}
+
+/// Such as "2 more nodes like w1 (pool general, zone a)".
+impl fmt::Display for MoreNodes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each = self.like.iter().map(|NodesLike { node, pool, count }| {
+            let zone = node.labels.get(label::ZONE).map(|zone| format!(", zone {zone}")).unwrap_or_default();
+            format!("{} like {} (pool {pool}{zone})", words::count(*count, "more node"), node.name)
+        });
+        write!(f, "{}{}", if self.is_lower_bound { "at least " } else { "" }, words::all(each))
+    }
 }
 
 impl<'a> Simulator<'a> {
@@ -196,7 +227,7 @@ impl<'a> Simulator<'a> {
 
     fn predict(&mut self, steps: &[Step], in_detail: bool) -> Forecast {
         let (before, mut work) = (self.before, 0);
-        let only_step = steps.first().filter(|_| steps.len() == 1 && std::ptr::eq(self.cluster(), before.cluster));
+        let only_step = steps.first().filter(|_| steps.len() == 1 && self.is_unchanged());
         let (mut forecast, is_decided, constrained) = self.simulate((0, &mut work), None, |simulation| {
             let mut pools = Vec::new();
             simulation.run.availability = in_detail.then(Availability::default);
@@ -206,16 +237,13 @@ impl<'a> Simulator<'a> {
             let mut forecast = summary(simulation, |_| true);
             forecast.details = Details { pools, ..details(&mut simulation.run) };
             let run = &simulation.run;
-            let mut moved: Vec<_> = run.pods.iter().filter(|pod| pod.cause.is_some() && pod.choices > 0).collect();
-            moved.sort_by_key(|pod| pod.choices);
             let is_decided = simulation.is_given_up()
                 || run.pods.iter().all(|pod| pod.cause.is_none())
                 || only_step.is_some_and(|step| proof::is_decided(run, step));
-            (forecast, is_decided, moved.iter().take(MAX_SIMULATIONS).map(|pod| pod.pod.key.clone()).collect())
+            (forecast, is_decided, most_constrained(run))
         });
         self.constrained = constrained;
-        let is_proved = is_decided
-            || only_step.is_some_and(|step| self.simulate((0, &mut 0), None, |it| proof::is_certain(it, step)));
+        let is_proved = is_decided || only_step.is_some_and(|step| self.is_certain(step));
         if !is_proved {
             self.try_other_strategies(steps, &mut forecast, work);
         }
@@ -282,34 +310,87 @@ impl<'a> Simulator<'a> {
         }
     }
 
+    /// Whether every cause in every simulation is acceptable. It stops at the first that is not.
+    pub fn always(&mut self, steps: &[Step], is_acceptable: impl Fn(&Cause) -> bool) -> bool {
+        let (mut work, mut number) = (0, 0);
+        while number < MIN_SIMULATIONS || number < self.enough_simulations(steps) && work < WORK {
+            let (passes, constrained) = self.simulate((number, &mut work), None, |simulation| {
+                simulation.play(steps, &[], &mut |_| {});
+                let run = &simulation.run;
+                let of_pods = run.pods.iter().filter_map(|pod| pod.cause.as_ref());
+                let passes = of_pods.chain(run.other_causes.iter().map(|(_, cause)| cause)).all(&is_acceptable);
+                (passes, (number == 0).then(|| most_constrained(run)))
+            });
+            if !passes {
+                return false;
+            }
+            if let Some(constrained) = constrained {
+                self.constrained = constrained;
+                if matches!(steps, [step] if self.is_unchanged() && self.is_certain(step)) {
+                    break;
+                }
+            }
+            number += 1;
+        }
+        true
+    }
+
+    fn is_unchanged(&self) -> bool {
+        std::ptr::eq(self.cluster(), self.before.cluster)
+    }
+
+    fn is_certain(&mut self, step: &Step) -> bool {
+        self.simulate((0, &mut 0), None, |simulation| proof::is_certain(simulation, step))
+    }
+
+    /// Counts up to `most` more replicas on the present nodes, and up to `wanted` with the pools that can grow. `None`
+    /// for a workload that has no replicas to scale.
+    pub fn headroom(&mut self, key: &Key, most: usize, wanted: usize) -> Option<Headroom> {
+        let controller = self.cluster().controller(key).filter(|controller| controller.replicas.is_some())?;
+        let spent = &mut (MAX_WORK - SEARCH_WORK);
+        self.constrained.clear();
+        Some(self.simulate((Strategy::ANY_NODE, spent), None, |it| headroom::count(it, key, controller, most, wanted)))
+    }
+
     /// Call it after a forecast. From the tightest packing on, it adds nodes until no simulation needs another. No node
     /// in `not_like` is copied.
     pub fn more_nodes(&mut self, steps: &[Step], not_like: &NodeSet) -> MoreNodes {
         let (mut spares, mut work, mut is_lower_bound) = (Vec::new(), 0, true);
         for round in 0..MAX_ROUNDS {
-            let mut more: Vec<usize> = Vec::new();
+            let (mut more, start): (Vec<usize>, _) = (Vec::new(), work);
             for number in [Strategy::BIN_PACKING].into_iter().chain(0..self.enough_simulations(steps)) {
                 more = self.simulate((number, &mut work), Some(not_like), |simulation| {
                     simulation.play(steps, &spares, &mut |_| {});
                     let nodes = simulation.run.snapshot.cache.nodes.all();
                     simulation.autoscaler.added.iter().map(|(node, _)| nodes[*node].original).collect()
                 });
-                is_lower_bound = !more.is_empty() || number < MIN_SIMULATIONS;
-                if !more.is_empty() || work > 2 * WORK {
+                if !more.is_empty() || number >= MIN_SIMULATIONS && work - start > 2 * WORK {
                     break;
                 }
             }
-            let is_done = more.is_empty() || work > 2 * WORK;
+            is_lower_bound = !more.is_empty();
             // Only the tightest packing shows that all of its nodes are needed.
-            spares.extend(more.into_iter().take(if round == 0 { usize::MAX } else { 1 }));
-            if is_done {
+            let needed = if round == 0 { more.len() } else { more.len().div_ceil(2) };
+            spares.extend(more.into_iter().take(needed));
+            if !is_lower_bound || work > SEARCH_WORK {
                 break;
             }
         }
         spares.sort();
-        let named = |same: &[usize]| (self.snapshot.node(same[0]).name.clone(), same.len());
+        let named = |same: &[usize]| {
+            let node = self.snapshot.node(same[0]).clone();
+            let pool = self.snapshot.state.nodes.pool_of(&node.name).cloned().unwrap_or_default();
+            NodesLike { node, pool, count: same.len() }
+        };
         MoreNodes { like: spares.chunk_by(|a, b| a == b).map(named).collect(), is_lower_bound }
     }
+}
+
+/// The pods that moved, those with the least choice of nodes first.
+fn most_constrained(run: &Run) -> Vec<Key> {
+    let mut moved: Vec<_> = run.pods.iter().filter(|pod| pod.cause.is_some() && pod.choices > 0).collect();
+    moved.sort_by_key(|pod| pod.choices);
+    moved.iter().take(MAX_SIMULATIONS).map(|pod| pod.pod.key.clone()).collect()
 }
 
 /// What one simulation has found, with the pods whose outcome is wanted.

@@ -13,7 +13,7 @@ use super::pdb::{PdbStatus, Pdbs, Readiness};
 use super::unknown::Unknown;
 use super::webhooks::Webhooks;
 use crate::engine::model::understood::PER_NODE_OWNERS;
-use crate::engine::model::{Key, Kind, Labels, Node, Pod, Template, Text};
+use crate::engine::model::{Controller, Key, Kind, Labels, Node, Pod, Template, Text};
 use crate::engine::placement::ClusterState;
 use crate::engine::placement::admission::quota::Charges;
 use crate::engine::scheduler::{Cache, Filter, PodInfo, QueuedPod, QueuedPods};
@@ -172,17 +172,40 @@ impl<'a> Snapshot<'a> {
 
     /// A pod from the present template of the controller `owner`, or the pod `owner` as it is written.
     pub fn new_pod(&mut self, owner: &Key, name: &str, written: &Template, plan: Option<&RolloutPlan>) -> Next {
+        let of_plan = plan.and_then(|plan| plan.current.first().or(plan.old.first()));
+        let sibling = of_plan.or_else(|| self.state.cluster.pods_owned_by(owner).first());
+        let (is_new, is_ordered) =
+            plan.map_or((false, false), |it| (it.is_new_template, it.controller.rollout.ordered));
+        self.make(owner, name, written, sibling, (is_new, is_ordered))
+    }
+
+    /// One more pod of a controller that has not changed.
+    pub fn new_replica(
+        &mut self,
+        owner: &Key,
+        name: &str,
+        controller: &Controller,
+        sibling: Option<&Arc<Pod>>,
+    ) -> Next {
+        self.make(owner, name, &controller.template, sibling, (false, controller.rollout.ordered))
+    }
+
+    fn make(
+        &mut self,
+        owner: &Key,
+        name: &str,
+        written: &Template,
+        sibling: Option<&Arc<Pod>>,
+        (is_new_template, is_ordered): (bool, bool),
+    ) -> Next {
         let key = if owner.is(Kind::StatefulSet) { Key::of(Kind::Pod, &owner.namespace, name) } else { owner.clone() };
         self.new_pods.get(&key).cloned().unwrap_or_else(|| {
-            let of_plan = plan.and_then(|plan| plan.current.iter().chain(&plan.old).max_by_key(|pod| pod.since));
-            let sibling = of_plan.or_else(|| self.state.cluster.pods_owned_by(owner).first());
             let mut labels = Labels::clone(&written.labels);
-            if plan.is_some_and(|plan| plan.is_new_template) {
+            if is_new_template {
                 labels.extend(REVISION_LABELS.map(|label| (label.into(), "next".into())));
             }
             let written = Template { labels: labels.into(), ..written.clone() };
             let spec = self.factory.from_template(owner, name, &written, sibling.map(|pod| &**pod));
-            let is_ordered = plan.is_some_and(|plan| plan.controller.rollout.ordered);
             let waits_for_old_pod = owner.is(Kind::StatefulSet);
             let next = spec.map(|it| self.prepare(&owner.namespace, PodSpec { is_ordered, waits_for_old_pod, ..it }));
             self.new_pods.insert(key, next.clone());

@@ -54,9 +54,9 @@ impl<'s, 'a> Simulation<'s, 'a> {
         let has_changes = !std::ptr::eq(self.run.snapshot.state.cluster, self.run.snapshot.factory.before);
         let has_roll = steps.iter().any(|step| matches!(step, Step::Roll { .. }));
         self.add_backlog(has_changes || has_roll || !spares.is_empty());
+        let tasks = has_changes.then(|| self.begin_changes());
         spares.iter().for_each(|node| _ = self.run.add_copy(*node));
-        if has_changes {
-            let tasks = self.begin_changes();
+        if let Some(tasks) = tasks {
             self.settle(tasks);
             self.rollouts.drain(..).for_each(|rollout| rollout.conclude(&mut self.run));
         }
@@ -70,6 +70,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
                 }
             }
         }
+        self.autoscaler.conclude(&mut self.run);
         if has_roll || steps.len() + usize::from(has_changes) > 1 {
             self.queue.conclude_steps(&mut self.run);
         }
@@ -111,7 +112,12 @@ impl<'s, 'a> Simulation<'s, 'a> {
         (first..run.pods.len()).filter(|pod| run.pods[*pod].node.is_none()).collect()
     }
 
-    fn settle(&mut self, tasks: Vec<Task>) {
+    pub fn settle_without_autoscaler(&mut self) {
+        while self.queue.advance(&mut self.run) {}
+        self.queue.conclude(&mut self.run);
+    }
+
+    pub fn settle(&mut self, tasks: Vec<Task>) {
         self.queue.add(&mut self.run, tasks);
         while !self.is_given_up() {
             let (run, queue) = (&mut self.run, &mut self.queue);
@@ -121,7 +127,6 @@ impl<'s, 'a> Simulation<'s, 'a> {
                 queue.add_more(tasks);
             }
             if !(has_moved || self.autoscaler.scale_up(run, &mut queue.unschedulable) || queue.assume_one_passes(run)) {
-                self.autoscaler.conclude(run);
                 return queue.conclude(run);
             }
         }

@@ -29,6 +29,9 @@ impl Strategy {
     /// The number of the one that packs best.
     pub const BIN_PACKING: usize = 2;
 
+    /// The number of one that takes the first node that fits.
+    pub const ANY_NODE: usize = 14;
+
     /// The first gives the example. `constrained` are the pods that moved in it, those with the least choice first.
     pub fn numbered(number: usize, constrained: &[Key]) -> Self {
         let plain = |pick| Self { seed: number as u64, pick, hardest_first: false, against: None };

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod budgets;
+mod capacity;
 mod devices;
 mod remedies;
 mod rollouts;

@@ -1,14 +1,25 @@
 //! The `label` parameter of pages and API.
 
-use crate::engine::model::Labels;
+use serde::Deserialize;
 
-/// Whether labels pass a filter in one of kubectl's forms: `key`, `!key`, `key=value` or `key!=value`.
-pub fn has_label(labels: &Labels, filter: &str) -> bool {
-    let is = |key: &str, value: &str| labels.get(key).is_some_and(|present| present == value);
-    match (filter.split_once("!="), filter.split_once('='), filter.strip_prefix('!')) {
-        (Some((key, value)), ..) => !is(key, value),
-        (_, Some((key, value)), _) => is(key, value),
-        (.., Some(key)) => !labels.contains_key(key),
-        _ => labels.contains_key(filter),
+use crate::engine::model::Selector;
+use crate::engine::placement::{NodeIndex, NodeSet};
+
+/// A label selector, as kubectl takes it.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct LabelFilter(Selector);
+
+impl TryFrom<String> for LabelFilter {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse().map(Self)
+    }
+}
+
+impl LabelFilter {
+    pub fn nodes(&self, nodes: &NodeIndex) -> NodeSet {
+        self.0.match_expressions.iter().fold(nodes.all(), |set, wanted| set.and(&nodes.matching(wanted)))
     }
 }

@@ -7,7 +7,7 @@ mod params;
 mod search;
 
 pub use self::error::{Error, unless_away};
-pub use self::label_filter::has_label;
+pub use self::label_filter::LabelFilter;
 pub use self::list::{Freshness, List, Paging, cursor_of, passes};
 pub use self::params::Params;
 pub use self::search::Search;

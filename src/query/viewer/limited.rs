@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use rustc_hash::FxHashSet;
 
 use super::redact::{Namespaces, Redactor, Words};
-use crate::engine::analysis::{ClusterWide, Explanation, Facts, View, Workload};
+use crate::engine::analysis::{ClusterWide, Explanation, Facts, ReplicaCount, View, Workload};
 use crate::engine::findings::{Finding, Fix, Shortage, Verdict};
 use crate::engine::model::{Change, Cluster, Key, Kind, Object, Pod, Text, Unread};
 use crate::engine::operands::{NodeStage, Operand};
@@ -102,8 +102,12 @@ impl LimitedView {
             caveats: whole.caveats.iter().map(|caveat| redactor.text(caveat)).collect(),
             scheduler_message: whole.scheduler_message.map(|message| redactor.text(&message).into()),
             waiting_pods: whole.waiting_pods.into_iter().filter(|pod| redactor.owns(pod)).collect(),
+            more_replicas: whole.more_replicas.map(|more| ReplicaCount {
+                limited_by: more.limited_by.map(|cause| redactor.text(&cause)),
+                summary: redactor.text(&more.summary),
+                ..more
+            }),
             subject: whole.subject,
-            ..Explanation::default()
         }
     }
 }

@@ -110,7 +110,8 @@ impl Moment {
 
     /// `None` when the subject is neither a workload nor a pod that the viewer may see.
     pub fn explain(&self, subject: &Key) -> Option<Explanation> {
-        self.may_see(subject).then(|| self.whole.explain(subject))?.map(|whole| self.limit(whole))
+        let whole = self.may_see(subject).then(|| self.whole.explain(subject))??;
+        Some(self.limit(Explanation { more_replicas: self.whole.more_replicas(subject).map(Into::into), ..whole }))
     }
 
     /// Explains many subjects of the present, with the work shared.
@@ -120,7 +121,12 @@ impl Moment {
         mut take: impl FnMut(Explanation) -> Result<(), E>,
     ) -> Result<(), E> {
         let visible: Vec<Key> = subjects.iter().filter(|subject| self.may_see(subject)).cloned().collect();
-        self.whole.explain_each(&visible, |whole| take(self.limit(whole)))
+        let explained = self.whole.count_replicas(visible.len(), |counter| {
+            self.whole.explain_each(&visible, |whole| {
+                take(self.limit(Explanation { more_replicas: counter.count(&whole.subject).map(Into::into), ..whole }))
+            })
+        });
+        explained.unwrap_or(Ok(()))
     }
 
     fn limit(&self, whole: Explanation) -> Explanation {
@@ -172,7 +178,7 @@ impl Moment {
 
     /// Whether it is offered as the present, and may be out of date.
     pub fn is_stale(&self) -> bool {
-        self.at.is_none() && !(self.status.ready && self.status.connected)
+        self.at.is_none() && !self.status.is_current()
     }
 
     /// A 404 that does not let a moment which was never recorded pass for proof of absence.

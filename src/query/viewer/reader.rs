@@ -9,6 +9,8 @@ use crate::engine::alerts::{Acknowledgement, Refusal, cause_key};
 use crate::engine::analysis::View;
 use crate::engine::findings::Finding;
 use crate::engine::model::Text;
+use crate::engine::plan::capacity::Capacity;
+use crate::engine::plan::resilience::Resilience;
 use crate::query::Error;
 use crate::service::{Service, Status, Tables};
 
@@ -49,6 +51,7 @@ impl Reader {
             disconnect_cause: whole.disconnect_cause.map(|_| DISCONNECTED.to_owned()),
             write_failure: whole.write_failure.map(|_| "Bayplan's admin can see why".to_owned()),
             server: whole.server,
+            behind_since: whole.behind_since,
             is_copy: whole.is_copy,
             collector: whole.collector,
             ..Status::default()
@@ -64,8 +67,12 @@ impl Reader {
         &self.record
     }
 
-    pub fn resilience(&self) -> Result<&Tables, Error> {
+    pub fn resilience(&self) -> Result<&Tables<Resilience>, Error> {
         self.record.whole().map(|_| self.service().resilience())
+    }
+
+    pub fn capacity(&self) -> Result<&Tables<Capacity>, Error> {
+        self.record.whole().map(|_| self.service().capacity())
     }
 
     pub fn checkpoint(&self) -> Result<String, Error> {

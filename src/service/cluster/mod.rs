@@ -39,6 +39,8 @@ use crate::demo;
 use crate::engine::alerts::{Acknowledgement, Acknowledgements, Refusal};
 use crate::engine::analysis::{View, analyze};
 use crate::engine::model::{Cluster, Text, words};
+use crate::engine::plan::capacity::Capacity;
+use crate::engine::plan::resilience::Resilience;
 use crate::engine::settings::Settings;
 use crate::notify::{Links, Peer};
 use crate::source::live::{self, Connection};
@@ -54,7 +56,10 @@ pub enum Source {
         /// What the commands of fixes carry.
         context: Option<String>,
     },
-    Files(Vec<PathBuf>),
+    Files {
+        paths: Vec<PathBuf>,
+        assume_complete: bool,
+    },
     Sample(demo::Sample),
     /// The database, as it stands.
     Copy(PathBuf),
@@ -80,7 +85,8 @@ pub struct Options {
 pub struct Service {
     published: Arc<Published>,
     record: Record,
-    resilience: Tables,
+    resilience: Tables<Resilience>,
+    capacity: Tables<Capacity>,
     /// Or why nothing can be written here.
     commands: Result<mpsc::UnboundedSender<Command>, &'static str>,
     audit: AuditIntake,
@@ -112,8 +118,11 @@ impl Service {
                 cluster.set_context(context.as_deref());
                 (writer, published, (cluster, restored, None))
             }
-            Source::Files(paths) => {
-                let saved = saved::load(paths.clone(), settings.clone()).await?;
+            Source::Files { paths, assume_complete } => {
+                let mut saved = saved::load(paths.clone(), settings.clone()).await?;
+                if assume_complete {
+                    saved.cluster.assume_complete();
+                }
                 let mut writer = open_writer(database, name, &links, key).await?;
                 writer.identify(&saved.identity)?;
                 let server = words::some(paths.iter().map(|path| text::name(path)));
@@ -174,7 +183,9 @@ impl Service {
 
     fn new(record: Record, commands: Result<mpsc::UnboundedSender<Command>, &'static str>, audit: AuditIntake) -> Self {
         let published = audit.published.clone();
-        Self { resilience: Tables::start(published.clone()), published, record, commands, audit }
+        let resilience = Tables::of_resilience(published.clone());
+        let capacity = Tables::of_capacity(published.clone(), resilience.clone());
+        Self { resilience, capacity, published, record, commands, audit }
     }
 
     /// `why` is what a write is refused with.
@@ -212,7 +223,11 @@ impl Service {
         self.published.changes()
     }
 
-    pub fn resilience(&self) -> &Tables {
+    pub fn capacity(&self) -> &Tables<Capacity> {
+        &self.capacity
+    }
+
+    pub fn resilience(&self) -> &Tables<Resilience> {
         &self.resilience
     }
 

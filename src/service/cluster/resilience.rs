@@ -1,4 +1,4 @@
-//! Keeps the resilience table up to date in the background, so that no request ever works it out.
+//! Keeps the resilience and capacity tables up to date in the background, so that no page ever works them out.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -9,54 +9,90 @@ use tokio::time::{Instant, sleep, timeout};
 use super::publish::Published;
 use super::throttle;
 use crate::engine::analysis::View;
+use crate::engine::plan::capacity::Capacity;
 use crate::engine::plan::resilience::Resilience;
 
-/// It may take one part in this many of a core's time.
-const SHARE: u32 = 20;
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 /// How long a request waits for the first table, which a small cluster has at once.
 const FIRST_TABLE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Table {
-    pub resilience: Resilience,
+pub struct Table<T> {
+    pub result: T,
     pub cost: Duration,
     view: Weak<View>,
 }
 
-impl Table {
+impl<T> Table<T> {
     /// Whether the cluster has changed since.
     pub fn is_behind(&self, present: &Arc<View>) -> bool {
         !std::ptr::eq(self.view.as_ptr(), Arc::as_ptr(present))
     }
 }
 
-#[derive(Clone)]
-pub struct Tables(watch::Receiver<Option<Arc<Table>>>);
+pub struct Tables<T>(watch::Receiver<Option<Arc<Table<T>>>>);
 
-impl Tables {
+impl<T> Clone for Tables<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// How a table is worked out.
+struct Work<F> {
+    name: &'static str,
+    /// It may take one part in this many of a core's time.
+    share: u32,
+    run: F,
+}
+
+impl Tables<Resilience> {
+    pub(super) fn of_resilience(published: Arc<Published>) -> Self {
+        Self::start(published, Work { name: "resilience", share: 20, run: |view: &Arc<View>| view.resilience() })
+    }
+}
+
+impl Tables<Capacity> {
+    pub(super) fn of_capacity(published: Arc<Published>, resilience: Tables<Resilience>) -> Self {
+        let run = move |view: &Arc<View>| match resilience.latest().filter(|table| !table.is_behind(view)) {
+            Some(drains) => view.capacity(&drains.result),
+            None => view.capacity(&view.resilience()?),
+        };
+        Self::start(published, Work { name: "capacity", share: 50, run })
+    }
+}
+
+impl<T: Send + Sync + 'static> Tables<T> {
     /// The work ends when the last handle is dropped.
-    pub(super) fn start(published: Arc<Published>) -> Self {
+    fn start(published: Arc<Published>, work: Work<impl Fn(&Arc<View>) -> Option<T> + Clone + Send + 'static>) -> Self {
         let (sender, receiver) = watch::channel(None);
         tokio::spawn(async move {
             tokio::select! {
                 () = sender.closed() => {}
-                () = follow(&published, &sender) => {}
+                () = follow(&published, &sender, work) => {}
             }
         });
         Self(receiver)
     }
 
-    pub fn latest(&self) -> Option<Arc<Table>> {
+    pub fn latest(&self) -> Option<Arc<Table<T>>> {
         self.0.borrow().clone()
     }
 
     /// The latest, waiting a little for the first.
-    pub async fn soon(&self) -> Option<Arc<Table>> {
-        timeout(FIRST_TABLE_TIMEOUT, self.0.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+    pub async fn soon(&self) -> Option<Arc<Table<T>>> {
+        self.within(FIRST_TABLE_TIMEOUT).await
+    }
+
+    pub async fn within(&self, limit: Duration) -> Option<Arc<Table<T>>> {
+        timeout(limit, self.0.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
     }
 }
 
-async fn follow(published: &Published, tables: &watch::Sender<Option<Arc<Table>>>) {
+async fn follow<T: Send + 'static>(
+    published: &Published,
+    tables: &watch::Sender<Option<Arc<Table<T>>>>,
+    Work { name, share, run }: Work<impl Fn(&Arc<View>) -> Option<T> + Clone + Send + 'static>,
+) {
     let (mut changes, mut last) = (published.changes(), Weak::new());
     loop {
         changes.mark_unchanged();
@@ -69,16 +105,15 @@ async fn follow(published: &Published, tables: &watch::Sender<Option<Arc<Table>>
         let (view, started) = (published.view(), Instant::now());
         last = Arc::downgrade(&view);
         // On a thread of its own, since the runtime would wait for one of its blocking threads at shutdown.
-        let (sender, result) = oneshot::channel();
-        let thread =
-            std::thread::Builder::new().name("resilience".to_owned()).spawn(move || _ = sender.send(view.resilience()));
+        let ((sender, result), run) = (oneshot::channel(), run.clone());
+        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || _ = sender.send(run(&view)));
         match (thread, result.await) {
-            (Ok(_), Ok(Some(resilience))) => {
-                tables.send_replace(Some(Table { resilience, cost: started.elapsed(), view: last.clone() }.into()));
+            (Ok(_), Ok(Some(result))) => {
+                tables.send_replace(Some(Table { result, cost: started.elapsed(), view: last.clone() }.into()));
             }
-            _ => tracing::error!("the resilience table could not be worked out; the last one stands"),
+            _ => tracing::error!("the {name} table could not be worked out; the last one stands"),
         }
         drop(permit);
-        sleep((started.elapsed() * (SHARE - 1)).max(MIN_PAUSE)).await;
+        sleep((started.elapsed() * (share - 1)).max(MIN_PAUSE)).await;
     }
 }

@@ -42,6 +42,8 @@ forms! {
         name: Text,
         labels: Labels,
         taints: Vec<Taint>,
+        #[serde(default, skip_serializing_if = "crate::engine::model::is_default")]
+        size: crate::engine::model::Resources,
     }
 
     struct Policy for settings::Policy {

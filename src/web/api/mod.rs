@@ -1,6 +1,7 @@
 //! `/api/v1`, and its OpenAPI document. Fields and parameters may be added, and never renamed.
 
 mod acknowledgements;
+mod capacity;
 mod cluster;
 mod commands;
 mod history;
@@ -68,7 +69,7 @@ pub fn router() -> Router<Fleet> {
         .routes(routes!(what_if::what_if, commands::run_what_if))
         .routes(routes!(commands::check))
         .routes(routes!(commands::run_explain))
-        .routes(routes!(commands::run_capacity));
+        .routes(routes!(capacity::capacity, commands::run_capacity));
     let root = OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi());
     let (router, mut document) = root.nest("/api/v1", version_1).split_for_parts();
     let known = document.paths.paths.iter().map(|(path, item)| (path.clone(), parameters(item))).collect();

@@ -48,11 +48,11 @@ pub async fn resilience(
     }
     let table = app.service.resilience()?.soon().await;
     let table = table.ok_or_else(|| Error::unavailable("Bayplan is still working this out. Try again in a moment."))?;
-    let wanted = table.resilience.losses.iter().filter(|loss| {
+    let wanted = table.result.losses.iter().filter(|loss| {
         (paging.takes(&loss.lost) || loss.workloads.iter().any(|workload| paging.takes(workload)))
             && passes(&loss.outcome, filter.outcome)
             && filter.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&loss.lost.kind))
     });
     let list = paging.page(&moment, wanted, |loss: &&Loss| loss.rank(), LossJson::from)?;
-    Ok(Json(Losses { list, as_of: table.resilience.time.to_string(), behind: table.is_behind(&moment.view) }))
+    Ok(Json(Losses { list, as_of: table.result.time.to_string(), behind: table.is_behind(&moment.view) }))
 }

@@ -10,6 +10,7 @@ use super::sheet::{Sheet, bounded};
 use crate::engine::analysis::View;
 use crate::engine::findings::Verdict;
 use crate::engine::model::{Code, Phase, Severity};
+use crate::engine::plan::capacity::{Capacity, PoolCapacity};
 use crate::engine::plan::resilience::Resilience;
 use crate::engine::simulation::Outcome;
 use crate::notify::ReceiverStatus;
@@ -26,6 +27,9 @@ impl Sheet {
         self.receivers(&status.receivers);
         if let Some(table) = service.resilience().ok().and_then(|tables| tables.latest()) {
             self.resilience(&table, &view);
+        }
+        if let Some(table) = service.capacity().ok().and_then(|tables| tables.latest()) {
+            self.capacity(&table);
         }
         if status.ready || status.restored {
             self.view(&view);
@@ -136,8 +140,20 @@ impl Sheet {
         self.family("not_checked", "1 for a kind that cannot be read in full", ["kind"], unread);
     }
 
-    fn resilience(&mut self, table: &Table, present: &Arc<View>) {
-        let resilience = &table.resilience;
+    fn capacity(&mut self, table: &Table<Capacity>) {
+        let mut by_pool = |name, help, value: fn(&PoolCapacity) -> usize| {
+            let pools = table.result.pools.iter().map(|pool| ([pool.name.to_string()], value(pool)));
+            self.family(name, help, ["pool"], bounded(pools));
+        };
+        by_pool("pool_tolerates_nodes", "How many nodes a pool can lose at once", |pool| pool.tolerates);
+        by_pool("pool_removable_nodes", "Nodes that can all be drained together", |pool| pool.removable.len());
+        by_pool("pool_unusable_cpu_millicores", "Free CPU that no workload can use", |pool| pool.unusable[0] as usize);
+        by_pool("pool_unusable_memory_bytes", "Free memory that no workload can use", |pool| pool.unusable[1] as usize);
+        self.gauge("capacity_seconds", "Time that the latest capacity table took", table.cost.as_secs_f64());
+    }
+
+    fn resilience(&mut self, table: &Table<Resilience>, present: &Arc<View>) {
+        let resilience = &table.result;
         let counts = Resilience::KINDS.into_iter().flat_map(|kind| {
             Outcome::ALL.iter().map(move |it| ([kind.to_lowercase(), it.to_string()], resilience.count(kind, *it)))
         });

@@ -42,9 +42,19 @@ fn demands(profile: &Profile) -> impl Iterator<Item = Requirement> {
     profile.requirements().chain(of_volumes.cloned())
 }
 
-/// An operand may have several sets of constraints.
+/// An operand may have several sets of constraints, and each replica may have volumes of its own.
 fn profiles(workload: &Workload) -> impl Iterator<Item = &Shared<Profile>> {
-    [&workload.profile].into_iter().chain(workload.parts.iter().skip(1).map(|part| &part.profile))
+    let parts = workload.parts.iter().skip(1).map(|part| &part.profile);
+    [&workload.profile].into_iter().chain(parts).chain(workload.anchors.iter().map(|(_, anchor)| anchor.profile()))
+}
+
+/// The keys that it reads only to rank nodes.
+fn preferences<'a>(view: &'a View, workload: &Workload) -> impl Iterator<Item = &'a Text> + use<'a> {
+    let controller = view.cluster.as_ref().and_then(|cluster| cluster.controller(&workload.subject));
+    controller.into_iter().flat_map(|controller| {
+        let needs = &controller.template.needs;
+        needs.preferred_labels.iter().chain(needs.soft_spread.iter().map(|spread| &spread.topology_key))
+    })
 }
 
 /// Every key that a node has or a workload reads, with how many workloads read it.
@@ -53,6 +63,7 @@ pub fn keys(view: &View) -> BTreeMap<Text, usize> {
     let mut known: FxHashMap<&Shared<Profile>, Vec<Text>> = FxHashMap::default();
     for workload in view.workloads.values() {
         let mut read: BTreeSet<Text> = workload.topology.iter().map(|(key, _)| key.clone()).collect();
+        read.extend(preferences(view, workload).cloned());
         for profile in profiles(workload) {
             let demanded = known.entry(profile).or_insert_with(|| demands(profile).map(|wanted| wanted.key).collect());
             read.extend(demanded.iter().cloned());
@@ -131,8 +142,10 @@ pub async fn show(page: Page) -> Answer {
     page.render(|page| {
         let (view, (_, key)) = (&page.view, page.section_and_name());
         let is_topology = |workload: &Workload| workload.topology.iter().any(|(known, _)| known == key.as_str());
-        let reads_it =
-            |workload: &&Workload| profiles(workload).any(|it| it.reads_label(&key)) || is_topology(workload);
+        let prefers = |workload: &Workload| preferences(view, workload).any(|known| known == key.as_str());
+        let reads_it = |workload: &&Workload| {
+            profiles(workload).any(|it| it.reads_label(&key)) || is_topology(workload) || prefers(workload)
+        };
         let mut selecting: Vec<_> = view.workloads.values().map(|workload| &**workload).filter(reads_it).collect();
         let mut all = by_name(values(view, &key), |(value, _)| value);
         if selecting.is_empty() && all.is_empty() {
@@ -163,11 +176,11 @@ pub async fn show(page: Page) -> Answer {
         let (selecting, pager) = page.paged("page", selecting, 40);
         let workloads = selecting.into_iter().map(|workload| {
             let wanted = profiles(workload).flat_map(|profile| demands(profile)).filter(|wanted| wanted.key == *key);
+            let wanted = BTreeSet::from_iter(wanted).into_iter();
+            let ways = [(is_topology(workload), "as a topologyKey"), (prefers(workload), "as a preference")];
+            let ways = ways.into_iter().filter(|(holds, _)| *holds).map(|(_, way)| Wanted::text(way));
             let wanted = wanted.map(|wanted| Wanted { key: None, ..Wanted::label(page, &wanted, &Origin::Workload) });
-            (
-                WorkloadRow::new(page, workload),
-                Few::of(wanted.chain(is_topology(workload).then(|| Wanted::text("as a topologyKey"))), 2),
-            )
+            (WorkloadRow::new(page, workload), Few::of(wanted.chain(ways), 2))
         });
         Ok(LabelPage {
             page,

@@ -9,6 +9,7 @@ mod frame;
 mod help;
 mod history;
 mod labels;
+mod move_plan;
 mod nodes;
 mod notices;
 mod operands;
@@ -67,7 +68,7 @@ static ROUTES: &[Route] = &[
     Route::new("/", "Overview", || get(overview::show)).for_teams().in_nav("overview"),
     Route::new("/findings", "Findings", || get(findings::list))
         .for_teams()
-        .taking(&["q", "severity", "code", "namespace", "subject", "cause"])
+        .taking(&["q", "severity", "code", "namespace", "subject", "cause", "managedBy"])
         .in_nav("warning"),
     Route::new("/acknowledgements/{cause}", "Acknowledge", || get(acknowledge::show).post(acknowledge::submit))
         .for_teams(),
@@ -82,6 +83,7 @@ static ROUTES: &[Route] = &[
             "label",
             "node",
             "eligiblePool",
+            "managedBy",
             "policy",
             "verdict",
             "subject",
@@ -97,7 +99,7 @@ static ROUTES: &[Route] = &[
         .taking(&["q", "phase", "namespace"])
         .in_nav("operands"),
     Route::new("/operands/{*subject}", "Operand", || get(operands::show)).for_teams().taking(&["range"]),
-    Route::new("/pools", "Pools", || get(pools::list)).taking(&["q", "by"]).in_nav("pools"),
+    Route::new("/pools", "Pools", || get(pools::list)).taking(&["q", "by", "label"]).in_nav("pools"),
     Route::new("/pools/{*name}", "Pool", || get(pools::show)),
     Route::new("/nodes", "Nodes", || get(nodes::list)).taking(&["q", "pool", "label", "state", "sort"]).in_nav("nodes"),
     Route::new("/nodes/{name}", "Node", || get(nodes::show)),

@@ -2,6 +2,7 @@
 
 use askama::Template;
 
+use super::move_plan::MovePlan;
 use super::parts::{
     Badge, Bar, Few, Filters, Gauge, Link, Pager, Stat, Stats, SubjectLink, clip, exact, id, natural_subject,
 };
@@ -42,6 +43,7 @@ struct PolicyPage<'a> {
     page: &'a Page,
     policy: Summary,
     stats: Stats,
+    move_plan: Option<MovePlan>,
     filters: Filters,
     pager: Pager,
     breaches: Vec<Breach>,
@@ -171,6 +173,7 @@ pub async fn show(page: Page) -> Answer {
             page,
             policy: Summary::new(page, &report, Few { items: rows, more: 0 }),
             stats,
+            move_plan: MovePlan::of(page, &report),
             filters: page.filters(vec![page.text_field("q", "Search", "Name"), verdicts]),
             pager,
             breaches: breaches.into_iter().map(breach).collect(),

@@ -54,8 +54,8 @@ pub async fn show(page: Page) -> Answer {
 }
 
 impl Shown {
-    fn new(page: &Page, table: &Table, outcome: Option<Outcome>) -> Self {
-        let (resilience, is_sought) = (&table.resilience, page.params.searcher());
+    fn new(page: &Page, table: &Table<Resilience>, outcome: Option<Outcome>) -> Self {
+        let (resilience, is_sought) = (&table.result, page.params.searcher());
         let is_wanted = |loss: &&Loss| {
             outcome.is_none_or(|wanted| loss.outcome == wanted)
                 && (is_sought(&loss.lost) || loss.workloads.iter().any(|workload| is_sought(workload)))

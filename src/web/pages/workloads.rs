@@ -49,7 +49,11 @@ impl WorkloadRow {
             pods: workload.bound_pods(),
             pools: by_name(&workload.pods_by_pool, |(name, _)| name).into_iter().take(3).map(pool).collect(),
             more_pools: workload.pods_by_pool.len().saturating_sub(3),
-            no_pools: if only_steers(workload) { "through others" } else { "nowhere" },
+            no_pools: match () {
+                _ if only_steers(workload) => "through others",
+                _ if crate::query::workloads::is_between_runs(workload) => "between runs",
+                _ => "nowhere",
+            },
             eligible: workload.eligible.len(),
             managed_by: workload.facts.managed_by.as_ref().map(|tool| clip(&tool.to_string(), 200)).unwrap_or_default(),
         }

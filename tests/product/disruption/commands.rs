@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::objects::{self, merged};
 use crate::support::{Bayplan, FakeApi, elements, eventually_eq, text};
 
-/// `web` needs 3 CPUs and can move once. `db` has a budget that allows nothing.
+/// `web` needs 3 CPUs and can move once. `db` has a PDB that allows nothing.
 fn cluster(nodes: &[&str]) -> Vec<Value> {
     let node =
         |name: &&str| objects::node(&format!("{name}.example.com"), json!({"topology.kubernetes.io/zone": name}));
@@ -28,14 +28,45 @@ fn cluster(nodes: &[&str]) -> Vec<Value> {
     all
 }
 
+/// A snapshot says which kinds the cluster has none of.
+fn snapshot(user: &Bayplan, nodes: &[&str]) -> String {
+    let (api, file) = (FakeApi::start(), user.path("snapshot.json"));
+    cluster(nodes).iter().for_each(|object| api.put(object));
+    user.run(&["snapshot", &file, "--kubeconfig", api.kubeconfig()]).success();
+    file
+}
+
+#[test]
+fn files_that_lack_a_kind_are_not_taken_to_be_complete() {
+    let user = Bayplan::new();
+    let file = user.write("cluster.json", objects::list(&cluster(&["a", "b", "c"])));
+    let ask =
+        |extra: &[&str]| user.run(&[&["what-if", "--from", &file, "--node", "a", "--drain"], extra].concat()).stdout;
+    let doubted = ask(&[]);
+    assert!(doubted.starts_with("uncertain:") && doubted.contains("--assume-complete"), "{doubted}");
+    assert!(doubted.contains("Not checked: LimitRange") && !doubted.contains("CronJob"), "{doubted}");
+    let brief = ask(&["--assume-complete"]);
+    assert!(
+        brief.starts_with("safe:") && !brief.contains("Pod/shop/web-1") && !brief.contains("Not checked"),
+        "{brief}"
+    );
+    assert!(ask(&["--assume-complete", "-v"]).contains("Pod/shop/web-1 -> c.example.com"));
+}
+
 #[test]
 fn require_is_a_gate_and_the_verdict_comes_first() {
     let user = Bayplan::new();
     let file = user.write("cluster.json", objects::list(&cluster(&["a", "b"])));
-    let run =
-        |line: &str| user.run(&["what-if", "--from", &file].into_iter().chain(line.split(' ')).collect::<Vec<_>>());
+    let run = |line: &str| {
+        user.run(
+            &["what-if", "--assume-complete", "--from", &file].into_iter().chain(line.split(' ')).collect::<Vec<_>>(),
+        )
+    };
     let broken = run("--node a --drain").success().stdout;
-    assert!(broken.starts_with("breaks: Draining a.example.com would leave 1 pod down: no eligible node"), "{broken}");
+    assert!(
+        broken.starts_with("breaks: Draining a.example.com would leave 1 pod not Running: no eligible node"),
+        "{broken}"
+    );
     assert!(broken.contains("Add 1 more node like a.example.com"), "{broken}");
     for (line, status) in [
         ("--node a --drain --require safe", 1),
@@ -55,13 +86,13 @@ fn require_is_a_gate_and_the_verdict_comes_first() {
 #[test]
 fn the_commands_give_what_the_api_does() {
     let user = Bayplan::new();
-    let file = user.write("cluster.json", objects::list(&cluster(&["a", "b", "c"])));
+    let file = snapshot(&user, &["a", "b", "c"]);
     let server = user.start(&["serve", "--from", &file]);
     let answer = user.run(&["what-if", "--from", &file, "--node", "a", "--drain", "-o", "json"]).success().json();
     assert_eq!(merged(answer.clone(), json!({"stale": false})), server.json("/api/v1/what-if?node=a&action=drain"));
     let pod = json!({
         "pod": "Pod/shop/web-1", "subject": "ReplicaSet/shop/web", "fate": "moves",
-        "from": "a.example.com", "to": "c.example.com", "why": "a node has room",
+        "from": "a.example.com", "to": "c.example.com", "why": "it fits on a node",
     });
     assert_eq!((text(&answer["outcome"]), &answer["pods"]), ("safe", &json!([pod])));
 
@@ -92,8 +123,8 @@ fn the_page_answers_every_form() {
     let server = user.start(&["serve", "--from", &user.write("cluster.json", objects::list(&cluster(&["a", "b"])))]);
     for (query, status, phrase) in [
         ("node=&action=", 200, "nothing to try"),
-        ("node=b&action=drain", 200, "would never finish: budget shop/keep"),
-        ("workload=replicaset/shop/web&select=disk=ssd", 200, "would leave 1 pod down"),
+        ("node=b&action=drain", 200, "would never finish: PDB shop/keep"),
+        ("workload=replicaset/shop/web&select=disk=ssd", 200, "would leave 1 pod not Running"),
         ("workload=Deployment/shop/gone", 400, "no workload"),
         ("node=a&label=zone-", 400, "there is topology.kubernetes.io/zone"),
     ] {
@@ -105,7 +136,8 @@ fn the_page_answers_every_form() {
 #[test]
 fn the_demo_has_a_node_that_cannot_be_drained_and_one_that_can() {
     let server = Bayplan::new().start(&["demo"]);
+    eventually_eq("the first table", 200, || server.get("/api/v1/resilience").status);
     let blocked = server.items("/api/v1/resilience?outcome=blocked&subject=Deployment/payments/invoices");
-    assert!(text(&blocked[0]["summary"]).contains("budget payments/invoices allows no eviction"), "{blocked:?}");
+    assert!(text(&blocked[0]["summary"]).contains("PDB payments/invoices allows no eviction"), "{blocked:?}");
     assert!(!server.items("/api/v1/resilience?outcome=safe&kind=Node").is_empty());
 }

@@ -14,7 +14,8 @@ pub const AFTER_BACKOFF: Duration = Duration::from_secs(3);
 const AFTER_EVICTION_RETRY: Duration = Duration::from_secs(7);
 
 const CONTROLLERS: &str = "deployment-controller,replicaset-controller,statefulset-controller,daemonset-controller,\
-    disruption-controller,node-lifecycle-controller,taint-eviction-controller,persistentvolume-binder-controller";
+    disruption-controller,node-lifecycle-controller,taint-eviction-controller,persistentvolume-binder-controller,\
+    job-controller,resourcequota-controller";
 
 pub struct Lab {
     pub kubelets: Kubelets,
@@ -52,13 +53,15 @@ fn is_on(pod: &Value, nodes: &[String]) -> bool {
 fn health(sample: &Sample, pods: &[Value], gone: &[String]) -> &'static str {
     let running = own(sample, pods).filter(|pod| condition(pod, "Ready") == "True" && !is_on(pod, gone));
     let waits = |pod: &Value| pod["metadata"]["namespace"] == sample.namespace && pod["spec"]["nodeName"].is_null();
-    let is_whole = running.count() == sample.hosts.values().map(Vec::len).sum::<usize>() && !pods.iter().any(waits);
+    let is_whole = running.count() >= sample.hosts.values().map(Vec::len).sum::<usize>() && !pods.iter().any(waits);
     if is_whole { "safe" } else { "breaks" }
 }
 
 impl Lab {
     pub fn build(samples: &[Sample]) -> Self {
-        let plane = ControlPlane::start_with(&["--default-unreachable-toleration-seconds=1"], &[]);
+        // With routing by endpoints, a webhook whose Service has no pod fails with no connection tried.
+        let flags = ["--default-unreachable-toleration-seconds=1", "--enable-aggregator-routing"];
+        let plane = ControlPlane::start_with(&flags, &[]);
         for (name, value) in PRIORITIES {
             let policy = if name == "polite" { "Never" } else { "PreemptLowerPriority" };
             plane.api.create(&json!({
@@ -75,6 +78,11 @@ impl Lab {
             let claims = lab.plane.api.list("/api/v1/persistentvolumeclaims");
             pods.iter().all(|pod| condition(pod, "Ready") == "True")
                 && claims.iter().all(|claim| claim["status"]["phase"] == "Bound")
+        });
+        samples.iter().flat_map(|sample| &sample.later).for_each(|object| _ = lab.plane.api.create(object));
+        eventually("the quotas to be counted", || {
+            let quotas = lab.plane.api.list("/api/v1/resourcequotas");
+            quotas.iter().all(|quota| quota["status"]["used"].is_object()).then_some(())
         });
         lab
     }
@@ -97,11 +105,35 @@ impl Lab {
                     ("False", _) | (_, "True" | "False")
                 )
             };
-            if versions != seen || !pods.iter().all(is_tried) || !is_done(&pods) {
+            if versions != seen || !pods.iter().all(is_tried) || self.has_job_in_backoff() || !is_done(&pods) {
                 (seen, since) = (versions, Instant::now());
             }
             (since.elapsed() > quiet).then_some(pods)
         })
+    }
+
+    /// A Job waits ten seconds or more before it replaces a pod. One whose pods are refused never will.
+    fn has_job_in_backoff(&self) -> bool {
+        let is_refused = |job: &Value| {
+            let (namespace, name) = (text(&job["metadata"]["namespace"]), text(&job["metadata"]["name"]));
+            let query = format!("fieldSelector=reason%3DFailedCreate,involvedObject.name%3D{name}");
+            !self.plane.api.list(&format!("/api/v1/namespaces/{namespace}/events?{query}")).is_empty()
+        };
+        self.plane.api.list("/apis/batch/v1/jobs").iter().any(|job| {
+            let has_failed = ["Failed", "FailureTarget"].iter().any(|name| condition(job, name) == "True");
+            !has_failed && job["status"]["active"] != job["spec"]["parallelism"] && !is_refused(job)
+        })
+    }
+
+    /// Adds a node like this one, with its CSINode.
+    pub fn add_node_like(&self, like: &str, name: &str) {
+        for path in ["/apis/storage.k8s.io/v1/csinodes", "/api/v1/nodes"] {
+            let mut object = self.plane.api.get(&format!("{path}/{like}"));
+            let labels = object["metadata"]["labels"].take();
+            object["metadata"] = json!({"name": name, "labels": labels});
+            object["metadata"]["labels"]["kubernetes.io/hostname"] = json!(name);
+            self.plane.api.create(&object);
+        }
     }
 
     /// Runs `kubectl drain` in all of these samples at once, and says what came of each.

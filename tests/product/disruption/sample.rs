@@ -9,6 +9,7 @@ use crate::support::objects::{self, merged};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 const HOSTNAME: &str = "kubernetes.io/hostname";
+const DRIVER: &str = "disk.example.com";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 /// The classes that the samples use, with their values; the last never preempts.
@@ -20,6 +21,8 @@ pub struct Sample {
     /// The nodes to take away.
     pub targets: Vec<String>,
     pub objects: Vec<Value>,
+    /// Applied once every pod runs, since they would refuse some.
+    pub later: Vec<Value>,
     /// By `app` label, the node of each replica. DaemonSets are left to the scheduler.
     pub hosts: BTreeMap<String, Vec<String>>,
 }
@@ -31,10 +34,12 @@ struct Host {
     is_fast: bool,
     is_tainted: bool,
     has_port: bool,
+    disks: u32,
 }
 
 impl Sample {
-    pub fn new(seed: u64) -> Self {
+    /// A Job pauses ever longer before it replaces a pod, which is too slow for several drains in a row.
+    pub fn new(seed: u64, has_jobs: bool) -> Self {
         let (mut random, namespace) = (Rng::with_seed(seed), format!("s{seed}"));
         let zones = random.usize(2..=3);
         let mut hosts: Vec<Host> = (0..random.usize(3..=5))
@@ -45,20 +50,29 @@ impl Sample {
                 is_fast: random.u8(..3) > 0,
                 is_tainted: number > 2 && random.u8(..4) == 0,
                 has_port: false,
+                disks: 0,
             })
             .collect();
         let nodes: Vec<String> = hosts.iter().map(|host| host.name.clone()).collect();
         let objects = [objects::namespace(&namespace)].into_iter().chain(hosts.iter().map(|it| it.node(&namespace)));
-        let mut sample =
-            Self { objects: objects.collect(), namespace, nodes, targets: Vec::new(), hosts: BTreeMap::new() };
+        let mut sample = Self {
+            objects: objects.collect(),
+            later: Vec::new(),
+            namespace,
+            nodes,
+            targets: Vec::new(),
+            hosts: BTreeMap::new(),
+        };
         if random.u8(..3) == 0 {
             let everywhere = merged(sample.spec(100), json!({"tolerations": [{"operator": "Exists"}]}));
             sample.objects.push(objects::workload("DaemonSet", &sample.namespace, "agent", everywhere));
             hosts.iter_mut().for_each(|host| host.free -= 100);
         }
         for number in 0..random.usize(3..=6) {
-            sample.add_workload(&mut random, &format!("app{number}"), &mut hosts);
+            sample.add_workload(&mut random, &format!("app{number}"), &mut hosts, has_jobs);
         }
+        sample.add_drivers(&mut random, &hosts);
+        sample.add_admission(&mut random);
         let busy: Vec<&String> = sample.hosts.values().flatten().collect();
         let mut targets: Vec<String> =
             (0..1 + usize::from(random.u8(..8) == 0)).map(|_| busy[random.usize(..busy.len())].clone()).collect();
@@ -74,7 +88,7 @@ impl Sample {
         })
     }
 
-    fn add_workload(&mut self, random: &mut Rng, app: &str, hosts: &mut [Host]) {
+    fn add_workload(&mut self, random: &mut Rng, app: &str, hosts: &mut [Host], has_jobs: bool) {
         let (cpu, kind) = ([250, 500, 500, 1000, 1000, 1500, 2000][random.usize(..7)], random.u8(..30));
         let (mut spec, own) = (self.spec(cpu), json!({"matchLabels": {"app": app}}));
         let spread = |key, policy| {
@@ -99,8 +113,18 @@ impl Sample {
         if let Some((class, _)) = PRIORITIES.get(random.usize(..10)) {
             spec["priorityClassName"] = json!(class);
         }
+        let (is_job, has_disk) = (has_jobs && (7..10).contains(&kind), (10..15).contains(&kind));
+        if has_disk {
+            spec["volumes"] = json!([{"name": "disk", "persistentVolumeClaim": {"claimName": app}}]);
+        }
         let mut chosen: Vec<(String, String)> = Vec::new();
-        for _ in 0..if kind == 0 { 1 } else { random.usize(1..=3) } {
+        for _ in 0..if kind == 0 || has_disk {
+            1
+        } else if is_job {
+            random.usize(1..=2)
+        } else {
+            random.usize(1..=3)
+        } {
             let suits = |host: &&mut Host| {
                 host.free >= cpu
                     && (!host.is_tainted || rule == 12)
@@ -114,6 +138,7 @@ impl Sample {
             };
             let Some(host) = random.choice(hosts.iter_mut().filter(suits).collect::<Vec<_>>()) else { break };
             (host.free, host.has_port) = (host.free - cpu, host.has_port || rule == 8);
+            host.disks += u32::from(has_disk);
             chosen.push((host.name.clone(), host.zone.clone()));
         }
         if chosen.is_empty() {
@@ -126,8 +151,12 @@ impl Sample {
                 let set = merged(objects::workload("StatefulSet", &namespace, app, spec), replicas);
                 merged(set, self.storage(random, app, &chosen))
             }
+            _ if is_job => job(random, objects::workload("Job", &namespace, app, spec), chosen.len()),
             _ => merged(objects::deployment(&namespace, app, spec), replicas),
         };
+        if has_disk {
+            self.add_disk(app);
+        }
         self.objects.push(workload);
         self.add_budgets(random, app, chosen.len());
         self.hosts.insert(app.to_owned(), chosen.into_iter().map(|(name, _)| name).collect());
@@ -160,6 +189,71 @@ impl Sample {
         json!({"spec": {"podManagementPolicy": policy, "volumeClaimTemplates": templates}})
     }
 
+    /// A ReadWriteOnce volume of the CSI driver, with its PVC.
+    fn add_disk(&mut self, app: &str) {
+        let (namespace, modes, size) = (&self.namespace, json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
+        let volume = format!("{namespace}-{app}");
+        self.objects.push(json!({
+            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume},
+            "spec": {
+                "accessModes": modes, "capacity": size, "csi": {"driver": DRIVER, "volumeHandle": volume},
+                "claimRef": {"namespace": namespace, "name": app},
+            },
+        }));
+        self.objects.push(json!({
+            "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"namespace": namespace, "name": app},
+            "spec": {"accessModes": modes, "storageClassName": "", "volumeName": volume, "resources": {"requests": size}},
+        }));
+    }
+
+    /// The driver reports no attach limit, or one that leaves each node at most one more volume.
+    fn add_drivers(&mut self, random: &mut Rng, hosts: &[Host]) {
+        let has_limits = random.bool();
+        self.objects.extend(hosts.iter().map(|host| {
+            let limit = has_limits.then(|| json!({"count": (host.disks + random.u32(..2)).max(1)}));
+            json!({
+                "apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": host.name},
+                "spec": {"drivers": [{"name": DRIVER, "nodeID": host.name, "allocatable": limit}]},
+            })
+        }));
+    }
+
+    /// Now and then a quota that is just used up or overdrawn, or a webhook whose Service has no pod.
+    fn add_admission(&mut self, random: &mut Rng) {
+        let daemon_pods = if self.objects.iter().any(|it| it["kind"] == "DaemonSet") { self.nodes.len() } else { 0 };
+        let (namespace, pods) = (&self.namespace, daemon_pods + self.hosts.values().map(Vec::len).sum::<usize>());
+        let quota = |pods: usize| {
+            json!({
+                "apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"namespace": namespace, "name": "pods"},
+                "spec": {"hard": {"pods": pods}},
+            })
+        };
+        let webhook = |policy: &str| {
+            let service = json!({
+                "apiVersion": "v1", "kind": "Service", "metadata": {"namespace": namespace, "name": "guard"},
+                "spec": {"selector": {"app": "guard"}, "ports": [{"port": 443}]},
+            });
+            let configuration = json!({
+                "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+                "metadata": {"name": namespace},
+                "webhooks": [{
+                    "name": "guard.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+                    "failurePolicy": policy, "clientConfig": {"service": {"namespace": namespace, "name": "guard"}},
+                    "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+                    "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+                }],
+            });
+            vec![service, configuration]
+        };
+        self.later = match random.u8(..20) {
+            0..3 => vec![quota(pods)],
+            3 => vec![quota(pods - 1)],
+            4 => webhook("Fail"),
+            5..7 => webhook("Ignore"),
+            _ => Vec::new(),
+        };
+    }
+
     fn add_budgets(&mut self, random: &mut Rng, app: &str, replicas: usize) {
         let specs = match random.u8(..30) {
             0..5 => vec![json!({"maxUnavailable": 1})],
@@ -178,6 +272,14 @@ impl Sample {
             })
         }));
     }
+}
+
+fn job(random: &mut Rng, workload: Value, pods: usize) -> Value {
+    let spec =
+        json!({"parallelism": pods, "backoffLimit": random.u32(..3), "template": {"spec": {"restartPolicy": "Never"}}});
+    let mut job = merged(workload, json!({"apiVersion": "batch/v1", "spec": spec}));
+    job["spec"].as_object_mut().unwrap().remove("selector");
+    job
 }
 
 impl Host {

@@ -70,7 +70,10 @@ fn a_cluster_that_cannot_be_seen_costs_only_its_own_row_and_is_never_well() {
     eventually_eq("the new node", 2, || server.items("/clusters/well/api/v1/nodes").len());
 
     let page = server.html("/fleet");
-    assert_eq!(texts(&page, "#clusters tbody .badge"), ["unknown", "unknown", "unknown", "unknown", "unknown", "well"]);
+    assert_eq!(
+        texts(&page, "#clusters tbody .badge"),
+        ["unknown", "unknown", "unknown", "unknown", "unknown", "healthy"]
+    );
     assert_says(&page, "h1", "5 clusters are disconnected");
     assert_says(&page, "#clusters td", "its cluster has no server");
     assert_eq!(server.items("/api/v1/clusters")[2]["errors"], json!(null));

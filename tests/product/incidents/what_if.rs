@@ -62,7 +62,7 @@ fn the_change_made_for_real_has_the_predicted_effects() {
         );
 
         plane.kubectl(&for_real.split(' ').collect::<Vec<_>>()).success();
-        let displaced = elements(&outcome["deleted"]).iter().chain(elements(&outcome["evicted"]));
+        let displaced = elements(&outcome["pods"]).iter().filter(|pod| !pod["from"].is_null());
         let displaced: BTreeSet<_> = displaced.map(|gone| text(&gone["pod"]).to_owned()).collect();
         lost_pods += displaced.len();
         eventually_eq(&format!("the pods that {scenario} displaces"), displaced, || &pods - &bound_pods(&plane));

@@ -16,8 +16,9 @@ fn a_regrouped_card_says_how_many_rows_it_leaves_out_and_leads_to_them() {
     let page = server.html("/pools?by=disk");
     assert_eq!(texts(&page, ".rest"), ["And 5 more"]);
     let all = server.html(&hrefs(&page, ".rest a")[0]);
-    assert_eq!(texts(&all, "#workloads .subject").len(), 25);
-    assert_says(&all, ".filter-chip", "disk=ssd");
+    assert_eq!(texts(&all, "#running .subject").len(), 25);
+    assert_says(&all, "#running th", "Why here");
+    assert_says(&all, "h1", "disk=ssd");
 }
 
 #[test]
@@ -123,4 +124,53 @@ fn a_pool_shows_what_its_next_node_would_offer_and_how_near_its_limit_it_is() {
     let limited = server.html("/pools/arm");
     assert_eq!(texts(&limited, ".growth .limit"), ["96 of 100", "64Gi of 64Gi"]);
     assert_says(&limited, ".growth .note", "at its limit of memory");
+}
+
+#[test]
+fn a_small_node_is_unlike_its_pool() {
+    let sized = |name, cpu| merged(node(name, json!({"pool": "p"})), json!({"status": {"allocatable": {"cpu": cpu}}}));
+    let server = serve(&[sized("a", "4"), sized("b", "3920m"), sized("c", "1")], POOLS);
+    assert_eq!(texts(&server.html("/nodes?state=unlike-its-pool"), "#nodes td.main"), ["c"]);
+    assert_says(&server.html("/nodes/c"), "#differences li", "allocatable cpu");
+}
+
+#[test]
+fn nodes_are_chosen_by_kubectls_selector_syntax() {
+    let labelled = |name, disk, rack| node(name, json!({"disk": disk, "rack": rack}));
+    let server = serve(&[labelled("a", "ssd", "1"), labelled("b", "ssd", "2"), labelled("c", "hdd", "1")], "");
+    for (selector, expected) in [
+        ("disk=ssd,rack=1", vec!["a"]),
+        ("disk==ssd", vec!["a", "b"]),
+        ("disk=%22ssd%22", vec!["a", "b"]),
+        ("disk+in+(ssd,hdd),rack!=2", vec!["a", "c"]),
+    ] {
+        assert_eq!(texts(&server.html(&format!("/nodes?label={selector}")), "#nodes td.main"), expected, "{selector}");
+        let answer = server.json(&format!("/api/v1/what-if?having={selector}&action=cordon"));
+        assert_eq!(answer["editedNodes"], json!(expected), "{selector}");
+    }
+    assert_eq!(server.get("/api/v1/nodes?label=disk+in+ssd").status, 400);
+}
+
+#[test]
+fn a_label_is_read_by_preferred_affinities() {
+    let preference = json!({"matchExpressions": [{"key": "disk", "operator": "Exists"}]});
+    let preferred =
+        json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": preference}]});
+    let web = deployment("shop", "web", json!({"affinity": {"nodeAffinity": preferred}}));
+    let server = serve(&[node("a", json!({"disk": "ssd"})), web], "");
+    assert_says(&server.html("/labels/disk"), "#workloads tr", "as a preference");
+}
+
+#[test]
+fn a_cron_job_between_runs_does_not_run_nowhere() {
+    let cron_job = |name, selector| {
+        let template = json!({"spec": {"nodeSelector": selector, "containers": [{"name": "main"}]}});
+        json!({
+            "apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"namespace": "shop", "name": name},
+            "spec": {"schedule": "0 0 * * *", "jobTemplate": {"spec": {"template": template}}},
+        })
+    };
+    let server = serve(&[node("a", json!({})), cron_job("fine", json!({})), cron_job("lost", json!({"x": "y"}))], "");
+    let nowhere = texts(&server.html("/pools"), "#nowhere .subject");
+    assert!(nowhere.len() == 1 && nowhere[0].contains("lost"), "{nowhere:?}");
 }

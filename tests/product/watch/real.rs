@@ -89,7 +89,17 @@ fn a_forbidden_kind_is_a_hole_until_it_is_allowed() {
     let reading = |groups: &[&str]| json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["list", "watch"]}]);
     let (role, kubeconfig) = reader(
         &plane,
-        reading(&["", "apps", "node.k8s.io", "storage.k8s.io", "scheduling.k8s.io", "policy", "resource.k8s.io"]),
+        reading(&[
+            "",
+            "apps",
+            "node.k8s.io",
+            "storage.k8s.io",
+            "scheduling.k8s.io",
+            "policy",
+            "resource.k8s.io",
+            "admissionregistration.k8s.io",
+            "autoscaling",
+        ]),
     );
 
     let server = serve(&kubeconfig);

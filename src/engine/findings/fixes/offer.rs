@@ -70,8 +70,9 @@ impl Draft<'_> {
         let (workload, constraints) = (Some(subject.key.clone()), Some(self.own.clone()));
         let is_own_spec =
             !subject.is_manifest() && self.spec.source != SpecSource::Inferred && subject.specs.len() == 1;
-        (is_own_spec && self.items.is_none())
-            .then(|| what_if_query(&Scenario { workload, constraints, ..Scenario::default() }))
+        (is_own_spec && self.items.is_none()).then(|| {
+            what_if_query(&Scenario { workloads: workload.into_iter().collect(), constraints, ..Scenario::default() })
+        })
     }
 }
 

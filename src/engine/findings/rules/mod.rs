@@ -53,6 +53,8 @@ pub const KEEPS_PODS_AWAY: &[Code] = &[
 /// These follow the chain further than the rules on scheduling do.
 const ON_THE_NODE: &[Code] = &[Code::PodRejected, Code::NodePluginMissing];
 const REJECTED: &[Code] = &[Code::PodRejected];
+/// A queued workload has no pods yet, and its queue's finding covers the nodes of its flavors.
+const QUEUED: &[Code] = &[Code::NotAdmitted];
 
 /// Their order means nothing: every rule runs, and none sees what another found.
 const RULES: &[Rule] = &[
@@ -61,9 +63,9 @@ const RULES: &[Rule] = &[
     rule(deprecated_label::check).even_without_nodes(),
     rule(drain_blocked::check).even_without_nodes(),
     rule(manifest_rollout::check).yielding(&[(KEEPS_PODS_AWAY, says_more), (&[Code::NotAdmitted], is_error)]),
-    rule(next_pod::check),
+    rule(next_pod::check).yielding(&[(QUEUED, is_error)]),
     rule(no_matching_device::check),
-    rule(no_matching_node::check).yielding(&[(NO_NODE, is_of_later_spec), (REJECTED, is_error)]),
+    rule(no_matching_node::check).yielding(&[(QUEUED, is_error), (NO_NODE, is_of_later_spec), (REJECTED, is_error)]),
     rule(node_plugin_missing::check).yielding(&[(&[Code::WrongPlatform], covers_its_pods)]),
     rule(not_admitted::check).even_without_nodes(),
     rule(off_policy::check).even_without_nodes(),
@@ -79,6 +81,7 @@ const RULES: &[Rule] = &[
     rule(selector_ignored::check).even_without_nodes(),
     rule(single_point_of_failure::check),
     rule(taint_not_tolerated::check).yielding(&[
+        (QUEUED, is_error),
         (&[Code::NoMatchingNode], is_of_same_spec),
         (NO_NODE, is_of_later_spec),
         (REJECTED, is_error),

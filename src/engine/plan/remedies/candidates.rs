@@ -425,6 +425,11 @@ impl<'a> Candidates<'a> {
             };
             let open: Vec<&Arc<Node>> = self.remaining().filter(tolerated).collect();
             for (label, value) in &old.template.constraints.node_selector {
+                // Undoing the change that is asked about is no remedy for it.
+                let today = self.view.cluster.as_ref().and_then(|cluster| cluster.controller(key));
+                if today.is_some_and(|it| it.template.constraints.node_selector.get(label) != Some(value)) {
+                    return None;
+                }
                 if self.remaining().any(|node| node.labels.get(label) == Some(value)) {
                     continue;
                 }
@@ -456,13 +461,8 @@ impl<'a> Candidates<'a> {
     }
 
     fn add_nodes(&self, more: &MoreNodes) -> Option<Candidate> {
-        let part = |(name, count): &(Text, usize)| {
-            let like = self.cluster.find::<Node>("", name)?.clone();
-            let pool = self.view.nodes.pool_of(name).map(|pool| format!(" (pool {pool})")).unwrap_or_default();
-            let phrase = format!("{} like {name}{pool}", words::count(*count, "more node"));
-            Some((phrase, None, vec![Change::AddNodes { like, count: *count, size: Resources::new() }]))
-        };
-        self.candidate(more.like.iter().filter_map(part).collect(), |phrases| format!("Add {phrases} beforehand."))
+        let part = (more.to_string(), None, more.changes().collect());
+        self.candidate(vec![part], |phrase| format!("Add {phrase} beforehand."))
     }
 
     fn uncordon(&self) -> Option<Candidate> {

@@ -22,7 +22,7 @@ pub fn compare(
     forecast: &Forecast,
 ) -> Aftermath {
     let mut aftermath = Aftermath::default();
-    let has_edits = proposal.edits_nodes() || proposal.edits_workload();
+    let has_edits = proposal.edits_nodes() || proposal.edits_workload() || proposal.add.is_some();
     if proposal.action == Some(Action::Roll) && !has_edits {
         return aftermath;
     }

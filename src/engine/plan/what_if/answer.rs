@@ -1,13 +1,14 @@
 //! A what-if's answer: the verdict in one sentence, the remedies, and what the verdict rests on.
 
 use super::scope::{alike, requirements};
+use super::sizing::Sizing;
 use crate::engine::analysis::View;
 use crate::engine::findings::Finding;
 use crate::engine::model::{Key, Kind, Pod, Text, Unread, label, provider, words};
 use crate::engine::placement::proposal::Action;
 use crate::engine::placement::{LabelEdit, NodeSet, Owners, Proposal};
 use crate::engine::plan::remedies::{Advice, Remedy};
-use crate::engine::simulation::{Cause, Forecast, MoreNodes, Outcome, PodResult, Scenario, Step, Unknown};
+use crate::engine::simulation::{Cause, Forecast, Outcome, PodResult, Scenario, Step, Unknown};
 
 #[derive(Debug)]
 pub struct WhatIf {
@@ -20,7 +21,7 @@ pub struct WhatIf {
     pub action: Option<Action>,
     pub edited_nodes: Vec<Text>,
     pub forecast: Forecast,
-    pub more_nodes: MoreNodes,
+    pub sizing: Sizing,
     /// Pods that `kubectl drain` refuses without `--force`, and without `--delete-emptydir-data`.
     pub needs_force: Vec<Key>,
     pub needs_delete_emptydir_data: Vec<Key>,
@@ -56,7 +57,7 @@ impl WhatIf {
     pub(super) fn new(
         view: &View,
         (proposal, scenario, targets): (&Proposal, &Scenario, &NodeSet),
-        (forecast, more_nodes, advice): (Forecast, MoreNodes, Advice),
+        (forecast, sizing, advice): (Forecast, Sizing, Advice),
         aftermath: Aftermath,
     ) -> Self {
         let edited_nodes: Vec<Text> = view.nodes.names(targets).cloned().collect();
@@ -79,7 +80,7 @@ impl WhatIf {
             deleted: deleted_daemon_pods(view, proposal, &edited_nodes, &forecast),
             edited_nodes,
             forecast,
-            more_nodes,
+            sizing,
             aftermath,
         };
         let stranded = &answer.aftermath.stranded;
@@ -130,6 +131,14 @@ impl WhatIf {
                 }
                 _ => None,
             },
+            (proposal.workloads.len() > 1).then(|| {
+                format!(
+                    "{} chosen: {}.",
+                    words::count(proposal.workloads.len(), "workload"),
+                    words::some(&proposal.workloads)
+                )
+            }),
+            self.sizing.describe_loss_of_one().filter(|_| !forecast.pods.is_empty()),
             flag("--force", &self.needs_force),
             flag("--delete-emptydir-data", &self.needs_delete_emptydir_data),
             (self.action == Some(Action::Drain) && !protected.is_empty() && is_on(label::KARPENTER_POOL)).then(|| {
@@ -187,8 +196,10 @@ fn deleted_daemon_pods(view: &View, proposal: &Proposal, nodes: &[Text], forecas
 fn describe(proposal: &Proposal, nodes: &[Text]) -> String {
     let zones: Vec<&Text> =
         proposal.having.iter().filter(|(key, _)| label::is_zone(key)).map(|(_, zone)| zone).collect();
-    let is_only =
-        |count: usize| count > 0 && count == proposal.nodes.len() + proposal.pools.len() + proposal.having.len();
+    let is_only = |count: usize| {
+        count > 0
+            && count == proposal.nodes.len() + proposal.pools.len() + proposal.having.len() + proposal.matching.len()
+    };
     let what = match nodes {
         _ if is_only(proposal.pools.len()) => {
             format!("{} {}", words::agree(proposal.pools.len(), "pool", "pools"), words::some(&proposal.pools))
@@ -197,7 +208,11 @@ fn describe(proposal: &Proposal, nodes: &[Text]) -> String {
         [_] | [_, _] => words::all(nodes),
         _ => words::count(nodes.len(), "node"),
     };
-    proposal.action.map_or_else(|| "This change".to_owned(), |action| action.describe(&what))
+    match (proposal.action, &proposal.policy) {
+        (Some(action), _) => action.describe(&what),
+        (None, Some(policy)) => format!("Moving the workloads of policy {policy}"),
+        (None, None) => "This change".to_owned(),
+    }
 }
 
 fn chosen(proposal: &Proposal, nodes: &[Text]) -> String {
@@ -205,7 +220,7 @@ fn chosen(proposal: &Proposal, nodes: &[Text]) -> String {
     let ways = [
         (!proposal.nodes.is_empty()).then(|| "those named".to_owned()),
         (!proposal.pools.is_empty()).then(|| format!("all of {pools} {}", words::some(&proposal.pools))),
-        (!proposal.having.is_empty()).then(|| format!("all that have {}", words::all(requirements(proposal)))),
+        (!requirements(proposal).is_empty()).then(|| format!("all that have {}", words::all(requirements(proposal)))),
     ];
     let ways: Vec<String> = ways.into_iter().flatten().collect();
     let union = (ways.len() > 1).then(|| format!(" That is the union of {}: either is enough.", words::all(ways)));

@@ -4,21 +4,35 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::scope::alike;
+use super::sizing::added_nodes;
 use crate::engine::analysis::View;
 use crate::engine::model::{
-    Cluster, Constraints, Controller, Key, Kind, Node, Object, Pod, Resource, Strategy, Template, words,
+    Activity, Cluster, Constraints, Controller, Key, Kind, Node, Object, Pod, Resource, Strategy, Template, words,
 };
 use crate::engine::operands::placements;
 use crate::engine::placement::proposal::TaintEdit;
 use crate::engine::placement::{LabelEdit, NodeSet, Owners, Proposal};
 use crate::engine::simulation::Change;
 
-pub fn changes(view: &View, proposal: &Proposal, targets: &NodeSet) -> Result<Vec<Change>, String> {
+/// Of workloads that are named `in_bulk`, by a pattern or a policy, those to which the edit makes no difference are
+/// passed over.
+pub fn changes(view: &View, proposal: &Proposal, targets: &NodeSet, in_bulk: bool) -> Result<Vec<Change>, String> {
     let Some(cluster) = &view.cluster else { return Ok(Vec::new()) };
-    let mut changes = Vec::new();
-    if proposal.edits_workload() {
-        let key = proposal.workload.as_ref().ok_or("name the workload whose constraints are to change")?;
-        changes = edit_workload(view, Owners { cluster, settings: &view.settings }, key, proposal)?;
+    let (owners, mut changes) = (Owners { cluster, settings: &view.settings }, added_nodes(view, proposal)?);
+    if proposal.edits_workload() && proposal.workloads.is_empty() && proposal.policy.is_none() {
+        return Err("name the workload that is to change".to_owned());
+    }
+    check_tolerations(view, proposal)?;
+    let (mut refusal, count) = (None, changes.len());
+    for key in proposal.workloads.iter().filter(|_| proposal.edits_workload()) {
+        match edit_workload(view, owners, key, proposal) {
+            Ok(own) => changes.extend(own),
+            Err(why) if in_bulk => refusal = refusal.or(Some(why)),
+            Err(why) => return Err(why),
+        }
+    }
+    if let Some(why) = refusal.filter(|_| changes.len() == count && proposal.policy.is_none()) {
+        return Err(why);
     }
     if proposal.edits_nodes() {
         changes.extend(edit_nodes(view, cluster, &Proposal { action: None, ..proposal.clone() }, targets)?);
@@ -38,15 +52,33 @@ fn edit_nodes(view: &View, cluster: &Cluster, proposal: &Proposal, targets: &Nod
 }
 
 fn edit_workload(view: &View, owners: Owners, key: &Key, proposal: &Proposal) -> Result<Vec<Change>, String> {
-    let checked = |old: &Constraints| check(view, key, proposal, old).map(|()| proposal.edit_constraints(old));
+    let checked = |old: &Constraints| check(key, proposal, old).map(|()| proposal.edit_constraints(old));
     let edited =
         |old: &Template| Template { constraints: proposal.edit_constraints(&old.constraints).into(), ..old.clone() };
     let recreate = |pod: &Arc<Pod>| Change::Recreate { pod: pod.key.clone(), template: Some(edited(&pod.template)) };
     match owners.cluster.get(key) {
-        Some(Object::Pod(pod)) => checked(&pod.template.constraints).map(|_| vec![recreate(pod)]),
-        Some(Object::Controller(old)) => {
-            checked(&old.template.constraints).map(|_| with_template(owners, key, old, edited(&old.template)))
+        Some(Object::Controller(old)) if old.replicas.is_some() || proposal.replicas.is_none() => {
+            let activity = |count| if count == 0 { Activity::Idle } else { Activity::Active };
+            let scaled = proposal.replicas.filter(|count| Some(*count) != old.replicas);
+            let new = scaled.map(|count| Controller {
+                replicas: Some(count),
+                wanted: count,
+                activity: activity(count),
+                ..Controller::clone(old)
+            });
+            match new {
+                Some(new) if !proposal.changes_constraints() => Ok(vec![Change::Apply(key.clone(), new.into())]),
+                None if !proposal.changes_constraints() => {
+                    Err(format!("this changes nothing: {key} has that many replicas"))
+                }
+                new => {
+                    checked(&old.template.constraints)?;
+                    Ok(with_template(owners, key, new.as_ref().unwrap_or(old), edited(&old.template)))
+                }
+            }
         }
+        _ if proposal.replicas.is_some() => Err(format!("{key} has no replicas that Bayplan can scale")),
+        Some(Object::Pod(pod)) => checked(&pod.template.constraints).map(|_| vec![recreate(pod)]),
         Some(Object::Resource(old)) => {
             let parts = view.settings.adapter_for(key).map(|adapter| placements(adapter, &old.body)).transpose()?;
             let part =
@@ -89,7 +121,7 @@ pub fn with_template(owners: Owners, key: &Key, old: &Controller, template: Temp
     changes
 }
 
-fn check(view: &View, key: &Key, proposal: &Proposal, old: &Constraints) -> Result<(), String> {
+fn check(key: &Key, proposal: &Proposal, old: &Constraints) -> Result<(), String> {
     let selector = &proposal.constraints.as_ref().unwrap_or(old).node_selector;
     for edit in &proposal.select {
         if let LabelEdit::Remove(label) = edit
@@ -99,6 +131,13 @@ fn check(view: &View, key: &Key, proposal: &Proposal, old: &Constraints) -> Resu
             return Err(format!("{key} does not select by {label}, so removing it changes nothing{near}"));
         }
     }
+    match proposal.edit_constraints(old) == *old {
+        true => Err(format!("this changes nothing: {key} has these constraints already")),
+        false => Ok(()),
+    }
+}
+
+fn check_tolerations(view: &View, proposal: &Proposal) -> Result<(), String> {
     let added =
         proposal.taints.iter().filter_map(|edit| if let TaintEdit::Set(taint) = edit { Some(taint) } else { None });
     let of_pools = view.nodes.scalable().iter().flat_map(|pool| &pool.taints);
@@ -113,8 +152,5 @@ fn check(view: &View, key: &Key, proposal: &Proposal, old: &Constraints) -> Resu
             false => format!("no node has the taint {unknown}; there is {}", words::some(same_key)),
         });
     }
-    match proposal.edit_constraints(old) == *old {
-        true => Err(format!("this changes nothing: {key} has these constraints already")),
-        false => Ok(()),
-    }
+    Ok(())
 }

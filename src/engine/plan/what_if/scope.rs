@@ -12,12 +12,9 @@ use crate::engine::simulation::Step;
 pub const NOTHING_TO_TRY: &str =
     "there is nothing to try yet; give an action such as drain, a label, a taint or a selector";
 
-/// The proposal with its nodes and workload under their full names, and the nodes that it chooses.
+/// The proposal with its nodes under their full names, and the nodes that it chooses.
 pub fn resolve(view: &View, proposal: &Proposal) -> Result<(Proposal, NodeSet), String> {
     let (nodes, mut proposal) = (&*view.nodes, proposal.clone());
-    if let Some(written) = &mut proposal.workload {
-        *written = view.find_subject(written.to_string().trim_start_matches('/'), None, None)?;
-    }
     proposal.nodes = proposal.nodes.iter().map(|name| node_named(nodes, name)).collect::<Result<_, _>>()?;
     let mut targets = nodes.named(&proposal.nodes).or(&having(nodes, &proposal)?);
     for name in &proposal.pools {
@@ -85,11 +82,12 @@ pub fn nodes_not_to_copy(view: &View, proposal: &Proposal, targets: &NodeSet) ->
 pub fn requirements(proposal: &Proposal) -> Vec<Requirement> {
     let mut by_key: BTreeMap<&Text, Vec<Text>> = BTreeMap::new();
     proposal.having.iter().for_each(|(key, value)| by_key.entry(key).or_default().push(value.clone()));
-    by_key.into_iter().map(|(key, values)| Requirement { key: key.clone(), operator: Operator::In, values }).collect()
+    let sets = by_key.into_iter().map(|(key, values)| Requirement { key: key.clone(), operator: Operator::In, values });
+    sets.chain(proposal.matching.iter().cloned()).collect()
 }
 
 /// Takes `node/NAME` too, and the start of one node's name up to a dot.
-fn node_named(nodes: &NodeIndex, written: &Text) -> Result<Text, String> {
+pub fn node_named(nodes: &NodeIndex, written: &Text) -> Result<Text, String> {
     if nodes.slot(written).is_some() {
         return Ok(written.clone());
     }
@@ -115,7 +113,7 @@ fn having(nodes: &NodeIndex, proposal: &Proposal) -> Result<NodeSet, String> {
     }
     let wanted = requirements(proposal);
     match wanted.iter().fold(nodes.all(), |set, wanted| set.and(&nodes.matching(wanted))) {
-        _ if proposal.having.is_empty() => Ok(nodes.none()),
+        _ if wanted.is_empty() => Ok(nodes.none()),
         none if none.is_empty() => Err(format!("no node has all of {}", words::all(&wanted))),
         chosen => Ok(chosen),
     }

@@ -75,7 +75,7 @@ fn a_lone_pod_moves_exactly_where_explain_says_that_it_fits() {
     assert!((100..300).contains(&moved), "{moved} of 400 moved");
 }
 
-fn seeds() -> u64 {
+pub fn seeds() -> u64 {
     std::env::var("SIMULATION_SEEDS").map_or(60, |count| count.parse().unwrap())
 }
 

@@ -52,9 +52,9 @@ fn a_pool_that_is_retired_is_not_told_to_grow_and_a_selector_gets_advice() {
     let nodes = vec![node("a", "nodepool: old"), node("b", "nodepool: new")];
     let mut world = cluster([nodes.clone(), deployment("web", "nodeSelector: {nodepool: old}", &["a"])]);
     let answer = expect(&world, "pool=old&action=drain", Breaks, "select nodepool=new");
-    assert!(answer.more_nodes.like.is_empty() && answer.remedies.len() == 1);
+    assert!(answer.sizing.more_nodes.like.is_empty() && answer.remedies.len() == 1);
     world = cluster([nodes, deployment("web", &cpu("3"), &["a", "b"])]);
-    assert_eq!(expect(&world, "pool=old&action=drain", Breaks, "").more_nodes.like, [("b".into(), 1)]);
+    expect(&world, "pool=old&action=drain", Breaks, "Add 1 more node like b (pool new)");
 }
 
 #[test]

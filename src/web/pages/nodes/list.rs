@@ -98,7 +98,7 @@ pub async fn list(page: Page) -> Answer {
         let filters = page.filters(vec![
             page.text_field("q", "Search", "Name"),
             page.pool_choice(),
-            page.text_field("label", "Label", "key=value or !key"),
+            page.text_field("label", "Label", "disk=ssd, !spot"),
             page.choice("state", "State", ["troubled", "unlike-its-pool", "tainted"]),
         ]);
         let columns = [

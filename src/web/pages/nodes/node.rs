@@ -10,6 +10,7 @@ use crate::store::Filter;
 use crate::web::pages::parts::{
     Address, Badge, Entries, Few, FindingItem, Link, Pager, Stat, Stats, SubjectLink, Value, clip, natural_subject,
 };
+use crate::web::pages::pools::capacity::{self, NodeCapacityPanel};
 use crate::web::pages::workloads::{self, WorkloadRow};
 use crate::web::pages::{Answer, Page};
 
@@ -25,6 +26,7 @@ struct NodePage<'a> {
     findings: Vec<FindingItem>,
     all_findings: String,
     differences: Few<Shown>,
+    capacity: Option<NodeCapacityPanel>,
     devices: Option<NodeDevicePanel>,
     taints: Few<String>,
     labels: Vec<(Link, Value, String)>,
@@ -42,6 +44,7 @@ pub async fn show(page: Page) -> Answer {
     let history = Entries::latest(&page, Filter { subject: Some(subject.clone()), ..Filter::default() }, 8).await?;
     let findings = page.view.node_findings.get(&subject).into_iter().flatten();
     let findings = FindingItem::in_full(&page, findings.collect()).await?;
+    let table = capacity::latest(&page).await;
     page.render(move |page| {
         let (view, nodes) = (&page.view, &page.view.nodes);
         let pool = nodes.pool_of(&name).and_then(|pool| nodes.pools().get(pool));
@@ -85,6 +88,7 @@ pub async fn show(page: Page) -> Answer {
             findings,
             all_findings: page.link("/findings", &[("subject", &subject.to_string())]),
             differences: Few::of(&differences, 20).map(Shown::from),
+            capacity: table.and_then(|table| NodeCapacityPanel::of(page, &table.result, &pool.name, &name)),
             devices: NodeDevicePanel::of(page, node),
             taints: Few::of(&node.taints, 30).map(ToString::to_string),
             labels: labels.into_iter().map(label).collect(),

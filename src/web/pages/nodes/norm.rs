@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::engine::model::{Node, Taint, Text, label};
+use crate::engine::model::{Node, Taint, Text, label, quantity};
 use crate::engine::placement::{NodeIndex, NodeSet};
 use crate::web::pages::parts::Value;
 
@@ -14,6 +14,8 @@ pub struct Norm<'a> {
     /// Each key on which the nodes disagree.
     labels: Vec<Disputed<'a>>,
     taints: FxHashMap<&'a Taint, usize>,
+    /// The allocatable amount of each resource that most of the nodes are close to.
+    sizes: Vec<(&'static str, i64)>,
 }
 
 struct Disputed<'a> {
@@ -28,6 +30,7 @@ struct Disputed<'a> {
 pub enum Difference<'a> {
     Label { key: &'a Text, has: Option<&'a Text>, usual: Option<&'a Text>, is_majority: bool },
     Taint { taint: &'a Taint, has: bool },
+    Size { resource: &'static str, has: i64, usual: i64 },
 }
 
 /// A difference as a page shows it. A taint has no values.
@@ -48,6 +51,18 @@ fn is_meant_to_vary(nodes: &NodeIndex, key: &str) -> bool {
         || ["zone", "zone-id"].contains(&name)
         || values.iter().all(is_own_name)
         || values.len() > FEW_VALUES && values.values().all(|slots| slots.len() == 1)
+}
+
+/// Nodes of one machine type differ a little in what they reserve.
+fn is_close(one: i64, other: i64) -> bool {
+    one.abs_diff(other) <= one.max(other).unsigned_abs() / 5
+}
+
+fn usual_size(nodes: &NodeIndex, pool: &NodeSet, resource: &'static str) -> Option<(&'static str, i64)> {
+    let mut sizes: Vec<i64> = nodes.members(pool).filter_map(|node| node.allocatable.get(resource).copied()).collect();
+    sizes.sort_unstable();
+    let median = *sizes.get(sizes.len() / 2)?;
+    (sizes.iter().filter(|size| is_close(**size, median)).count() * 2 >= sizes.len()).then_some((resource, median))
 }
 
 impl<'a> Norm<'a> {
@@ -74,7 +89,8 @@ impl<'a> Norm<'a> {
             commonest.truncate(2);
             (without > 0 || !varies).then_some(Disputed { key, commonest, varies })
         };
-        Self { size, labels: keys.into_iter().filter_map(disputed).collect(), taints }
+        let sizes = ["cpu", "memory"].into_iter().filter_map(|resource| usual_size(nodes, pool, resource)).collect();
+        Self { size, labels: keys.into_iter().filter_map(disputed).collect(), taints, sizes }
     }
 
     /// Where the pool is evenly split, as two nodes always are, both sides differ.
@@ -93,6 +109,10 @@ impl<'a> Norm<'a> {
             let is_usual = count * 2 > self.size || count * 2 == self.size && !has && !taint.is_passing();
             differences.extend((has != is_usual).then_some(Difference::Taint { taint, has }));
         }
+        for &(resource, usual) in &self.sizes {
+            let has = node.allocatable.get(resource).copied().filter(|has| !is_close(*has, usual));
+            differences.extend(has.map(|has| Difference::Size { resource, has, usual }));
+        }
         differences.sort();
         differences
     }
@@ -106,6 +126,14 @@ impl From<&Difference<'_>> for Shown {
                 values: Some((Value(has.cloned()), Value(usual.cloned()))),
                 others: if *is_majority { "most" } else { "others" },
             },
+            Difference::Size { resource, has, usual } => {
+                let value = |amount: &i64| Value(Some(quantity::display(resource, *amount).into()));
+                Self {
+                    name: format!("allocatable {resource}"),
+                    values: Some((value(has), value(usual))),
+                    others: "most",
+                }
+            }
             Difference::Taint { taint, has } => {
                 let name = format!("{} taint {taint}", if *has { "has" } else { "lacks" });
                 Self { name, values: None, others: "" }

@@ -13,10 +13,10 @@ use crate::web::pages::parts::{Few, Filters, Link, Pager, by_name, clip, id, nat
 use crate::web::pages::workloads::{self, WorkloadRow};
 use crate::web::pages::{Answer, Page};
 
-const GROUPS_A_PAGE: usize = 12;
+const GROUPS_PER_PAGE: usize = 12;
 /// Shared among the groups of one page, as are the rows.
-const MOST_TILES: usize = 144;
-const MOST_ROWS: usize = 60;
+const MAX_TILES: usize = 144;
+const MAX_ROWS: usize = 60;
 
 #[derive(Template)]
 #[template(path = "pools.html")]
@@ -53,11 +53,14 @@ struct Card {
 
 pub async fn list(page: Page) -> Answer {
     page.render(|page| {
+        if let Some(selector) = page.params.get("label") {
+            return super::group::render(page, selector);
+        }
         let view = &page.view;
         let (groups, pager) = groups(page);
         let (health, count_entrants) = (Health::of(view), entry_counter(view));
         let all = residents(view, &groups.iter().map(|group| &group.nodes).collect::<Vec<_>>());
-        let [tiles, rows] = [MOST_TILES, MOST_ROWS].map(|most| most / groups.len().max(3));
+        let [tiles, rows] = [MAX_TILES, MAX_ROWS].map(|most| most / groups.len().max(3));
         let card = |(group, residents): (Group, Vec<Resident>)| {
             let pods = residents.iter().map(|resident| resident.pods).sum();
             let tied = |tie: Tie| residents.iter().filter(|resident| resident.tie == tie).count();
@@ -110,7 +113,7 @@ fn groups(page: &Page) -> (Vec<Group>, Pager) {
         let (pools, pager) = page.paged(
             "page",
             by_name(nodes.pools().values().filter(|pool| is_sought(&pool.name)), |pool| &pool.name),
-            GROUPS_A_PAGE,
+            GROUPS_PER_PAGE,
         );
         let group = |pool: &Pool| Group {
             title: page.item("/pools", &pool.name),
@@ -125,18 +128,18 @@ fn groups(page: &Page) -> (Vec<Group>, Pager) {
     let values = by_name(values, |(value, _)| value).into_iter();
     let without = nodes.filter(|node| !node.labels.contains_key(key));
     let (values, pager) =
-        page.paged("page", values.map(Some).chain((!without.is_empty()).then_some(None)).collect(), GROUPS_A_PAGE);
+        page.paged("page", values.map(Some).chain((!without.is_empty()).then_some(None)).collect(), GROUPS_PER_PAGE);
     let group = |value: Option<(&Text, &Vec<usize>)>| {
         let pair = value.map(|(value, _)| format!("{key}={value}"));
         let filter = pair.clone().unwrap_or_else(|| format!("!{key}"));
         let list = page.link("/nodes", &[("label", &filter)]);
         let name = value.map_or_else(|| format!("no {key}"), |(value, _)| format!("{key}={value:?}"));
         Group {
-            title: Link::new(list.clone(), clip(&name, 400)),
+            title: Link::new(page.link("/pools", &[("label", &filter)]), clip(&name, 400)),
             nodes: value.map_or_else(|| without.clone(), |(_, slots)| nodes.set(slots.iter().copied())),
             list,
             what_if: pair.map(|pair| page.url("/what-if", [("having", &*pair)])),
-            workloads: page.link("/workloads", &[("label", &filter)]),
+            workloads: page.link("/pools", &[("label", &filter)]),
         }
     };
     (values.into_iter().map(group).collect(), pager)

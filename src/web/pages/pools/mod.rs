@@ -1,5 +1,7 @@
 //! `/pools` and `/pools/{name}`: what runs on each pool, pinned or by chance, and what else may enter.
 
+pub mod capacity;
+mod group;
 mod growth;
 mod list;
 mod pool;

@@ -2,15 +2,16 @@
 
 use askama::Template;
 
+use super::capacity::{self, PoolCapacityPanel};
+use super::group::WorkloadTables;
 use super::growth::Growth;
-use super::residents::{ResidentRow, may_enter, may_grow, residents};
+use super::residents::{may_enter, may_grow, residents};
 use super::tiles::{Tiles, shared_taints};
 use crate::engine::placement::Pool;
 use crate::store::Filter;
 use crate::web::pages::nodes::devices::PoolDevicePanel;
 use crate::web::pages::nodes::health::{Health, requested};
-use crate::web::pages::parts::{Entries, Few, Link, Pager, Stat, Stats, natural_subject};
-use crate::web::pages::workloads::WorkloadRow;
+use crate::web::pages::parts::{Entries, Few, Link, Stat, Stats};
 use crate::web::pages::{Answer, Page};
 
 const WHAT_IFS: [(&str, &str); 6] = [
@@ -34,8 +35,8 @@ struct PoolPage<'a> {
     tiles: Tiles,
     taints: Few<String>,
     odd_nodes: String,
-    running: (usize, Vec<ResidentRow>, Pager),
-    entering: (usize, Vec<WorkloadRow>, Pager),
+    capacity: Option<PoolCapacityPanel>,
+    workloads: WorkloadTables,
     history: Entries,
     all_history: String,
 }
@@ -43,13 +44,13 @@ struct PoolPage<'a> {
 pub async fn show(page: Page) -> Answer {
     let (_, name) = page.section_and_name();
     let history = Entries::latest(&page, Filter { pool: Some(name.clone()), ..Filter::default() }, 6).await?;
+    let table = capacity::latest(&page).await;
     page.render(move |page| {
         let view = &page.view;
         let pool = view.nodes.pools().get(name.as_str()).ok_or_else(|| page.missing(&format!("pool {name}")))?;
         let running = residents(view, &[&pool.nodes]).pop().unwrap_or_default();
-        let mut entering =
+        let entering =
             if pool.nodes.is_empty() { may_grow(view, pool) } else { may_enter(view, &pool.nodes, &running) };
-        entering.sort_by_cached_key(|workload| natural_subject(&workload.subject));
         let list = page.link("/nodes", &[("pool", &name)]);
         let shares =
             [("CPU requested", "cpu"), ("Memory requested", "memory")].into_iter().filter_map(|(label, resource)| {
@@ -61,9 +62,6 @@ pub async fn show(page: Page) -> Answer {
             Stat::new("Pods", running.iter().map(|resident| resident.pods).sum::<usize>()),
         ];
         let scalable = view.nodes.scalable().iter().filter(|scalable| scalable.name == pool.name);
-        let totals = (running.len(), entering.len());
-        let (running, running_pager) = page.paged("page", running, 30);
-        let (entering, entering_pager) = page.paged("may-enter-page", entering, 30);
         let what_ifs = WHAT_IFS.iter().filter(|_| !pool.nodes.is_empty());
         Ok(PoolPage {
             page,
@@ -75,8 +73,8 @@ pub async fn show(page: Page) -> Answer {
             tiles: Tiles::new(page, &Health::of(view), &pool.nodes, 95, list),
             taints: shared_taints(page, &pool.nodes),
             odd_nodes: page.link("/nodes", &[("pool", &name), ("state", "unlike-its-pool")]),
-            running: (totals.0, running.iter().map(|resident| resident.row(page)).collect(), running_pager),
-            entering: (totals.1, entering.into_iter().map(|w| WorkloadRow::new(page, w)).collect(), entering_pager),
+            capacity: table.and_then(|table| PoolCapacityPanel::of(page, &table.result, &name)),
+            workloads: WorkloadTables::new(page, running, entering),
             history,
             all_history: page.link("/history", &[("pool", &name)]),
         }

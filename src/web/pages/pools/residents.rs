@@ -100,15 +100,16 @@ pub fn residents<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<Resident<'a>>
 /// Pinned means that its own constraints keep it here; other pools' taints alone would not, once a pool is added.
 fn tie(view: &View, workload: &Workload, set: &NodeSet) -> Tie {
     let profile = &workload.profile;
-    let selects_only_here = || {
-        let selected = profile.selected(&view.nodes);
-        selected.is_subset(set) && selected.len() < view.nodes.nodes().len()
-    };
+    let is_confined = |nodes: &NodeSet| nodes.is_subset(set) && nodes.len() < view.nodes.nodes().len();
+    let selects_only_here = || is_confined(&profile.selected(&view.nodes));
     match () {
         _ if !workload.eligible.intersects(set) => Tie::Adrift,
         _ if profile.mode == Mode::PerNode => Tie::PerNode,
         _ if !workload.eligible.is_subset(set) => Tie::Chance,
-        _ if profile.own.node_name.is_some() || !profile.volumes.is_empty() || selects_only_here() => Tie::Pinned,
+        _ if profile.own.node_name.is_some() || selects_only_here() => Tie::Pinned,
+        _ if is_confined(&Anchor::of_volumes(profile).nodes(&view.nodes).and(&profile.selected(&view.nodes))) => {
+            Tie::Held
+        }
         _ => Tie::Chance,
     }
 }
@@ -127,7 +128,7 @@ fn by_volumes<'a>(
     let is_held = here.map(|(_, anchor)| anchor).any(|anchor| {
         let reach = known.entry(anchor).or_insert_with(|| anchor.nodes(&view.nodes));
         // That a volume also reaches nodes which the workload may not use sets no pod free.
-        reach.is_subset(set)
+        reach.is_subset(set) && reach.len() < view.nodes.nodes().len()
             || !workload.eligible.is_subset(set) && reach.clone().and(&workload.eligible).is_subset(set)
     });
     if is_held { Tie::Held } else { Tie::Chance }

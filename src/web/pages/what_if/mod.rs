@@ -37,7 +37,7 @@ pub async fn show(page: Page) -> Answer {
             Ok((Some(Prediction::new(page, &answer)), None))
         });
         let (status, message, (answer, team_answer)) = match result {
-            _ if !is_asked => (StatusCode::OK, None, (None, None)),
+            _ if !is_asked => (StatusCode::OK, Some(("info", NOTHING_TO_TRY.to_owned())), (None, None)),
             Ok(answers) => (StatusCode::OK, None, answers),
             // Other pages link here with only a node or a workload filled in.
             Err(Error { message, .. }) if message == NOTHING_TO_TRY || page.at.is_some() => {
@@ -67,7 +67,9 @@ fn form(page: &Page) -> Vec<(&'static str, Vec<Field>)> {
         page.text_field("taint", "Taints: set, or remove with key-", "dedicated=data:NoExecute"),
     ];
     let mut workload = vec![
-        page.text_field("workload", "Workload", "Deployment/shop/web"),
+        page.text_field("workload", "Workloads, with * if you like", "Deployment/shop/web"),
+        page.text_field("policy", "Or move all of this policy", "platform"),
+        page.text_field("replicas", "Replicas", "10"),
         page.text_field("select", "Selector: set, or remove with key-", "disk=ssd, zone-"),
         page.text_field("tolerate", "Tolerate a taint", "dedicated=data:NoSchedule"),
     ];
@@ -77,5 +79,16 @@ fn form(page: &Page) -> Vec<(&'static str, Vec<Field>)> {
     if page.namespaces().is_some() {
         return vec![("Edit a workload", workload)];
     }
-    vec![("Choose nodes", nodes), ("Take them away", action), ("Or edit them", edits), ("Or edit a workload", workload)]
+    let added = vec![
+        page.text_field("add", "How many", "3"),
+        page.text_field("like", "Like this node or pool", "general"),
+        page.text_field("size", "Allocatable, if it differs", "cpu=8, memory=32Gi"),
+    ];
+    vec![
+        ("Choose nodes", nodes),
+        ("Take them away", action),
+        ("Or edit them", edits),
+        ("Edit workloads", workload),
+        ("Add nodes", added),
+    ]
 }

@@ -30,6 +30,8 @@ struct WorkloadPage<'a> {
     operand: Option<String>,
     what_if: Option<String>,
     stats: Stats,
+    /// With its tone.
+    more_replicas: Option<(&'static str, String)>,
     /// Each group of pods that are not Running, with what is known of them.
     shortages: Vec<(String, String)>,
     findings: Vec<FindingItem>,
@@ -104,6 +106,10 @@ pub async fn show(page: Page) -> Answer {
             what_if: workload.map(|_| page.url("/what-if", [("workload", &*subject)])),
             stats: stats(page, workload, stuck.as_ref().unwrap_or(&explanation)),
             shortages: workload.map(shortages).unwrap_or_default(),
+            more_replicas: explanation
+                .more_replicas
+                .as_ref()
+                .map(|more| (if more.is_below_hpa_maximum { "warning" } else { "info" }, clip(&more.summary, 1200))),
             findings,
             scheduler_message: explanation.scheduler_message.as_ref().map(|message| clip(message, 2000)),
             waiting: Few::of(by_name(explanation.waiting_pods.iter().filter(|pod| **pod != key), |pod| &pod.name), 5)

@@ -1,0 +1,147 @@
+//! New nodes: those that a proposal adds, and how many more it would need.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::scope::{alike, node_named};
+use crate::engine::analysis::View;
+use crate::engine::model::{Node, PoolSource, Resources, Text, label};
+use crate::engine::placement::{NodeSet, Proposal};
+use crate::engine::simulation::{Baseline, Cause, Change, Forecast, MoreNodes, NodesLike, Outcome, Scenario, Step};
+
+/// Kubernetes supports no larger cluster.
+const MAX_ADDED: usize = 5000;
+/// The kubelet's default `maxPods`.
+const DEFAULT_POD_SLOTS: i64 = 110;
+
+#[derive(Debug, Default)]
+pub struct Sizing {
+    /// With these, no pod is Pending.
+    pub more_nodes: MoreNodes,
+    /// What surviving the loss of one node would add to those. `None` where the question is not one of size, or no nodes help.
+    pub to_lose_one: Option<MoreNodes>,
+}
+
+impl Sizing {
+    pub fn describe_loss_of_one(&self) -> Option<String> {
+        self.to_lose_one.as_ref().map(|more| match more.count() {
+            0 => "No further node is needed to survive the loss of one.".to_owned(),
+            _ => format!("To survive the loss of one node, add {more} besides."),
+        })
+    }
+}
+
+/// The nodes that the proposal adds. Those of a pool go round its zones.
+pub fn added_nodes(view: &View, proposal: &Proposal) -> Result<Vec<Change>, String> {
+    let (count, like) = match (proposal.add, &proposal.like) {
+        (Some(count @ 1..=MAX_ADDED), Some(like)) => (count, like),
+        (Some(_), Some(_)) => return Err(format!("add from 1 to {MAX_ADDED} nodes")),
+        (None, None) if proposal.size.is_empty() => return Ok(Vec::new()),
+        _ => return Err("to add nodes, say how many, and which node or pool they are like".to_owned()),
+    };
+    let templates = match view.nodes.pools().get(like) {
+        Some(pool) if !pool.nodes.is_empty() => one_for_each_zone(view, &pool.nodes),
+        _ if view.nodes.scalable().iter().any(|pool| pool.name == *like) => {
+            let unsized_pool = || format!("pool {like} has no node to copy, so give the new nodes' size");
+            vec![from_description(view, like, &proposal.size).ok_or_else(unsized_pool)?]
+        }
+        _ => {
+            let near = alike(like, view.nodes.pools().keys());
+            let name = node_named(&view.nodes, like).map_err(|why| format!("{why}, nor such a pool{near}"))?;
+            view.nodes.get(&name).cloned().into_iter().collect()
+        }
+    };
+    let share = |at: usize| (count + templates.len() - 1 - at) / templates.len();
+    let add = |(at, like): (usize, &Arc<Node>)| Change::AddNodes {
+        like: like.clone(),
+        count: share(at),
+        size: proposal.size.clone(),
+    };
+    Ok(templates.iter().enumerate().map(add).collect())
+}
+
+fn one_for_each_zone(view: &View, set: &NodeSet) -> Vec<Arc<Node>> {
+    let mut by_zone = BTreeMap::new();
+    view.nodes.members(set).for_each(|node| _ = by_zone.entry(node.labels.get(label::ZONE)).or_insert(node));
+    by_zone.into_values().cloned().collect()
+}
+
+/// A node of a pool that has none, if its size is known.
+fn from_description(view: &View, name: &Text, size: &Resources) -> Option<Arc<Node>> {
+    let pool = view.nodes.scalable().iter().find(|pool| pool.name == *name)?;
+    let mut allocatable: Resources = [("pods".into(), DEFAULT_POD_SLOTS)].into();
+    allocatable.extend(pool.size.clone().into_iter().chain(size.clone()));
+    // Unless it says otherwise, a pool is taken to be like the nodes that there are.
+    let usual =
+        |key: &str| Some((key.into(), view.nodes.labels().get(key)?.iter().max_by_key(|(_, it)| it.len())?.0.clone()));
+    let stated = pool.requirements.iter().filter_map(|it| {
+        Some((it.key.clone(), it.values.first()?.clone())).filter(|(_, value)| it.accepts(Some(value)))
+    });
+    let labels = [label::OS, label::ARCH, label::ZONE].into_iter().filter_map(usual).chain(stated).collect();
+    let (taints, annotated_pool) = (pool.taints.clone(), Some(name.clone()));
+    let node = Node { name: name.clone(), labels, taints, annotated_pool, allocatable, ready: true, ..Node::default() };
+    node.allocatable.contains_key("cpu").then(|| node.into())
+}
+
+fn needs_nodes(forecast: &Forecast) -> bool {
+    forecast.pods.iter().any(|pod| pod.cause.unschedulable().is_some() || matches!(pod.cause, Cause::Autoscaler { .. }))
+}
+
+/// No node in `not_like` is copied.
+pub fn size(
+    (view, baseline): (&View, &Baseline),
+    (proposal, scenario): (&Proposal, &Scenario),
+    forecast: &Forecast,
+    not_like: &NodeSet,
+) -> Sizing {
+    // A pool with no node has none to copy, so it is given its first.
+    let is_empty = |name: &Text| view.nodes.pools().get(name).is_none_or(|pool| pool.nodes.is_empty());
+    let is_described =
+        |name: &Text| view.nodes.scalable().iter().any(|it| it.name == *name && it.source != PoolSource::Karpenter);
+    let empty = forecast.growth.iter().map(|growth| &growth.pool).filter(|name| is_empty(name) && is_described(name));
+    let first = empty.filter_map(|pool| {
+        Some(NodesLike { node: from_description(view, pool, &Resources::new())?, pool: pool.clone(), count: 1 })
+    });
+    let mut more_nodes = MoreNodes { like: first.collect(), is_lower_bound: false };
+    let more_after = |known: &MoreNodes, steps: &[Step]| {
+        let changes: Vec<Change> = scenario.changes.iter().cloned().chain(known.changes()).collect();
+        baseline.after(&changes, |simulator| match needs_nodes(&simulator.forecast(steps)) {
+            true => simulator.more_nodes(steps, not_like),
+            false => MoreNodes::default(),
+        })
+    };
+    if needs_nodes(forecast) {
+        let more = more_after(&more_nodes, &scenario.steps);
+        more_nodes.is_lower_bound = more.is_lower_bound;
+        for like in more.like {
+            match more_nodes.like.iter_mut().find(|first| first.pool == like.pool && is_empty(&like.pool)) {
+                Some(first) => first.count += like.count,
+                None => more_nodes.like.push(like),
+            }
+        }
+    }
+    let is_about_size = proposal.add.is_some()
+        || proposal.policy.is_some()
+        || proposal.replicas.is_some()
+        || proposal.workloads.len() > 1;
+    let to_lose_one = is_about_size.then(|| {
+        let changes: Vec<Change> = scenario.changes.iter().cloned().chain(more_nodes.changes()).collect();
+        let losses: Option<Vec<Text>> = baseline.after(&changes, |simulator| {
+            let forecast = Some(simulator.forecast(&scenario.steps)).filter(|it| it.outcome <= Outcome::Uncertain)?;
+            let used = forecast.pods.iter().filter_map(|pod| simulator.cluster().find::<Node>("", pod.to.as_ref()?));
+            // The worst to lose is taken to be the largest of some zone.
+            let mut largest: BTreeMap<Option<&Text>, &Arc<Node>> = BTreeMap::new();
+            for node in used {
+                let known = largest.entry(node.labels.get(label::ZONE)).or_insert(node);
+                *known = std::cmp::max_by_key(node, *known, |node| node.allocatable.get("cpu"));
+            }
+            largest.into_values().map(|node| node.name.clone()).collect::<Vec<_>>().into()
+        });
+        let losses: Vec<Text> = losses?;
+        let lose = |node: Text| Step::Outage { nodes: vec![node], is_out_of_service: true };
+        let each =
+            losses.into_iter().map(|node| more_after(&more_nodes, &[&scenario.steps[..], &[lose(node)]].concat()));
+        Some(each.max_by_key(MoreNodes::count).unwrap_or_default())
+    });
+    Sizing { more_nodes, to_lose_one: to_lose_one.flatten() }
+}
