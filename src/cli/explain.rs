@@ -11,9 +11,10 @@ use super::input::Input;
 use super::subject;
 use super::terminal::{Tone, paint, safe};
 use crate::engine::analysis::{Explanation, View};
-use crate::engine::model::{Key, Severity, Text, words};
+use crate::engine::findings::Account;
+use crate::engine::model::{Code, Key, Severity, Text, words};
 use crate::engine::placement::NodeSet;
-use crate::query::explanation::{ExplanationJson, ReplicasJson, open_findings};
+use crate::query::explanation::{ExplanationJson, ReplicasJson, open_findings, stuck_pod};
 use crate::query::{FindingJson, Moment};
 
 const MAX_GROUPS: usize = 20;
@@ -84,7 +85,7 @@ pub fn write(args: &Args, moment: &Moment, default_namespace: Option<&str>, mut 
         out.write_all(separator.as_bytes())?;
         separator = if args.output == Format::Json { ",\n" } else { "\n" };
         match args.output {
-            Format::Text => out.write_all(text(view, &explanation).as_bytes())?,
+            Format::Text => out.write_all(text(moment, &explanation).as_bytes())?,
             Format::Json if args.all => {
                 let findings = open_findings(view, &explanation.subject).map(FindingJson::from).collect();
                 serde_json::to_writer(&mut out, &Brief { findings, ..brief(view, &explanation) })?;
@@ -116,7 +117,8 @@ fn brief<'a>(view: &'a View, explanation: &'a Explanation) -> Brief<'a> {
     }
 }
 
-fn part_lines(view: &View, explanation: &Explanation) -> Vec<String> {
+/// `has_obstacle` says that a finding keeps its pods from running, whatever the scheduler's filters say.
+fn part_lines(view: &View, explanation: &Explanation, has_obstacle: bool) -> Vec<String> {
     let nodes = &view.nodes;
     let describe = |set: &NodeSet| {
         let pools = nodes.by_pool(set).map(|(pool, _)| {
@@ -128,6 +130,9 @@ fn part_lines(view: &View, explanation: &Explanation) -> Vec<String> {
         Vec::from_iter(explanation.part.non_empty().map(|part| paint(Tone::Strong, format!("  For {part}"))));
     lines.push(format!("  Eligible: {}", describe(&explanation.eligible)));
     lines.extend(explanation.fits.as_ref().map(|fits| match *fits == explanation.eligible && !fits.is_empty() {
+        true if has_obstacle => {
+            "  Fits now: by the scheduler's filters all of them, but see the error below".to_owned()
+        }
         true => "  Fits now: all of them".to_owned(),
         false => format!("  Fits now: {}", describe(fits)),
     }));
@@ -155,20 +160,38 @@ fn part_lines(view: &View, explanation: &Explanation) -> Vec<String> {
     lines
 }
 
-fn text(view: &View, explanation: &Explanation) -> String {
+fn account_lines(Account { wanted, running, shortages }: &Account) -> Vec<String> {
+    let head =
+        (!shortages.is_empty()).then(|| format!("  Running: {running} of {}", words::count(*wanted as usize, "pod")));
+    let each = shortages.iter().map(|it| format!("    {}. {}", it.clause(), safe(&it.detail)).trim_end().to_owned());
+    head.into_iter().chain(each).collect()
+}
+
+fn text(moment: &Moment, explanation: &Explanation) -> String {
+    let (view, stuck) = (&*moment.view, stuck_pod(moment, explanation));
     let mut lines = vec![paint(Tone::Strong, &explanation.subject)];
-    lines.extend([explanation].into_iter().chain(&explanation.other_parts).flat_map(|part| part_lines(view, part)));
+    lines.extend(view.workloads.get(&explanation.subject).into_iter().flat_map(|it| account_lines(&it.account)));
+    lines.extend(
+        stuck.iter().map(|pod| format!("  A new pod would fit, but {} does not. For that pod:", safe(&pod.subject))),
+    );
+    let parts = [stuck.as_ref().unwrap_or(explanation)].into_iter().chain(&explanation.other_parts);
+    let has_obstacle = open_findings(view, &explanation.subject).any(|it| {
+        it.severity == Severity::Error
+            && (it.code.keeps_pods_off() || !it.pods.is_empty() || it.code == Code::PodRejected)
+    });
+    lines.extend(parts.flat_map(|part| part_lines(view, part, has_obstacle)));
     for finding in open_findings(view, &explanation.subject) {
         lines.push(format!("  {} {}", label(finding.severity, finding.code), safe(&finding.summary)));
         for fix in &finding.fixes {
-            lines.push(format!("    fix: {}", safe(&fix.summary)));
+            let lead = if fix.command.is_none() && fix.yaml.is_none() { "" } else { "fix: " };
+            lines.push(format!("    {lead}{}", safe(&fix.summary)));
             lines.extend(fix.command.iter().map(|command| format!("      {}", safe(command))));
         }
     }
     lines.join("\n") + "\n"
 }
 
-pub fn label(severity: Severity, code: crate::engine::model::Code) -> String {
+pub fn label(severity: Severity, code: Code) -> String {
     let tone = match severity {
         Severity::Error => Tone::Error,
         Severity::Warning => Tone::Warning,

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::workloads::ShortageJson;
 use super::{Error, FindingJson, Freshness, Moment, strings};
 use crate::engine::analysis::{Explanation, View};
 use crate::engine::findings::Finding;
-use crate::engine::model::{Key, OfKind, Pod, Text};
-use crate::engine::placement::{Check, Owners};
+use crate::engine::model::{Key, Kind, OfKind, Pod, Text};
+use crate::engine::placement::{Check, NodeSet, Owners};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +33,8 @@ pub struct ExplanationJson {
     waiting_pods: Vec<String>,
     /// The open findings of the workload, or of the workload that the pod belongs to, with their fixes.
     findings: Vec<FindingJson>,
+    /// Why the workload's wanted pods are not Running; empty for a pod.
+    shortages: Vec<ShortageJson>,
     /// Which of an operand's several sets of constraints this is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     part: Option<String>,
@@ -103,16 +106,26 @@ pub fn workload_of(view: &View, subject: &Key) -> Key {
         .map_or_else(|| owners.workload_of(subject), |pod| owners.workload_of_pod(pod))
 }
 
+/// A Pending pod that fits nowhere although a new pod of its workload would, as when its own volume is out of reach.
+pub fn stuck_pod(moment: &Moment, workload: &Explanation) -> Option<Explanation> {
+    let fits_nowhere = |explanation: &Explanation| explanation.fits.as_ref().is_some_and(NodeSet::is_empty);
+    let pod = workload.waiting_pods.first().filter(|pod| !fits_nowhere(workload) && **pod != workload.subject)?;
+    moment.explain(pod).filter(fits_nowhere)
+}
+
 /// The findings that `explain` shows for a subject.
 pub fn open_findings<'a>(view: &'a View, subject: &Key) -> impl Iterator<Item = &'a Finding> + use<'a> {
     let all = view.workloads.get(&workload_of(view, subject)).into_iter().flat_map(|workload| &workload.findings);
-    all.filter(|finding| finding.ignored.is_none())
+    let pod = (subject.is(Kind::Pod) && !view.workloads.contains_key(subject)).then(|| subject.name.clone());
+    all.filter(move |finding| finding.ignored.is_none() && pod.as_ref().is_none_or(|pod| finding.bears_on_pod(pod)))
 }
 
 impl ExplanationJson {
     pub fn new(view: &View, explanation: &Explanation) -> Self {
         let findings = open_findings(view, &explanation.subject).map(FindingJson::from).collect();
-        Self { findings, ..Self::of_part(view, explanation) }
+        let shortages =
+            view.workloads.get(&explanation.subject).into_iter().flat_map(|it| ShortageJson::all(it)).collect();
+        Self { findings, shortages, ..Self::of_part(view, explanation) }
     }
 
     fn of_part(view: &View, explanation: &Explanation) -> Self {
@@ -138,6 +151,7 @@ impl ExplanationJson {
             scheduler_message: explanation.scheduler_message.as_ref().map(Text::to_string),
             waiting_pods: strings(&explanation.waiting_pods),
             findings: Vec::new(),
+            shortages: Vec::new(),
             part: explanation.part.non_empty().map(|part| part.to_string()),
             other_parts: explanation.other_parts.iter().map(|part| Self::of_part(view, part)).collect(),
         }

@@ -37,6 +37,7 @@ pub struct Acknowledgement {
 pub enum Refusal {
     NoSuchCause,
     NoteTooLong,
+    AlreadyAcknowledged { by: Option<Text>, yours: String },
     NotRecorded(String),
 }
 
@@ -45,6 +46,12 @@ impl fmt::Display for Refusal {
         match self {
             Self::NoSuchCause => f.write_str("no open finding has this cause; it may have resolved"),
             Self::NoteTooLong => write!(f, "the note is longer than {LONGEST_NOTE} characters"),
+            Self::AlreadyAcknowledged { by, yours } => write!(
+                f,
+                "{} has already acknowledged this cause. Read that note, and take it back if yours should replace it. Yours was “{}”",
+                by.as_deref().unwrap_or("someone else"),
+                words::one_line(yours, LONGEST_NOTE)
+            ),
             Self::NotRecorded(cause) => write!(f, "it could not be recorded: {cause}"),
         }
     }

@@ -55,6 +55,7 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
             Refusal::NoSuchCause => StatusCode::NOT_FOUND,
+            Refusal::AlreadyAcknowledged { .. } => StatusCode::CONFLICT,
             Refusal::NoteTooLong => StatusCode::BAD_REQUEST,
             Refusal::NotRecorded(_) => StatusCode::SERVICE_UNAVAILABLE,
         };

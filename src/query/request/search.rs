@@ -31,7 +31,8 @@ impl Pasted {
     /// `None` for the few words that a person types.
     fn read(words: &[String]) -> Option<Self> {
         let is_command = words.iter().take(2).any(|word| ["kubectl", "oc", "k"].contains(&word.as_str()));
-        if !is_command && words.len() < 3 && !words.iter().any(|word| word.contains('=')) {
+        let is_sentence = words.len() > 3 && words.iter().any(|word| word.contains(['-', '/']));
+        if !is_command && !is_sentence && !words.iter().any(|word| word.contains('=')) {
             return None;
         }
         let text = words.join(" ").replace(" = ", "=").replace(['"', '\'', '`', '\\'], "");

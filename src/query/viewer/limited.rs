@@ -167,7 +167,6 @@ fn workload(whole: &Workload, redactor: &Redactor) -> Workload {
         is_within_grace: it.is_within_grace,
         detail: redactor.text(&it.detail),
     };
-    own.pods = whole.pods;
     (own.account.wanted, own.account.running) = (whole.account.wanted, whole.account.running);
     own.account.shortages = whole.account.shortages.iter().map(shortage).collect();
     own.findings = whole.findings.iter().map(|it| finding(it, redactor)).collect();

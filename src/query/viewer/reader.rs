@@ -104,9 +104,15 @@ impl Reader {
     }
 
     /// A limited viewer acknowledges the cause in their own namespaces only.
-    pub async fn acknowledge(&self, cause: &str, note: &str) -> Result<Acknowledgement, Error> {
-        let mut given = None;
-        for key in self.keys_of(cause)? {
+    pub async fn acknowledge(&self, cause: &str, note: &str, may_replace_own: bool) -> Result<Acknowledgement, Error> {
+        let (keys, standing, mut given) = (self.keys_of(cause)?, self.service().acknowledgements(), None);
+        let would_be_lost = |it: &&Acknowledgement| {
+            it.by.as_deref() != self.user.as_deref() || !may_replace_own && it.note != note.trim()
+        };
+        if let Some(earlier) = keys.iter().filter_map(|key| standing.get(key)).find(would_be_lost) {
+            return Err(Refusal::AlreadyAcknowledged { by: earlier.by.clone(), yours: note.to_owned() }.into());
+        }
+        for key in keys {
             given = Some(self.service().acknowledge(&key, self.user.as_deref(), note).await?);
         }
         Ok(given.ok_or(Refusal::NoSuchCause)?)

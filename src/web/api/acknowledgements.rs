@@ -28,7 +28,7 @@ pub struct Note {
 pub async fn acknowledge(app: App, Path(cause): Path<String>, body: Bytes) -> Result<Json<AcknowledgementJson>, Error> {
     let read = if body.is_empty() { Ok(Note::default()) } else { serde_json::from_slice(&body) };
     let Note { note } = read.map_err(|why| Error::bad_request(format!(r#"The body is not {{"note": "…"}}: {why}"#)))?;
-    let taken = app.service.acknowledge(&cause, &note.unwrap_or_default()).await?;
+    let taken = app.service.acknowledge(&cause, &note.unwrap_or_default(), true).await?;
     Ok(Json(AcknowledgementJson::new(&cause, &taken, app.service.namespaces().is_some())))
 }
 

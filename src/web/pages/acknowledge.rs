@@ -12,7 +12,7 @@ pub async fn submit(app: App, Path(cause): Path<String>, body: Bytes) -> Result<
     let form = Params::read(&body);
     match form.get("withdraw") {
         Some(_) => app.service.withdraw(&cause).await?,
-        None => drop(app.service.acknowledge(&cause, form.get("note").unwrap_or_default()).await?),
+        None => drop(app.service.acknowledge(&cause, form.get("note").unwrap_or_default(), false).await?),
     }
     Ok(Redirect::to(destination(form.get("next"))))
 }

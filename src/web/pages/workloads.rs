@@ -1,16 +1,14 @@
 //! `/workloads`, and the row by which other pages list a workload.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-
 use askama::Template;
 
 use super::parts::{Badge, Column, Field, Filters, Link, Pager, SubjectLink, by_name, clip, natural_subject};
 use super::{Answer, Page};
-use crate::engine::analysis::{View, Workload};
+use crate::engine::analysis::Workload;
 use crate::engine::findings::PodState;
-use crate::engine::model::{Activity, Kind, Object, Pod, Severity, Startup, Text};
-use crate::engine::placement::{NodeSet, Owners};
+use crate::engine::model::{Activity, Kind, Pod, Severity, Startup, Text};
+use crate::engine::placement::NodeSet;
 use crate::query::workloads::{WorkloadFilter, WorkloadState};
 pub use crate::query::workloads::{only_steers, runs_nowhere, worst};
 
@@ -107,15 +105,6 @@ pub fn kubectl_status(pod: &Pod) -> &str {
         None if pod.startup == Startup::NotAccepted => "Pending",
         None => "ContainerCreating",
     }
-}
-
-/// Its unfinished pods; `None` in the past, as the record keeps no pods.
-pub fn pods_of(view: &View, workload: &Workload) -> Option<Vec<Arc<Pod>>> {
-    let cluster = view.cluster.as_ref()?;
-    Some(match cluster.get(&workload.subject) {
-        Some(Object::Pod(pod)) => vec![pod.clone()],
-        _ => Owners { cluster, settings: &view.settings }.members(&workload.subject).pods,
-    })
 }
 
 /// How many of its pods are on these nodes.

@@ -64,3 +64,16 @@ fn only_someone_signed_in_on_this_site_acknowledges_and_is_named() {
     assert_eq!(finding()["acknowledged"]["by"], "ann");
     assert_says(&Html::parse_document(&server.send("GET", "/", &[token], "").body), ".note", "Acknowledged by ann");
 }
+
+#[test]
+fn a_second_note_from_a_page_does_not_replace_the_first() {
+    let server = Bayplan::new().start(&["demo"]);
+    let cause = text(&server.items("findings?severity=error")[0]["cause"]).to_owned();
+    let form = [("content-type", "application/x-www-form-urlencoded")];
+    let post = |body| server.send("POST", &format!("/acknowledgements/{cause}"), &form, body);
+    assert!(post("note=first").status < 400);
+    let second = post("note=second");
+    assert_eq!(second.status, 409);
+    assert!(second.body.contains("second"), "{}", second.body);
+    assert!(server.get(&format!("/findings?cause={cause}")).body.contains(": first"));
+}

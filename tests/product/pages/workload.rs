@@ -49,7 +49,7 @@ fn a_pod_shows_the_finding_and_the_fix_of_its_workload() {
         "",
     );
     let (page, of_workload) = (server.html("/workloads/Pod/shop/db-0"), server.html("/workloads/StatefulSet/shop/db"));
-    assert_eq!(texts(&page, "h1"), ["db-0 waiting"]);
+    assert_eq!(texts(&page, "h1"), ["db-0 Pending"]);
     assert_eq!(hrefs(&page, "#owner a"), ["/workloads/StatefulSet/shop/db"]);
     assert_says(&page, "#findings .fixes", "kubectl");
     assert_eq!(texts(&page, ".summary, .fixes"), texts(&of_workload, ".summary, .fixes"));

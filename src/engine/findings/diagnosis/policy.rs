@@ -2,10 +2,10 @@
 
 use super::mismatch::alternatives;
 use super::near_miss::near_misses;
-use crate::engine::findings::{RuleContext, Spec};
+use crate::engine::findings::RuleContext;
 use crate::engine::model::{Pod, Requirement, label, named_enum};
 use crate::engine::placement::{Anchor, ClusterState, NodeIndex, NodeSet, Profile};
-use crate::engine::settings::{Policy, Role};
+use crate::engine::settings::Policy;
 
 named_enum! {
     /// A workload's standing under one policy.

@@ -13,8 +13,7 @@ use super::{Answer, Page, workloads};
 use crate::engine::analysis::{Explanation, View, Workload};
 use crate::engine::findings::{PodState, Shortage};
 use crate::engine::model::{Key, Kind, Object, Pod, Text, words};
-use crate::engine::placement::NodeSet;
-use crate::query::explanation::workload_of;
+use crate::query::explanation::{stuck_pod, workload_of};
 use crate::store::Filter;
 use funnel::Step;
 use grid::{Grid, refusals};
@@ -90,7 +89,7 @@ pub async fn show(page: Page) -> Answer {
         let placed = placed.unwrap_or_else(|| Vec::from_iter(pod.and_then(|pod| Some((pod.node.clone()?, 1)))));
         let (placed, placed_pager) = page.paged("pods-page", by_name(&placed, |(node, _)| node), 12);
         let verdicts = workload.iter().flat_map(|workload| &workload.facts.verdicts);
-        let stuck = stuck_pod(page, &explanation);
+        let stuck = stuck_pod(page, &explanation).filter(|_| page.params.get("evidence") != Some("template"));
         let parts: Vec<_> =
             [stuck.as_ref().unwrap_or(&explanation)].into_iter().chain(&explanation.other_parts).collect();
         let evidence =
@@ -149,15 +148,6 @@ fn pod<'a>(view: &'a View, key: &Key) -> Option<&'a Pod> {
         Object::Pod(pod) => Some(pod),
         _ => None,
     }
-}
-
-/// A Pending pod that fits nowhere although a new one would, as when its own volume is out of reach.
-fn stuck_pod(page: &Page, workload: &Explanation) -> Option<Explanation> {
-    let fits_nowhere = |explanation: &Explanation| explanation.fits.as_ref().is_some_and(NodeSet::is_empty);
-    if fits_nowhere(workload) || page.params.get("evidence") == Some("template") {
-        return None;
-    }
-    page.explain(workload.waiting_pods.first()?).filter(fits_nowhere)
 }
 
 impl Part {
