@@ -40,7 +40,8 @@ struct Wanted {
 
 impl Wanted {
     fn names(&self, found: &Value) -> bool {
-        found["code"] == self.code && self.subject.as_ref().is_none_or(|subject| found["subject"] == *subject)
+        (self.code.is_empty() || found["code"] == self.code)
+            && self.subject.as_ref().is_none_or(|subject| found["subject"] == *subject)
     }
 
     fn is_met_by(&self, found: &Value) -> bool {

@@ -1,7 +1,7 @@
 //! `/workloads`, and the row by which other pages list a workload.
 
-use std::collections::BTreeSet;
 use askama::Template;
+use std::collections::BTreeSet;
 
 use super::parts::{Badge, Column, Field, Filters, Link, Pager, SubjectLink, by_name, clip, natural_subject};
 use super::{Answer, Page};
