@@ -136,11 +136,15 @@ impl Redactor {
 
     fn redact(&self, text: &str, hides_unknown: bool) -> String {
         let mut shown = String::with_capacity(text.len());
+        let mut rest = text;
         for (piece, is_word) in pieces(text) {
+            rest = &rest[piece.len()..];
+            let is_cut = shown.ends_with("...") || rest.starts_with("...");
             let follows_flag = [" -n ", "--namespace ", "--namespace="].iter().any(|flag| shown.ends_with(flag));
             let verdict = match () {
                 _ if !is_word => Verdict::Known,
                 _ if follows_flag && !self.namespaces.contains(piece) => Verdict::Unknown,
+                _ if is_cut && self.has_word_with_end(piece) => Verdict::Known,
                 _ => self.judge(piece),
             };
             match verdict {
@@ -179,6 +183,12 @@ impl Redactor {
     fn has(&self, word: &str) -> bool {
         let word = normalized(word);
         self.known.iter().any(|words| words.0.contains(&word))
+    }
+
+    /// The excerpt of a long line of a manifest begins and ends within words. The manifest's words were added last.
+    fn has_word_with_end(&self, end: &str) -> bool {
+        let end = normalized(end);
+        self.known.last().is_some_and(|words| words.0.iter().any(|word| word.starts_with(&end) || word.ends_with(&end)))
     }
 
     fn knows(&self, word: &str) -> bool {
@@ -264,6 +274,7 @@ mod tests {
             "Deployment/shop/web needs 1500m cpu, and 2 nodes have 1.5Gi free since 2026-03-01T14:30:00Z.",
             r#"Pod web-0 needs example.com/disk="ssd" on Node/w1, with host port 80/TCP."#,
             "kubectl -n shop patch deployment/web",
+            r#"...ple.com/disk="ssd" exam..."#,
             "\u{1b}[1mDeployment/shop/web\u{1b}[0m",
         ] {
             assert_eq!(for_shop().text(text), text);

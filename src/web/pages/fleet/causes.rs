@@ -74,11 +74,7 @@ impl CauseRow {
             clusters: Few::of(shared, MAX_NAMED).map(|(member, _)| named(member, findings(member))),
             elsewhere: Few::of(healthy, MAX_NAMED).map(|(name, there)| {
                 let (verb, difference) = compare(lead.code, here.map(|here| &**here), there);
-                (
-                    verb,
-                    Link::new(SubjectLink::elsewhere(name, &lead.subject).href, clip(name, 200)),
-                    clip(&difference, 400),
-                )
+                (verb, Link::new(SubjectLink::elsewhere(name, &lead.subject).href, clip(name, 200)), difference)
             }),
         })
     }
