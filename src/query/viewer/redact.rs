@@ -69,7 +69,9 @@ impl Redactor {
 
     /// For sentences about one of the viewer's own workloads.
     pub fn about(&self, subject: &Key) -> Self {
-        Self { workload: Some(subject.name.clone()), ..self.clone() }
+        let mut words = Words::default();
+        words.add(&subject.kubectl_kind());
+        Self { workload: Some(subject.name.clone()), ..self.knowing(words) }
     }
 
     pub fn namespaces(&self) -> &BTreeSet<Text> {

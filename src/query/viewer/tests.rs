@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::limited::LimitedView;
 use super::redact::HIDDEN;
 use crate::engine::analysis::{View, analyze};
-use crate::engine::model::{Key, Text};
+use crate::engine::model::{Key, Kind, Text};
 use crate::engine::settings::Settings;
 use crate::query::explanation::ExplanationJson;
 use crate::source::files;
@@ -49,12 +49,18 @@ fn a_team_learns_no_foreign_name_and_loses_nothing_else() {
                 let Some(explanation) = whole.explain(subject) else { continue };
                 let shown = json(&limited.view, limited.explanation(whole.explain(subject).unwrap()));
                 let full = json(&whole, explanation);
+                // A team can neither read a webhook's configuration nor patch a flavor.
+                let mut of_admins = foreign
+                    .iter()
+                    .filter(|key| key.is_any(&[Kind::MutatingWebhookConfiguration, Kind::ResourceFlavor]));
+                let is_for_admins = of_admins.any(|key| words(&full).contains(&*key.name));
                 let foreign = foreign.iter().filter(|key| !key.namespace.is_empty());
                 let leaks = foreign.filter(|key| shown.contains(&format!("{}/{}", key.namespace, key.name)));
                 problems.extend(leaks.map(|key| format!("{case}: {subject} names {key}")));
                 let outside: BTreeSet<&str> =
                     whole.workloads.keys().filter(|key| key.namespace != namespace).map(|key| &*key.name).collect();
-                let has_secret = shown.contains("another namespace")
+                let has_secret = is_for_admins
+                    || shown.contains("another namespace")
                     || !words(&full).is_disjoint(&outside)
                     || whole.workloads[subject].facts.verdicts != workload.facts.verdicts;
                 let commands =
