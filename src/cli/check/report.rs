@@ -117,7 +117,10 @@ impl Report {
             };
             report.add(finding, location, release);
         }
-        report.sort_by_release();
+        report.findings.sort_by_cached_key(|Reported { finding, location, .. }| {
+            let place = location.as_ref().map(|at| (at.file.name.clone(), at.span.start));
+            (Reverse(finding.severity), place.is_none(), place)
+        });
         let invalid = report.findings.iter().filter(|it| it.finding.code == Code::InvalidManifest);
         let invalid: BTreeSet<&Key> = invalid.map(|it| &it.finding.subject).collect();
         if !invalid.is_empty() {
@@ -143,23 +146,15 @@ impl Report {
         Self { plan: Some(plan), ..report }
     }
 
-    /// The release with the worst finding comes first.
-    fn sort_by_release(&mut self) {
-        let mut worst: BTreeMap<Option<String>, Severity> = BTreeMap::new();
-        for Reported { finding, release, .. } in &self.findings {
-            let known = worst.entry(release.clone()).or_insert(finding.severity);
-            *known = finding.severity.max(*known);
-        }
-        self.findings.sort_by_cached_key(|Reported { finding, location, release }| {
-            let place = location.as_ref().map(|at| (at.file.name.clone(), at.span.start));
-            (Reverse(worst[release]), location.is_none(), release.clone(), Reverse(finding.severity), place)
-        });
-    }
-
-    /// The findings in order, with those that read alike together: within a release, or anywhere in a cluster.
+    /// The findings with those that read alike together: within a release, or anywhere in a cluster. The release with
+    /// the worst finding comes first.
     pub fn groups(&self) -> Vec<Vec<&Reported>> {
+        let mut firsts: FxHashMap<&Option<String>, usize> = FxHashMap::default();
+        self.findings.iter().enumerate().for_each(|(at, it)| _ = firsts.entry(&it.release).or_insert(at));
+        let mut by_release: Vec<&Reported> = self.findings.iter().collect();
+        by_release.sort_by_key(|reported| firsts[&reported.release]);
         let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), FxHashMap::default());
-        for reported in &self.findings {
+        for reported in by_release {
             let Reported { finding, location, release } = reported;
             let stands_alone = location.is_some() && (release.is_none() || finding.code == Code::InvalidManifest);
             let position = match stands_alone {

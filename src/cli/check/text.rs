@@ -42,8 +42,8 @@ pub fn verdict(report: &Report) -> String {
     let stuck = (!stuck.is_empty()).then(|| format!("would not schedule: {}", words::some(stuck)));
     let unread = report.not_checked.iter().map(|unread| &unread.kind);
     let unread = (!report.not_checked.is_empty()).then(|| format!("not checked: {}", words::some(unread)));
-    let outcome = report.plan.as_ref().map(|plan| format!("outcome: {}", plan.outcome));
-    [Some(tally(report)), stuck, unread, outcome].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    let outcome = report.plan.as_ref().map(|plan| plan.outcome.to_string());
+    [outcome, Some(tally(report)), stuck, unread].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
 fn of_one(report: &Report) -> String {

@@ -1,6 +1,6 @@
 //! Works out a view, judging again only the subjects that a change can affect.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -10,8 +10,8 @@ use super::View;
 use super::judging::{guarded, judge_all, judge_node};
 use super::stale::{every_subject, stale_subjects};
 use super::survey::{bears_on_nodes, survey};
-use crate::engine::findings::{Analysis, Finding, Subject};
-use crate::engine::model::{Cluster, Key, Unread};
+use crate::engine::findings::{Analysis, Finding, FormerLabels, Subject};
+use crate::engine::model::{Cluster, Key, Labels, Text, Unread};
 use crate::engine::placement::{ClusterState, NodeIndex, Owners};
 use crate::engine::settings::Settings;
 
@@ -33,6 +33,25 @@ impl View {
     /// This view on another cluster. Not for serving: what it had already found may be stale.
     pub fn supposing(&self, cluster: &Cluster, supposition: Supposition) -> Self {
         work_out(cluster, &self.settings, Some(self), self.time, Some(supposition))
+    }
+
+    /// A view that was read back from the store shows them in its fixes, and in its own nodes' labels.
+    fn labels_lost_before(&self, present: &NodeIndex) -> FormerLabels {
+        if self.cluster.is_some() {
+            return self.labels_lost_earlier.clone();
+        }
+        let findings = self.workloads.values().flat_map(|workload| &workload.findings);
+        let restored = findings.flat_map(|finding| &finding.fixes).filter_map(|fix| fix.restores.as_ref());
+        let of_fixes = restored.flat_map(|label| label.nodes.iter().map(move |node| (node, &label.key, &label.value)));
+        let of_nodes =
+            self.nodes.nodes().iter().flat_map(|it| it.labels.iter().map(move |(key, value)| (&it.name, key, value)));
+        let mut lost: BTreeMap<Text, Labels> = BTreeMap::new();
+        for (node, key, value) in of_fixes.chain(of_nodes) {
+            if present.get(node).is_some_and(|now| now.labels.get(key) != Some(value)) {
+                lost.entry(node.clone()).or_default().insert(key.clone(), value.clone());
+            }
+        }
+        lost.into()
     }
 
     fn has_nodes_of(&self, cluster: &Cluster, settings: &Settings, now: Timestamp) -> bool {
@@ -60,6 +79,7 @@ fn work_out(
     let tracked = cluster.tracked();
     let mut analysis = Analysis::new(ClusterState::new(&tracked, &nodes), settings, now);
     analysis.is_supposed = supposition.is_some();
+    analysis.labels_lost_earlier = previous.map(|view| view.labels_lost_before(&nodes)).unwrap_or_default();
     let owners = Owners { cluster, settings };
     let subjects = supposition.and_then(|it| it.subjects).or_else(|| stale_subjects(previous?, &analysis, owners));
     let workloads = judge_all(&analysis, subjects.unwrap_or_else(|| every_subject(owners, previous)), previous);
@@ -74,7 +94,19 @@ fn work_out(
     let reviews = workloads.values().filter_map(|workload| workload.reads.review);
     let next_review = reviews.chain(node_reviews).chain(cluster_wide.forgetting()).min();
     let (settings, cluster, nodes) = (settings.clone(), Some(cluster.clone()), nodes.clone());
-    View { time: now, settings, nodes, workloads, node_findings, cluster_wide, cluster, next_review, ..View::default() }
+    let labels_lost_earlier = analysis.labels_lost_earlier.clone();
+    View {
+        time: now,
+        labels_lost_earlier,
+        settings,
+        nodes,
+        workloads,
+        node_findings,
+        cluster_wide,
+        cluster,
+        next_review,
+        ..View::default()
+    }
 }
 
 #[derive(Default)]

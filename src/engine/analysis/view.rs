@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use crate::engine::findings::{Account, Finding, Peer, PodState, Reads, Verdict};
+use crate::engine::findings::{Account, Finding, FormerLabels, Peer, PodState, Reads, Verdict};
 use crate::engine::model::{Activity, Cluster, Key, ManagedBy, Node, ScalablePool, Shared, Text, Unread, Writers};
 use crate::engine::operands::Operand;
 use crate::engine::placement::{Anchor, NodeIndex, NodeSet, Profile, declared_pools};
@@ -28,6 +28,8 @@ pub struct View {
     pub cluster: Option<Cluster>,
     /// When the passing of time alone could next change a finding or a phase.
     pub next_review: Option<Timestamp>,
+    /// What nodes lost before Bayplan was last started, which the cluster cannot tell.
+    pub(in crate::engine) labels_lost_earlier: FormerLabels,
     pub(in crate::engine) totals: OnceLock<Totals>,
 }
 

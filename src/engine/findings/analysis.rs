@@ -1,6 +1,7 @@
 //! What the rules share within one analysis.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -8,8 +9,9 @@ use jiff::Timestamp;
 use super::fixes::NodeEditEffect;
 use super::reads::Question;
 use super::{Finding, Fix};
-use crate::engine::model::{Activity, Key, Memo, Pod, Requirement, Shared, Startup, Template};
-use crate::engine::placement::{Candidate, Check, ClusterState, NodeSet, Profile, Scenario, admit_needs};
+use crate::engine::model::{Activity, Key, Labels, Memo, Pod, Requirement, Shared, Startup, Template, Text};
+use crate::engine::placement::admission::quota::Charges;
+use crate::engine::placement::{Candidate, Check, ClusterState, NodeSet, Profile, Proposal, admit_needs};
 use crate::engine::settings::Settings;
 
 /// Another workload, which a change to nodes could affect because it has constraints.
@@ -27,6 +29,9 @@ impl Peer {
     }
 }
 
+/// By node, labels that it no longer has.
+pub type FormerLabels = Arc<BTreeMap<Text, Labels>>;
+
 pub struct Analysis<'a> {
     pub state: ClusterState<'a>,
     pub settings: &'a Settings,
@@ -35,6 +40,8 @@ pub struct Analysis<'a> {
     pub peers: OnceCell<Vec<Peer>>,
     /// A what-if tells only of the findings that are new, so the rest is not brought up to date.
     pub is_supposed: bool,
+    pub labels_lost_earlier: FormerLabels,
+    pub(super) quota_demands: Memo<Text, Charges>,
     eligible: Memo<Shared<Profile>, Arc<NodeSet>>,
     answers: Memo<(Shared<Profile>, usize), bool>,
     pub(super) facts: Memo<&'static str, bool>,
@@ -42,7 +49,7 @@ pub struct Analysis<'a> {
     pub(super) findings: Memo<Key, (Arc<[Finding]>, Option<Timestamp>)>,
     pub(super) fixes: Memo<(Key, String), Vec<Fix>>,
     about_to_be_rejected: Memo<(), Arc<[Arc<Pod>]>>,
-    pub(super) node_edits: Memo<Scenario, Arc<NodeEditEffect>>,
+    pub(super) node_edits: Memo<Proposal, Arc<NodeEditEffect>>,
 }
 
 impl<'a> Analysis<'a> {
@@ -56,6 +63,8 @@ impl<'a> Analysis<'a> {
             now,
             peers,
             is_supposed,
+            labels_lost_earlier: FormerLabels::default(),
+            quota_demands: Memo::default(),
             eligible,
             answers,
             facts,

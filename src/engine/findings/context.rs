@@ -1,19 +1,22 @@
 //! The only way in which a rule reads the cluster. It notes what was read, so a rule cannot forget to say so.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::analysis::{Analysis, Peer};
+use super::analysis::{Analysis, FormerLabels, Peer};
 use super::fixes::NodeEditEffect;
 use super::reads::{Answer, Question, Reads};
 use super::{Finding, Fix, Nodes, Spec, SpecSource, Subject, Voice, gather, judge};
 use crate::engine::model::{Cluster, Key, Kind, Needs, Node, Pod, Requirement, Shared, Template, Text, Topic};
 use crate::engine::operands::Install;
-use crate::engine::placement::{Check, ClusterState, NodeIndex, NodeSet, Profile, Scenario, admit_needs};
+use crate::engine::placement::admission::quota::{Charges, charge};
+use crate::engine::placement::{Check, ClusterState, NodeIndex, NodeSet, Owners, Profile, Proposal, admit_needs};
 use crate::engine::settings::{Role, Settings};
+use crate::engine::simulation::{Baseline, Change, Forecast};
 
 pub struct RuleContext<'a> {
     pub subject: &'a Subject<'a>,
@@ -154,10 +157,10 @@ impl<'a> RuleContext<'a> {
     /// What an edit to nodes does to every workload, worked out once for all subjects.
     pub(super) fn node_edit(
         &self,
-        scenario: &Scenario,
+        proposal: &Proposal,
         work_out: impl FnOnce() -> NodeEditEffect,
     ) -> Arc<NodeEditEffect> {
-        self.analysis.node_edits.get(&self.cluster().log, scenario, || work_out().into())
+        self.analysis.node_edits.get(&self.cluster().log, proposal, || work_out().into())
     }
 
     /// The nodes whose pods show that they once met a requirement, worked out once for all subjects.
@@ -185,6 +188,36 @@ impl<'a> RuleContext<'a> {
         });
         review.into_iter().for_each(|moment| _ = self.is_due(moment));
         findings
+    }
+
+    /// The sum over the workloads of the subject's namespace, worked out once for them all.
+    pub(super) fn quota_demand_of_namespace(&self, demand: fn(&RuleContext) -> Charges) -> Charges {
+        let (cluster, namespace) = (self.cluster(), &self.subject.key.namespace);
+        self.analysis.quota_demands.get(&cluster.log, namespace, || {
+            let owners = Owners { cluster, settings: self.settings };
+            let workloads: BTreeSet<Key> =
+                cluster.controllers_in(namespace).map(|key| owners.workload_of(key)).collect();
+            let mut sum = Charges::new();
+            for (quota, amounts) in workloads.iter().flat_map(|key| self.in_context_of(key, demand)) {
+                amounts.iter().for_each(|(name, amount)| charge(&mut sum, &quota, name, *amount));
+            }
+            sum
+        })
+    }
+
+    /// One simulation of these changes on these nodes, in which the pods are packed. It reads every pod of the cluster,
+    /// unless `nodes` is a sample.
+    pub(super) fn simulate(&self, nodes: &NodeIndex, changes: &[Change]) -> Forecast {
+        let (cluster, settings) = (self.state().cluster, self.settings);
+        let is_here = |pod: &&Arc<Pod>| pod.nominated.as_ref().is_some_and(|node| nodes.slot(node).is_some());
+        let nominated = cluster.nominated_pods().filter(is_here).cloned().collect();
+        let baseline = Baseline::for_rule(Owners { cluster, settings }, nodes, nominated);
+        baseline.after(changes, |simulator| simulator.best_case())
+    }
+
+    /// The labels that nodes lost before Bayplan was last started.
+    pub(super) fn labels_lost_earlier(&self) -> &'a FormerLabels {
+        &self.analysis.labels_lost_earlier
     }
 
     /// Fixes to another workload, worked out once for all subjects that give the same `purpose`.

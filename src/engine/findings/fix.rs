@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::model::Text;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Fix {
@@ -12,12 +14,21 @@ pub struct Fix {
     pub yaml: Option<String>,
     /// The query string of the what-if that makes this change.
     pub what_if: Option<String>,
+    /// The label that it puts back. It is stored, so that after a restart the nodes that lost it are still known.
+    pub restores: Option<LostLabel>,
     /// Set where it holds passing figures or the names of pods: what it says without them.
     #[serde(skip)]
     pub steady: Option<String>,
     /// For a stopgap, the same change where it lasts. It becomes a fix of its own once the fixes are chosen.
     #[serde(skip)]
     pub lasting: Option<Box<Fix>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LostLabel {
+    pub key: Text,
+    pub value: Text,
+    pub nodes: Vec<Text>,
 }
 
 impl Fix {

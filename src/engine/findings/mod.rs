@@ -19,14 +19,14 @@ mod subject;
 mod voice;
 
 pub use account::{Account, PodState, Shortage};
-pub use analysis::{Analysis, Peer};
+pub use analysis::{Analysis, FormerLabels, Peer};
 pub use context::RuleContext;
 pub use diagnosis::near_miss::near_misses;
 pub use diagnosis::policy::{Verdict, policy_notes};
 pub use eligible::Eligible;
 use fault::{Evidence, Fault, Row};
 pub use finding::{Finding, Ignored};
-pub use fix::Fix;
+pub use fix::{Fix, LostLabel};
 pub use fixes::{Kubectl, Patch};
 pub use gather::{gather, spec_of_pod};
 pub use judge::judge;

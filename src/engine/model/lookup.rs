@@ -30,6 +30,16 @@ impl Cluster {
         self.range_of(&self.objects, &kind.as_ref().into(), None)
     }
 
+    /// The objects of a namespace that have a pod template.
+    pub fn controllers_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
+        use Kind::{CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet};
+        let kinds = [CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet];
+        kinds
+            .into_iter()
+            .flat_map(move |kind| self.range_of(&self.objects, kind.text(), Some(namespace)))
+            .map(|(key, _)| key)
+    }
+
     fn range_of<'a, T: Clone>(
         &self,
         map: &'a OrdMap<Key, T>,

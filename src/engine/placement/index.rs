@@ -32,11 +32,21 @@ pub struct NodeIndex {
     scalable: Vec<ScalablePool>,
     windows: NodeSet,
     platform: Platform,
+    is_sample: bool,
 }
 
 impl NodeIndex {
     pub fn new(nodes: Vec<Arc<Node>>, pool_labels: &[Text], scalable: Vec<ScalablePool>) -> Self {
         Self::default().followed_by(nodes, pool_labels, scalable)
+    }
+
+    /// An index of a few of the cluster's nodes, for work that should read only their pods.
+    pub fn sample(nodes: Vec<Arc<Node>>) -> Self {
+        Self { is_sample: true, ..Self::new(nodes, &[], Vec::new()) }
+    }
+
+    pub fn is_sample(&self) -> bool {
+        self.is_sample
     }
 
     /// An index of these nodes, in which those that this one has keep their slots.
@@ -85,6 +95,7 @@ impl NodeIndex {
             pools: members.into_iter().map(pool).collect(),
             windows: NodeSet::of(size, windows.map(|(_, slot)| *slot)),
             platform,
+            is_sample: false,
             nodes,
             slots,
             ranks,

@@ -29,6 +29,6 @@ pub use owners::{Members, Owners};
 pub use platform::Platform;
 pub use pools::{Pool, is_managed, is_pool_label, kubectl_labels};
 pub use profile::{Added, Mode, Origin, Profile, Refusal, VolumeReach};
-pub use proposal::{LabelEdit, Proposal, Proposal as Scenario};
+pub use proposal::{LabelEdit, Proposal};
 pub use scalable::{declared_pools, mark_startup_taints, remember_autoscaled};
 pub use state::{Candidate, ClusterState};

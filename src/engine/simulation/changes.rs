@@ -9,9 +9,11 @@ use super::scenario::Change;
 use super::unknown::Unknown;
 use crate::engine::model::{
     self, Activity, Claim, Cluster, Controller, Key, Kind, Node, NodeSelection, Object, Pod, Quota, ResourceSlice,
-    Resources, ScalablePool, Strategy, Template, Text, label, words,
+    Resources, ScalablePool, Strategy, Template, Text, Topic, label, words,
 };
-use crate::engine::placement::{ClusterState, Mode, NodeIndex, Owners, Profile, admit, admit_needs, kubectl_labels};
+use crate::engine::placement::{
+    ClusterState, Members, Mode, NodeIndex, Owners, Profile, admit, admit_needs, kubectl_labels,
+};
 
 /// What one controller has to do.
 pub struct RolloutPlan {
@@ -196,8 +198,14 @@ fn pods_of(owners: Owners, key: &Key) -> Vec<Arc<Pod>> {
     if let Some(Object::Pod(pod)) = owners.cluster.get(key) {
         return vec![pod.clone()];
     }
-    let members = owners.members(key);
-    members.children.iter().flat_map(|child| owners.members(child).pods).chain(members.pods).collect()
+    let own = members(owners, key);
+    own.children.iter().flat_map(|child| members(owners, child).pods).chain(own.pods).collect()
+}
+
+/// The lookups would count as a read of every pod, and a rule that simulates would be judged again whenever one changes.
+fn members<'a>(owners: Owners<'a>, key: &Key) -> Members<'a> {
+    owners.cluster.log.note(Topic::Workload(key));
+    owners.cluster.log.apart(|| owners.members(key)).0
 }
 
 fn tainted_off(cluster: &Cluster, before: &NodeIndex, edited: &[Text]) -> Vec<Arc<Pod>> {
@@ -259,7 +267,7 @@ impl<'a> Planner<'a> {
         if is_run_over || !is_new_template && !is_retried && controller.wanted == wanted_before {
             return None;
         }
-        let members = self.owners().members(key);
+        let members = members(self.owners(), key);
         let newest = members.runs.iter().max_by_key(|(_, run)| run.revision).map(|(key, _)| *key);
         let is_outdated = |pod: &Pod| match &controller.current_label {
             Some((label, value)) => pod.template.labels.get(label).is_some_and(|own| own != value),

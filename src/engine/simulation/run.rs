@@ -245,7 +245,9 @@ impl<'s, 'a> Run<'s, 'a> {
             return;
         }
         let known = &mut self.pods[pod].cause;
-        if known.as_ref().is_none_or(|known| *known == Cause::Fits || known.pod_outcome() < cause.pod_outcome()) {
+        // What is not modelled is listed apart, so an obstacle that is no worse says more.
+        let rank = |it: &Cause| (it.pod_outcome(), *it != Cause::Fits, !matches!(it, Cause::NotModelled(_)));
+        if known.as_ref().is_none_or(|known| rank(known) < rank(&cause)) {
             *known = Some(cause);
         }
     }

@@ -64,14 +64,20 @@ pub struct Baseline<'a> {
 impl<'a> Baseline<'a> {
     /// `pending` are the pods that have no node.
     pub fn new(owners: Owners<'a>, nodes: &'a NodeIndex, pending: Vec<Arc<Pod>>) -> Self {
-        let state = ClusterState::new(owners.cluster, nodes);
+        let baseline = Self::for_rule(owners, nodes, pending);
         let unread = owners.cluster.unread().into_iter().map(|unread| unread.kind).collect();
-        let missing_daemon_pods = missing_daemon_pods(&state);
+        Self { missing_daemon_pods: missing_daemon_pods(&baseline.state), unread, ..baseline }
+    }
+
+    /// Reads no more than its changes need. So it leaves out the pods that DaemonSets have yet to create, and names no
+    /// kind as unread.
+    pub fn for_rule(owners: Owners<'a>, nodes: &'a NodeIndex, pending: Vec<Arc<Pod>>) -> Self {
+        let (state, unread) = (ClusterState::new(owners.cluster, nodes), Vec::new());
         Self {
             state,
             owners,
             pending,
-            missing_daemon_pods,
+            missing_daemon_pods: Vec::new(),
             unread,
             cancelled: None,
             max_work: MAX_WORK,
@@ -202,6 +208,14 @@ impl<'a> Simulator<'a> {
 
     pub fn forecast(&mut self, steps: &[Step]) -> Forecast {
         self.predict(steps, false)
+    }
+
+    /// The changes alone, in the one simulation that packs pods best. If that works, they do not fail in every order.
+    pub fn best_case(&mut self) -> Forecast {
+        self.simulate((Strategy::BIN_PACKING, &mut 0), None, |simulation| {
+            simulation.play(&[], &[], &mut |_| {});
+            summary(simulation, |_| true)
+        })
     }
 
     pub fn forecast_in_detail(&mut self, steps: &[Step]) -> Forecast {

@@ -1,5 +1,6 @@
 //! What is offered, in which order, and what is held back.
 
+mod agreement;
 mod managed;
 mod replicas;
 mod restarts;

@@ -19,6 +19,13 @@ pub fn on_judging(subject: &Subject) {
     assert!(subject.key.name != "panics" || subject.pods.is_empty(), "a test asked for this");
 }
 
+/// The names of the subjects that are judged meanwhile.
+pub fn judged_by(work: impl FnOnce()) -> Vec<String> {
+    JUDGED.take();
+    work();
+    JUDGED.take()
+}
+
 const SETTINGS: &str = "
 policies:
   - {name: fast, workloads: ['*/ns/a'], nodeSelector: {disk: ssd}, exclusive: true}

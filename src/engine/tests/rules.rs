@@ -118,7 +118,7 @@ fn a_waiting_pod_gets_its_grace_and_a_fixed_one_is_not_blamed_for_a_stale_messag
     assert_eq!(world.wait(1).findings(), NONE);
     assert_eq!(world.wait(1).findings(), ["error unschedulable big", "info not-admitted gated"]);
     assert_has(&world.finding("big").summary, "6 cpu");
-    assert_has(&world.commands("big")[0], r#"{"name":"main","resources":{"requests":{"cpu":"4000m"}}}"#);
+    assert_has(&world.commands("big")[0], r#"{"name":"main","resources":{"requests":{"cpu":"3000m"}}}"#);
     assert_eq!(
         world.apply(&[with(node("b", ""), "status: {allocatable: {cpu: 8}}")]).findings(),
         ["info not-admitted gated"]

@@ -56,7 +56,15 @@ forms! {
         command: Option<String>,
         yaml: Option<String>,
         what_if: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        restores: Option<LostLabel>,
         ..Default::default()
+    }
+
+    struct LostLabel for findings::LostLabel {
+        key: Text,
+        value: Text,
+        nodes: Vec<Text>,
     }
 
     struct Ignored for findings::Ignored {

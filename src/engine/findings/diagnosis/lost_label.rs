@@ -2,7 +2,7 @@
 
 use super::mismatch::Mismatch;
 use crate::engine::findings::{Nodes, RuleContext};
-use crate::engine::model::{Key, Pod, Requirement, Term, Text};
+use crate::engine::model::{Key, Pod, Requirement, Term, Text, Topic};
 use crate::engine::placement::{NodeSet, Owners};
 
 /// Workloads whose pods are asked; a mass failure has thousands.
@@ -17,8 +17,11 @@ pub fn lost(cx: &RuleContext, mismatch: &Mismatch) -> Option<Nodes> {
 
 /// The nodes that were seen to lose it.
 pub fn seen_to_lose(cx: &RuleContext, wanted: &Requirement) -> NodeSet {
-    let had_it =
-        cx.cluster().former_labels().filter(|(_, former)| former.contains_key(&wanted.key) && wanted.matches(former));
+    let had_it = cx
+        .cluster()
+        .former_labels()
+        .chain(cx.labels_lost_earlier().iter())
+        .filter(|(_, former)| former.contains_key(&wanted.key) && wanted.matches(former));
     cx.nodes().named(had_it.map(|(node, _)| node)).minus(&cx.nodes().matching(wanted))
 }
 
@@ -36,7 +39,12 @@ pub fn former_nodes(cx: &RuleContext, wanted: &Requirement) -> NodeSet {
         let mut subjects: Vec<&Key> = stranded.map(|peer| &peer.subject).collect();
         subjects.sort();
         let owners = Owners { cluster: cx.cluster(), settings: cx.settings };
-        let pods: Vec<_> = subjects.into_iter().take(MAX_WITNESSES).flat_map(|it| owners.members(it).pods).collect();
+        // The lookups would count as a read of every pod.
+        let pods_of = |key: &Key| {
+            owners.cluster.log.note(Topic::Workload(key));
+            owners.cluster.log.apart(|| owners.members(key).pods).0
+        };
+        let pods: Vec<_> = subjects.into_iter().take(MAX_WITNESSES).flat_map(pods_of).collect();
         nodes.named(pods.iter().filter_map(|pod| placed_by(pod, wanted)))
     });
     seen.or(&own).or(&of_others)

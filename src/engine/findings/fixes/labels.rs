@@ -1,16 +1,24 @@
 //! The fixes for selectors that miss, safest first: the workload's own spec before any node.
 
+use std::sync::Arc;
+
 use super::command::Kubectl;
 use super::draft::{Draft, replace_requirement};
-use super::nodes::{NodeFix, relabel};
-use super::rehearsal::{Rehearsal, Remake};
+use super::nodes::{NodeFix, relabel, restore_label};
 use super::restart::all_of;
-use crate::engine::findings::diagnosis::lost_label::former_nodes;
+use super::trial::{Recreate, Trial};
+use crate::engine::findings::diagnosis::lost_label::{former_nodes, seen_to_lose};
 use crate::engine::findings::diagnosis::mismatch::{Demand, Mismatch};
 use crate::engine::findings::diagnosis::near_miss::{Likeness, NearMiss, is_flag, is_slip};
 use crate::engine::findings::{Fix, RuleContext, Spec};
-use crate::engine::model::{Operator, Requirement, Text, label};
+use crate::engine::model::{Key, Kind, Namespace, Node, Operator, Requirement, Text, label};
 use crate::engine::placement::{NodeIndex, NodeSet, Origin, Profile};
+use crate::engine::simulation::Change;
+
+/// With this many workloads stranded by one label, the nodes have changed and the workloads have not.
+const MANY_WORKLOADS: usize = 3;
+/// A new label goes on some of the first this many nodes that would do.
+const MAX_CANDIDATES: usize = 200;
 
 pub fn for_mismatch(cx: &RuleContext, spec: &Spec, mismatch: &Mismatch) -> Vec<Option<Fix>> {
     let mut fixes = match mismatch {
@@ -29,6 +37,17 @@ pub fn for_mismatch(cx: &RuleContext, spec: &Spec, mismatch: &Mismatch) -> Vec<O
                 .offer(),
         ],
     };
+    // Undoing the change comes first, whatever else the mismatch looks like.
+    if !matches!(mismatch, Mismatch::Absent { demands, .. } if demands.len() == 1) {
+        let restored = mismatch.blamed().into_iter().find_map(|Demand { wanted, .. }| {
+            let mut stranded =
+                cx.peers().iter().filter(|it| it.eligible.is_empty() && it.profile.reads_label(&wanted.key));
+            let was_lost = !seen_to_lose(cx, wanted).is_empty() || stranded.nth(MANY_WORKLOADS - 1).is_some();
+            let former = was_lost.then(|| former_nodes(cx, wanted).minus(&cx.nodes().matching(wanted)))?;
+            restoring(cx, spec, &former, wanted).filter(|it| it.is_harmless)
+        });
+        fixes.insert(0, restored.map(|it| it.fix));
+    }
     if mismatch.blamed().iter().any(|demand| matches!(demand.origin, Origin::Namespace(_))) {
         fixes.push(without_namespace_selector(cx, spec));
     }
@@ -99,8 +118,9 @@ pub fn widened(wanted: &Requirement, misses: &[NearMiss], nodes: &NodeIndex) -> 
 fn for_absent(cx: &RuleContext, spec: &Spec, demands: &[Demand], rest: &NodeSet) -> Vec<Option<Fix>> {
     let dropped = dropping(cx, spec, demands);
     let [Demand { wanted, .. }] = demands else { return vec![dropped] };
-    let former = former_nodes(cx, wanted).or(&cx.occupied().and(rest));
-    match labelling(cx, spec, &former, wanted) {
+    let former = former_nodes(cx, wanted);
+    let label = if former.is_empty() { labelling } else { restoring };
+    match label(cx, spec, &former.or(&cx.occupied().and(rest)), wanted) {
         Some(NodeFix { fix, is_harmless: true }) => vec![Some(fix), dropped],
         Some(NodeFix { fix, .. }) => vec![dropped, Some(fix)],
         None => vec![dropped, labelling_anew(cx, spec, wanted, rest)],
@@ -120,7 +140,13 @@ fn labelling_anew(cx: &RuleContext, spec: &Spec, wanted: &Requirement, rest: &No
     });
     let mut targets = profile.eligible(nodes).and(rest);
     if spec.is_scheduled() {
-        let used = Rehearsal { profile: &profile, ..Rehearsal::unchanged(cx, spec) }.run(Remake::All)?.nodes;
+        let trial = Trial::unchanged(cx, spec);
+        let candidates = if trial.is_per_node() { trial.with_space(nodes, &targets).0 } else { targets.clone() };
+        let labelled = nodes.members(&candidates).take(MAX_CANDIDATES).filter_map(|node| {
+            let labels = node.labels.clone().into_iter().chain([(wanted.key.clone(), value_for(wanted)?)]).collect();
+            Some(Arc::new(Node { labels, ..Node::clone(node) }))
+        });
+        let used = trial.run_on(&NodeIndex::sample(labelled.collect()), Recreate::None)?.nodes;
         let first = || nodes.set(nodes.slotted(&targets).map(|(slot, _)| slot).take(1));
         targets = if used.is_empty() { first() } else { used };
     }
@@ -128,13 +154,20 @@ fn labelling_anew(cx: &RuleContext, spec: &Spec, wanted: &Requirement, rest: &No
     Some(Fix { summary: format!("{} Do this only where the label is true.", fix.summary), ..fix })
 }
 
+fn value_for(wanted: &Requirement) -> Option<Text> {
+    match wanted.operator {
+        Operator::In => wanted.values.first().cloned(),
+        Operator::Exists => Some("true".into()),
+        _ => None,
+    }
+}
+
 fn labelling(cx: &RuleContext, spec: &Spec, targets: &NodeSet, wanted: &Requirement) -> Option<NodeFix> {
-    let value = match wanted.operator {
-        Operator::In => wanted.values.first()?.clone(),
-        Operator::Exists => "true".into(),
-        _ => return None,
-    };
-    relabel(cx, spec, targets, &wanted.key, &value)
+    relabel(cx, spec, targets, &wanted.key, &value_for(wanted)?)
+}
+
+fn restoring(cx: &RuleContext, spec: &Spec, former: &NodeSet, wanted: &Requirement) -> Option<NodeFix> {
+    restore_label(cx, spec, former, &wanted.key, &value_for(wanted).filter(|_| !former.is_empty())?)
 }
 
 fn dropping(cx: &RuleContext, spec: &Spec, demands: &[Demand]) -> Option<Fix> {
@@ -153,14 +186,18 @@ fn dropping(cx: &RuleContext, spec: &Spec, demands: &[Demand]) -> Option<Fix> {
 
 fn without_namespace_selector(cx: &RuleContext, spec: &Spec) -> Option<Fix> {
     let name = &cx.subject.key.namespace;
-    let annotation = cx.cluster().namespace(name)?.selector_annotation;
+    let namespace = cx.cluster().namespace(name)?;
+    let annotation = namespace.selector_annotation;
     let mut profile = Profile::clone(&spec.profile);
     profile.added.retain(|added| !matches!(added.origin, Origin::Namespace(_)));
     let eligible = Some(profile.eligible(cx.nodes())).filter(|eligible| !eligible.is_empty())?;
-    let placed = Rehearsal { profile: &profile, ..Rehearsal::unchanged(cx, spec) }.run(Remake::Only(&[]))?;
+    let cleared = Namespace { is_annotated: true, node_selector: Default::default(), ..Namespace::clone(namespace) };
+    let others = &[Change::Apply(Key::of(Kind::Namespace, "", name), cleared.into())];
+    let pending: Vec<_> = cx.subject.waiting_pods().filter(|pod| pod.owner.is_some()).cloned().collect();
+    let placed = Trial { profile: &profile, others, ..Trial::unchanged(cx, spec) }.run(Recreate::Only(&pending))?;
     let kubectl = Kubectl::of(cx);
     let annotate = kubectl.line("", &["annotate", "namespace", name, &format!("{annotation}="), "--overwrite"]);
-    let stuck: Vec<_> = cx.subject.waiting_pods().filter(|pod| pod.owner.is_some()).map(|pod| &pod.key).collect();
+    let stuck: Vec<_> = pending.iter().map(|pod| &pod.key).collect();
     let summary = format!(
         "Clear the default selector of namespace {name}. That makes {} eligible, and applies to every other new pod of the namespace too.{} No running pod restarts.",
         cx.counted(&eligible),

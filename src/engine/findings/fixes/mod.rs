@@ -1,4 +1,4 @@
-//! Fixes. Each is rehearsed on every replica before it is offered.
+//! Fixes. Each is simulated, with every replica, before it is offered.
 
 mod admission;
 mod allowances;
@@ -13,11 +13,9 @@ mod node_edit;
 mod nodes;
 mod offer;
 mod pods;
-mod rehearsal;
-mod replicas;
 mod restart;
-mod seating;
 mod taints;
+mod trial;
 mod what_if;
 
 pub use admission::{for_refusal, narrowed_to, without_node_name};
@@ -29,7 +27,7 @@ pub use labels::{for_mismatch, widened};
 pub use managed::{lead_with_lasting_change, with_lasting_change};
 pub use needs::{for_obstacles, priority_class_for};
 pub use node_edit::NodeEditEffect;
-pub use nodes::relabel;
+pub use nodes::{relabel, restore_label};
 pub use pods::{move_pods, old_pod_first, renew, replace_stuck};
 pub use restart::keeps_old_pods;
 pub use taints::for_taints;

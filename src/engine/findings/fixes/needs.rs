@@ -7,7 +7,7 @@ use super::draft::Draft;
 use super::managed::with_lasting_change;
 use super::offer::yaml;
 use super::pods::replace_stuck;
-use super::rehearsal::{Rehearsal, Remake};
+use super::trial::{Recreate, Trial};
 use crate::engine::findings::diagnosis::obstacle::{Detail, Obstacles, most_free};
 use crate::engine::findings::{Fix, RuleContext, Spec};
 use crate::engine::model::{Needs, Pod, PriorityClass, Spread, Strategy, Template, Text, quantity};
@@ -122,7 +122,8 @@ fn honour_taints(cx: &RuleContext, spec: &Spec, spread: &Spread) -> Option<Fix> 
     Draft::new(cx, spec).edit_item(step, template, "topologySpreadConstraints", item).offer()
 }
 
-/// To the most with which every replica fits. Only a pod with one container leaves no doubt about whose to lower.
+/// To three quarters of the most with which every replica fits, so that it does not take all that is free.
+/// Only a pod with one container leaves no doubt about whose to lower.
 fn lower_request(cx: &RuleContext, spec: &Spec, resource: &Text, most_free: i64) -> Option<Fix> {
     let template = spec.template.as_ref()?;
     let demand = template.needs.demand.as_ref().filter(|demand| !demand.pod_requests.contains_key(resource))?;
@@ -136,8 +137,8 @@ fn lower_request(cx: &RuleContext, spec: &Spec, resource: &Text, most_free: i64)
     };
     let fits = |units: i64| {
         let template = with(units);
-        let placed = Rehearsal { template: Some(&template), ..Rehearsal::unchanged(cx, spec) }.run(Remake::All);
-        placed.is_some_and(|placed| !placed.needs_autoscaler)
+        let placed = Trial { template: Some(&template), ..Trial::unchanged(cx, spec) }.run(Recreate::All);
+        placed.is_some_and(|placed| placed.caveat().is_empty())
     };
     // Its other replicas free resources as they shrink, so the answer may be above what is free now.
     let requested = *container.requests.get(resource)?;
@@ -147,6 +148,10 @@ fn lower_request(cx: &RuleContext, spec: &Spec, resource: &Text, most_free: i64)
         let middle = fitting + (too_large - fitting) / 2;
         *(if fits(middle) { &mut fitting } else { &mut too_large }) = middle;
     }
+    fitting = fitting * 3 / 4;
+    // A round number: a multiple of 100m or of 64Mi, where it is as large as that.
+    let round = if resource == "cpu" { 10 } else { 64 };
+    fitting -= if fitting > round { fitting % round } else { 0 };
     if fitting == 0 {
         return None;
     }

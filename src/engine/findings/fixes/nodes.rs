@@ -1,15 +1,17 @@
 //! Fixes that edit nodes, with what they would do to every other workload.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::NodeEditEffect;
 use super::command::{Kubectl, name};
-use super::rehearsal::{Rehearsal, Remake};
 use super::restart::all_of;
+use super::trial::{Recreate, Trial};
 use super::what_if::what_if_query;
-use crate::engine::findings::{Fix, RuleContext, Spec};
+use crate::engine::findings::{Fix, LostLabel, RuleContext, Spec};
 use crate::engine::model::{Key, Requirement, Text, label, words};
-use crate::engine::placement::{ClusterState, LabelEdit, NodeSet, Scenario, is_pool_label};
+use crate::engine::placement::{LabelEdit, NodeSet, Proposal, is_managed, is_pool_label};
+use crate::engine::simulation::{Change, Outcome};
 
 /// More nodes than this are selected by a label, if one will do.
 const FEW_NAMES: usize = 50;
@@ -34,9 +36,34 @@ pub fn relabel(cx: &RuleContext, spec: &Spec, targets: &NodeSet, key: &Text, val
     {
         return None;
     }
-    let scenario = Scenario { labels: vec![LabelEdit::Set(key.clone(), value.clone())], ..Scenario::default() };
+    let proposal = Proposal { labels: vec![LabelEdit::Set(key.clone(), value.clone())], ..Proposal::default() };
     let step = format!("Label {} with {key}={value:?}.", cx.counted(targets));
-    edit_nodes(cx, spec, targets, scenario, &step, (&["label", "nodes"], &[&format!("{key}={value}"), "--overwrite"]))
+    let mut labelled = edit_nodes(
+        cx,
+        spec,
+        targets,
+        proposal,
+        &step,
+        (&["label", "nodes"], &[&format!("{key}={value}"), "--overwrite"]),
+    )?;
+    let managed = cx.nodes().members(targets).filter(|node| is_managed(node));
+    let pools: BTreeSet<&Text> = managed.filter_map(|node| cx.nodes().pool_of(&node.name)).collect();
+    if !pools.is_empty() {
+        labelled.fix.summary += &format!(
+            " An upgrade replaces these nodes and loses a label set with kubectl, so add it to the settings of {} {} too.",
+            words::agree(pools.len(), "pool", "pools"),
+            words::some(&pools)
+        );
+    }
+    Some(labelled)
+}
+
+/// Puts a label back on the nodes that had it.
+pub fn restore_label(cx: &RuleContext, spec: &Spec, former: &NodeSet, key: &Text, value: &Text) -> Option<NodeFix> {
+    let mut restored = relabel(cx, spec, former, key, value)?;
+    let nodes = cx.nodes().names(former).take(MAX_NAMES).cloned().collect();
+    restored.fix.restores = Some(LostLabel { key: key.clone(), value: value.clone(), nodes });
+    Some(restored)
 }
 
 /// The fix, if it makes one of the edited nodes eligible and every replica would then have a node.
@@ -44,31 +71,34 @@ pub fn edit_nodes(
     cx: &RuleContext,
     spec: &Spec,
     targets: &NodeSet,
-    mut scenario: Scenario,
+    mut proposal: Proposal,
     step: &str,
     (verb, arguments): (&[&str], &[&str]),
 ) -> Option<NodeFix> {
     let (nodes, key) = (cx.nodes(), &cx.subject.key);
-    let named = choose(cx, targets, &mut scenario)?;
+    let named = choose(cx, targets, &mut proposal)?;
     let peers = || cx.peers().iter().map(|peer| (&peer.subject, &*peer.profile, &*peer.eligible));
-    let effect = cx.node_edit(&scenario, || NodeEditEffect::of(&scenario, nodes, targets, peers()));
+    let effect = cx.node_edit(&proposal, || NodeEditEffect::of(&proposal, nodes, targets, peers()));
     let opened = spec.profile.eligible(&effect.edited).and(&spec.profile.selected(&effect.edited));
     if opened.is_empty() || effect.stranded.contains(key) {
         return None;
     }
+    let gaining: Vec<Change> =
+        effect.gaining.iter().filter(|other| *other != key).cloned().map(Change::Retry).collect();
+    if !gaining.is_empty() && cx.simulate(&effect.edited, &gaining).outcome >= Outcome::Breaks {
+        return None;
+    }
     // An index of every node is costly, and needed only where the other nodes count.
-    let rehearsal = Rehearsal::unchanged(cx, spec);
-    let on_edited = rehearsal
-        .is_plain()
-        .then(|| rehearsal.run_on(&ClusterState::new(cx.cluster(), &effect.edited), Remake::Only(&[])));
+    let trial = Trial::unchanged(cx, spec);
+    let on_edited = trial.is_per_node().then(|| trial.run_on(&effect.edited, Recreate::None));
     let placed = on_edited.flatten().or_else(|| {
         let edit = |(slot, node): (usize, &Arc<_>)| match targets.contains(slot) {
-            true => scenario.edit_node(node).map(Arc::new),
+            true => proposal.edit_node(node).map(Arc::new),
             false => Some(node.clone()),
         };
         let all =
             effect.whole.get_or_init(|| nodes.followed_by(nodes.iter().filter_map(edit).collect(), &[], Vec::new()));
-        rehearsal.run_on(&ClusterState::new(cx.cluster(), all), Remake::Only(&[]))
+        trial.run_on(all, Recreate::None)
     })?;
     let opened = match opened.len() == targets.len() {
         true => words::agree(opened.len(), "it", "them").to_owned(),
@@ -94,19 +124,19 @@ pub fn edit_nodes(
         summary += " It is paused and has created no pod, so the command also resumes it.";
         commands.push(kubectl.on(key, &["rollout", "resume"], &[]));
     }
-    let what_if = (scenario.nodes.len() <= FEW_NAMES).then(|| what_if_query(&scenario));
+    let what_if = (proposal.nodes.len() <= FEW_NAMES).then(|| what_if_query(&proposal));
     Some(NodeFix { fix: Fix { summary, command: all_of(commands), what_if, ..Fix::default() }, is_harmless })
 }
 
-/// Has the scenario choose these nodes, and gives the words by which kubectl does.
-fn choose(cx: &RuleContext, targets: &NodeSet, scenario: &mut Scenario) -> Option<Vec<String>> {
+/// Has the proposal choose these nodes, and gives the words by which kubectl does.
+fn choose(cx: &RuleContext, targets: &NodeSet, proposal: &mut Proposal) -> Option<Vec<String>> {
     let nodes = cx.nodes();
     let labels = nodes.members(targets).next()?.labels.iter().filter(|_| targets.len() > FEW_NAMES);
     let mut shared = labels.filter(|(key, value)| nodes.matching(&Requirement::equals(key, value)) == *targets);
     if let Some((key, value)) = shared.next() {
-        scenario.having = [(key.clone(), value.clone())].into();
+        proposal.having = [(key.clone(), value.clone())].into();
         return Some(vec!["-l".to_owned(), format!("{key}={value}")]);
     }
-    scenario.nodes = nodes.names(targets).cloned().collect();
-    scenario.nodes.iter().map(|node| name(node).filter(|_| targets.len() <= MAX_NAMES).map(str::to_owned)).collect()
+    proposal.nodes = nodes.names(targets).cloned().collect();
+    proposal.nodes.iter().map(|node| name(node).filter(|_| targets.len() <= MAX_NAMES).map(str::to_owned)).collect()
 }

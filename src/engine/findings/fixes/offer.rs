@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::command::Patch;
 use super::draft::Draft;
 use super::managed::with_lasting_change;
-use super::rehearsal::{Rehearsal, Remake};
 use super::restart::restart;
+use super::trial::{Recreate, Trial};
 use super::what_if::what_if_query;
 use crate::engine::findings::{Fix, SpecSource};
 use crate::engine::model::{FieldPath, words};
-use crate::engine::placement::{NodeSet, Profile, Scenario};
+use crate::engine::placement::{NodeSet, Profile, Proposal, passing_all};
 
 impl Draft<'_> {
     /// The fix, if every replica would then have a node.
@@ -28,14 +28,20 @@ impl Draft<'_> {
         if edits.is_empty() && draft.items.is_none() || !has_nodes || !goal(&profile, &eligible) {
             return None;
         }
-        let after = Rehearsal { cx, spec, profile: &profile, template: draft.template.as_ref() };
-        let placed = after.run(Remake::All).filter(|_| !after.is_refused())?;
+        let after = Trial { cx, spec, profile: &profile, template: draft.template.as_ref(), others: &[] };
+        let placed = after.run(Recreate::All).filter(|_| !after.is_refused())?;
         let opened = eligible.clone().minus(&spec.eligible);
+        let resized = draft.template.as_ref().filter(|new| Some(*new) != spec.template.as_ref());
+        let holding =
+            resized.map(|new| passing_all(cx.nodes(), &cx.fit(&cx.subject.key, &profile, new, &cx.subject.pods)));
         let effect = match opened.is_empty() {
+            true if let Some(holding) = holding.as_ref().filter(|nodes| !nodes.is_empty()) => {
+                format!("It then fits on {}.", cx.counted(holding))
+            }
             true => format!("It can then use {}.", cx.counted(&eligible)),
             false => format!("That makes {} eligible.", cx.counted(&opened)),
         };
-        let steady = Some(format!("{effect} {}", json!(edits)));
+        let steady = Some(format!("{} {}", if holding.is_some() { "" } else { &effect }, json!(edits)));
         let restart = restart(after, draft.patch(&edits));
         let mut change = format!("{}. {effect}{}", words::all(&draft.steps), placed.caveat());
         if let Some(first) = change.get_mut(..1) {
@@ -44,13 +50,16 @@ impl Draft<'_> {
         let summary = format!("{change}{}", restart.said);
         let mut patch = draft.patch(&edits);
         restart.strategy.iter().for_each(|(path, value)| patch.add(path, value.clone()));
+        // A what-if changes the constraints alone, so it cannot show a fix that also changes how they are rolled out.
+        let has_partition = cx.subject.controller.is_some_and(|own| own.rollout.partition > 0);
+        let what_if = draft.what_if().filter(|_| restart.strategy.is_none() && !has_partition);
         edits.extend(draft.items.clone());
         let fields = &spec.written.fields;
         let base =
             if cx.subject.resource.is_some() && !fields.is_embedded { &FieldPath::default() } else { &fields.base };
         let strategy = restart.strategy.and_then(|edit| yaml(&FieldPath::of(&["spec"]), &[edit]));
         let yaml = yaml(base, &edits).map(|text| text + &strategy.unwrap_or_default());
-        let fix = Fix { summary, command: restart.command, yaml, what_if: draft.what_if(), steady, lasting: None };
+        let fix = Fix { summary, command: restart.command, yaml, what_if, steady, ..Fix::default() };
         let can_be_patched = spec.source == SpecSource::Written && !fields.is_embedded;
         Some(with_lasting_change(cx, fix, &change, can_be_patched.then_some(&patch)))
     }
@@ -71,7 +80,7 @@ impl Draft<'_> {
         let is_own_spec =
             !subject.is_manifest() && self.spec.source != SpecSource::Inferred && subject.specs.len() == 1;
         (is_own_spec && self.items.is_none()).then(|| {
-            what_if_query(&Scenario { workloads: workload.into_iter().collect(), constraints, ..Scenario::default() })
+            what_if_query(&Proposal { workloads: workload.into_iter().collect(), constraints, ..Proposal::default() })
         })
     }
 }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::command::{Kubectl, Patch};
 use super::managed::with_lasting_change;
 use super::offer::yaml;
-use super::rehearsal::{Rehearsal, Remake};
 use super::restart::{self, keeps_old_pods};
+use super::trial::{Recreate, Trial};
 use crate::engine::findings::{Fix, RuleContext, Spec, SpecSource};
 use crate::engine::model::{FieldPath, Kind, Pod, Strategy, words};
 
@@ -21,8 +21,8 @@ pub fn move_pods(cx: &RuleContext, spec: &Spec, pods: &[Arc<Pod>]) -> Option<Fix
     let owner = pods.first()?.owner.as_ref().filter(|owner| !owner.is(Kind::Job))?;
     // A ReplicaSet recreates the same pod, and the others go by their present template.
     let spec = own_spec(cx).filter(|_| *owner == cx.subject.key).unwrap_or(spec);
-    let present = Rehearsal::unchanged(cx, spec);
-    let placed = present.run(Remake::Only(pods)).filter(|_| !present.is_refused())?;
+    let present = Trial::unchanged(cx, spec);
+    let placed = present.run(Recreate::Only(pods)).filter(|_| !present.is_refused())?;
     let (noun, names) = (words::agree(pods.len(), "pod", "pods"), words::some(pods.iter().map(|pod| &pod.key.name)));
     let restarts = match cx.subject.live_pods().count() {
         all if all == pods.len() => "the whole workload".to_owned(),
@@ -40,12 +40,13 @@ pub fn move_pods(cx: &RuleContext, spec: &Spec, pods: &[Arc<Pod>]) -> Option<Fix
 /// The workload's present spec has nodes, so the pods that are stuck with an earlier one only need to be recreated.
 pub fn replace_stuck(cx: &RuleContext, pods: &[Arc<Pod>]) -> Option<Fix> {
     let (spec, controller) = (own_spec(cx)?, cx.subject.controller?);
-    let (key, kubectl, present) = (&cx.subject.key, Kubectl::of(cx), Rehearsal::unchanged(cx, spec));
-    let placed = present.run(Remake::Only(pods)).filter(|_| !spec.eligible.is_empty() && !present.is_refused())?;
+    let (key, kubectl, present) = (&cx.subject.key, Kubectl::of(cx), Trial::unchanged(cx, spec));
+    // A Deployment's old ReplicaSet would only recreate the same pod.
+    let recreate = if key.is(Kind::Deployment) { Recreate::All } else { Recreate::Only(pods) };
+    let placed = present.run(recreate).filter(|_| !spec.eligible.is_empty() && !present.is_refused())?;
     let usable = format!("the next pod can use {}.{}", cx.counted(&spec.eligible), placed.caveat());
     let (summary, command) = if key.is(Kind::Deployment) {
-        // Its old ReplicaSet would only recreate the same pod.
-        present.run(Remake::All).filter(|_| controller.rollout.paused)?;
+        controller.rollout.paused.then_some(())?;
         let summary = format!("It is paused: resume it, which restarts its pods from the present template; {usable}");
         (summary, kubectl.on(key, &["rollout", "resume"], &[]))
     } else if key.is(Kind::CronJob) {
@@ -67,7 +68,7 @@ pub fn replace_stuck(cx: &RuleContext, pods: &[Arc<Pod>]) -> Option<Fix> {
 pub fn old_pod_first(cx: &RuleContext, spec: &Spec) -> Option<Fix> {
     let key = &cx.subject.key;
     let controller = cx.subject.controller.filter(|controller| keeps_old_pods(key, controller))?;
-    let placed = Rehearsal::unchanged(cx, spec).run(Remake::All)?;
+    let placed = Trial::unchanged(cx, spec).run(Recreate::All)?;
     let (edit, kubectl) = ([restart::old_pod_first(key)], Kubectl::of(cx));
     let patch = Patch::new(&Value::Null, &edit);
     let resume = controller.rollout.paused.then(|| kubectl.on(key, &["rollout", "resume"], &[]));

@@ -6,13 +6,12 @@ use serde_json::{Value, json};
 
 use super::command::{Kubectl, Patch};
 use super::installers::installer_patches;
-use super::rehearsal::{Rehearsal, Remake};
+use super::trial::{Recreate, Trial};
 use crate::engine::findings::diagnosis::owner::operator_of;
 use crate::engine::findings::diagnosis::rejection::Rejections;
 use crate::engine::findings::{RuleContext, SpecSource};
 use crate::engine::model::{Controller, FieldPath, Key, Kind, Pod, Strategy, words};
 use crate::engine::placement::NodeSet;
-use crate::engine::placement::admission;
 
 /// The labels that tie a Job's pods to that one Job.
 const JOB_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
@@ -28,8 +27,8 @@ pub struct Restart {
 }
 
 /// `after` has been seen to work, and `patch` is the edit that leads to it.
-pub fn restart(after: Rehearsal, patch: Patch) -> Restart {
-    let Rehearsal { cx, spec, .. } = after;
+pub fn restart(after: Trial, patch: Patch) -> Restart {
+    let Trial { cx, spec, .. } = after;
     let (subject, fields) = (cx.subject, &spec.written.fields);
     let by_hand = |said: String| Restart { said, ..Restart::default() };
     match subject.controller {
@@ -47,7 +46,7 @@ pub fn restart(after: Rehearsal, patch: Patch) -> Restart {
     }
 }
 
-impl Rehearsal<'_> {
+impl Trial<'_> {
     /// Its pods that are Pending, or are on a node that the fix is to take them from.
     fn misplaced(&self) -> Vec<&Arc<Pod>> {
         let nodes = self.cx.nodes();
@@ -91,20 +90,19 @@ pub fn write_partition(patch: &mut Patch, partition: u32) {
     patch.add(&FieldPath::of(&["spec", "updateStrategy", "rollingUpdate", "partition"]), partition.into());
 }
 
-/// Whether a new pod could start beside the old ones: it needs free resources, quota, and no volume that one node holds.
-fn can_surge(after: Rehearsal) -> bool {
-    let Rehearsal { cx, template: Some(template), .. } = after else { return true };
+/// Whether a new pod could start beside the old ones: it needs free resources, quota, and no volume that one node holds,
+/// since the scheduler may put it on another.
+fn can_surge(after: Trial) -> bool {
+    let Trial { cx, template: Some(template), .. } = after else { return true };
     let mut claims =
         template.needs.claims.iter().filter_map(|name| cx.cluster().claim(&cx.subject.key.namespace, name));
     let is_held = claims.any(|claim| claim.access_modes.iter().all(|mode| mode.starts_with("ReadWriteOnce")))
         && cx.subject.live_pods().any(|pod| pod.node.is_some())
         && !cx.subject.is_daemon_set();
-    let has_quota = cx.subject.pods.is_empty()
-        || admission::has_quota_for_one_more(cx.cluster(), &cx.subject.key.namespace, template);
-    !is_held && has_quota && after.run(Remake::Beside).is_some()
+    !is_held && after.run(Recreate::AllByItsStrategy).is_some()
 }
 
-fn roll_out(after: Rehearsal, controller: &Controller, mut patch: Patch) -> Restart {
+fn roll_out(after: Trial, controller: &Controller, mut patch: Patch) -> Restart {
     let (cx, key, rollout) = (after.cx, &after.cx.subject.key, controller.rollout);
     let (kubectl, mut restart) = (Kubectl::of(cx), Restart::default());
     let (is_stateful, misplaced) = (key.is(Kind::StatefulSet), after.misplaced());
@@ -168,7 +166,7 @@ pub fn stuck_runs<'a>(cx: &RuleContext<'a>, misplaced: &[&Arc<Pod>]) -> Vec<&'a 
     cx.subject.runs.iter().filter(is_stuck).map(|(key, _)| *key).collect()
 }
 
-fn next_runs(after: Rehearsal, patch: &Patch) -> Restart {
+fn next_runs(after: Trial, patch: &Patch) -> Restart {
     let (kubectl, stuck) = (Kubectl::of(after.cx), stuck_runs(after.cx, &after.misplaced()));
     let delete = (!stuck.is_empty()).then(|| kubectl.delete(stuck.iter().copied()));
     let said = match stuck.len() {
@@ -186,7 +184,7 @@ fn next_runs(after: Rehearsal, patch: &Patch) -> Restart {
     Restart { command, said, strategy: None }
 }
 
-fn create_again(after: Rehearsal, mut patch: Patch) -> Restart {
+fn create_again(after: Trial, mut patch: Patch) -> Restart {
     let (cx, key) = (after.cx, &after.cx.subject.key);
     let mut said = format!(" A {} cannot be patched: create it again with this change.", key.kind);
     // Work that runs where it should is not thrown away, and a static pod's copy is not the pod.
@@ -220,7 +218,7 @@ fn create_again(after: Rehearsal, mut patch: Patch) -> Restart {
     Restart { command: Kubectl::of(cx).replace(key, &patch), said, strategy: None }
 }
 
-fn by_operator(after: Rehearsal, patch: &Patch) -> Restart {
+fn by_operator(after: Trial, patch: &Patch) -> Restart {
     let (cx, key, kubectl) = (after.cx, &after.cx.subject.key, Kubectl::of(after.cx));
     let installers = installer_patches(cx, &after.profile.own);
     let is_stuck = |pod: &&Arc<Pod>| !pod.ready && pod.owner.as_ref().is_some_and(|owner| owner.kind == key.kind);

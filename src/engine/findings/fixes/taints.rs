@@ -5,7 +5,7 @@ use super::nodes::edit_nodes;
 use crate::engine::findings::diagnosis::taints::Blocked;
 use crate::engine::findings::{Fix, RuleContext, Spec, Voice};
 use crate::engine::model::Taint;
-use crate::engine::placement::Scenario;
+use crate::engine::placement::Proposal;
 
 /// `groups` has the nearest to usable first.
 pub fn for_taints(cx: &RuleContext, spec: &Spec, groups: &[Blocked]) -> Vec<Option<Fix>> {
@@ -18,7 +18,7 @@ pub fn for_taints(cx: &RuleContext, spec: &Spec, groups: &[Blocked]) -> Vec<Opti
 }
 
 fn uncordon(cx: &RuleContext, spec: &Spec, Blocked { taints, nodes }: &Blocked) -> Option<Fix> {
-    let scenario = (*taints == [Taint::cordon()]).then(|| Scenario { cordon: Some(false), ..Scenario::default() })?;
+    let proposal = (*taints == [Taint::cordon()]).then(|| Proposal { cordon: Some(false), ..Proposal::default() })?;
     let step = format!("Uncordon {} once the maintenance is over.", Voice::READER.counted(nodes));
-    edit_nodes(cx, spec, &nodes.set, scenario, &step, (&["uncordon"], &[])).map(|it| it.fix)
+    edit_nodes(cx, spec, &nodes.set, proposal, &step, (&["uncordon"], &[])).map(|it| it.fix)
 }

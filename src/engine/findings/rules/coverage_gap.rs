@@ -147,6 +147,10 @@ impl Evidence for Gap {
     }
 
     fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
+        // Nothing says that it belongs on every node, and each taint was put there for a reason.
+        if matches!(self.why, Why::OnlyTaints(_)) && self.untolerated.len() > 1 {
+            return Vec::new();
+        }
         let draft = Draft::new(cx, spec).drop_where(|wanted| self.unmet.contains(wanted)).tolerate(&self.untolerated);
         vec![draft.offer_if(|profile, _| self.missed.set.is_subset(&profile.reach(cx.nodes())))]
     }

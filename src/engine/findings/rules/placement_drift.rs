@@ -79,12 +79,13 @@ impl Evidence for Drifted {
         let wanted = &self.wanted;
         let value = wanted.values.first().filter(|_| wanted.operator == Operator::In && wanted.key != label::HOSTNAME);
         let spec = spec_of(cx, &self.pods[0]);
-        let former = seen_to_lose(cx, wanted).or(&self.nodes.set);
-        let restore = value.and_then(|value| fixes::relabel(cx, &spec, &former, &wanted.key, value));
+        let seen = seen_to_lose(cx, wanted);
+        let former = seen.clone().or(&self.nodes.set);
+        let restore = value.and_then(|value| fixes::restore_label(cx, &spec, &former, &wanted.key, value));
         let moved = fixes::move_pods(cx, &spec, &self.pods);
         match restore {
-            // Deleting every pod at once is an outage.
-            Some(it) if it.is_harmless && self.pods.len() == cx.subject.live_pods().count() => {
+            // Undoing the change comes first, and deleting every pod at once is an outage.
+            Some(it) if it.is_harmless && (!seen.is_empty() || self.pods.len() == cx.subject.live_pods().count()) => {
                 vec![Some(it.fix), moved]
             }
             other => vec![moved, other.map(|it| it.fix)],

@@ -10,16 +10,9 @@ pub mod validating;
 
 use self::denial::Denial;
 use self::new_pod::NewPod;
-use self::quota::QuotaCost;
 use crate::engine::model::{Cluster, Template, Text};
 
 /// Why every pod of this template would be refused, however few there are.
 pub fn refusal_of(cluster: &Cluster, namespace: &Text, template: &Template) -> Option<Denial> {
     validating::denials(cluster, &NewPod::of(cluster, namespace, template)?).into_iter().next()
-}
-
-pub fn has_quota_for_one_more(cluster: &Cluster, namespace: &Text, template: &Template) -> bool {
-    let mut cost = QuotaCost::new(cluster, namespace);
-    NewPod::of(cluster, namespace, template).iter().for_each(|pod| cost.pods(pod, 1));
-    cost.denials("", |_, _| 0).is_empty()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::engine::model::{Cluster, Node, Resources, Text};
+use crate::engine::model::{Cluster, Node, Pod, Resources, Text};
 use crate::engine::placement::devices::supplying_class;
 use crate::engine::placement::{Candidate, Check, ClusterState, Rule, admit_needs};
 
@@ -48,7 +48,17 @@ fn adjust(state: &ClusterState, free: &mut Arc<[i64]>, node: Option<&Text>, amou
 /// What is left of a resource, by slot.
 pub fn free(state: &ClusterState, resource: &Text) -> Arc<[i64]> {
     let allocatable = |node: &Arc<Node>| node.allocatable.get(resource).copied().unwrap_or(0);
+    let left = |node: &Arc<Node>| {
+        let held = |pod: &Arc<Pod>| match pod.is_admitted() {
+            true => share(&pod.template.needs.requests, resource),
+            false => share(&admit_needs(state, &pod.key.namespace, &pod.template).requests, resource),
+        };
+        state.cluster.pods_on(&node.name).iter().map(held).fold(allocatable(node), i64::saturating_sub)
+    };
     state.free.get(&state.cluster.log, resource, || {
+        if state.nodes.is_sample() {
+            return (0..state.nodes.slot_count()).map(|slot| state.nodes.at(slot).map_or(0, left)).collect();
+        }
         let mut free: Arc<[i64]> =
             (0..state.nodes.slot_count()).map(|slot| state.nodes.at(slot).map_or(0, allocatable)).collect();
         for (node, pods, requested) in state.cluster.loads(resource) {

@@ -77,11 +77,11 @@ fn a_daemon_set_needs_room_on_each_node_that_a_fix_opens() {
 }
 
 #[test]
-fn a_request_is_lowered_until_every_replica_fits_and_no_further_than_a_limit_range_allows() {
+fn a_request_is_lowered_so_that_every_replica_fits_and_no_further_than_a_limit_range_allows() {
     let big =
         replicas(3, workload("StatefulSet", "big", "containers: [{name: main, resources: {requests: {cpu: 6}}}]"));
     let mut world = World::new(&[node("a", ""), node("b", ""), pod_of(&big, "big-0", ""), big]);
-    assert_has(&world.wait(2).commands("big")[0], r#"{"cpu":"2000m"}"#);
+    assert_has(&world.wait(2).commands("big")[0], r#"{"cpu":"1500m"}"#);
     world.apply(&[object("v1", "LimitRange", "least", "spec: {limits: [{type: Container, min: {cpu: 3}}]}")]);
     assert_eq!(world.commands("big"), NONE);
 }

@@ -161,7 +161,7 @@ impl Refused {
         let (key, _) = self.short.as_ref()?;
         let short = shortfall::shorts(cx).into_iter().find(|short| short.key == key)?;
         let pod = NewPod::of(cx.cluster(), &key.namespace, &short.controller.template)?;
-        let (all, limits) = (modelled(cx, &short, &pod), usage::needed_limits(cx, &short, &pod));
+        let (all, limits) = (modelled(cx, &short, &pod), usage::needed_limits(cx));
         match (&self.denial.plugin, &self.denial.why) {
             (Plugin::Account(name), _) if limits.is_empty() && all.iter().all(|it| it.plugin == self.denial.plugin) => {
                 fixes::create_account(cx, spec, name)

@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use super::shortfall::Short;
+use super::shortfall::{Short, shorts};
 use crate::engine::findings::RuleContext;
 use crate::engine::findings::fixes::keeps_old_pods;
-use crate::engine::model::{Activity, Controller, Key, Kind, Quota, Resources, Text};
+use crate::engine::model::{Controller, Key, Kind, Quota, Resources, Text};
 use crate::engine::placement::admission::denial::{Denial, NEXT_JOB_NEEDS, NEXT_POD_NEEDS};
 use crate::engine::placement::admission::new_pod::NewPod;
 use crate::engine::placement::admission::quota::{Charges, QuotaCost, charged};
 
 /// A StatefulSet's claims are looked up by name, for no more replicas than this.
-const MOST_LOOKED_UP: usize = 10_000;
+const MAX_LOOKED_UP: usize = 10_000;
 
 fn no_cost<'a>(cx: &RuleContext<'a>) -> QuotaCost<'a> {
     QuotaCost::new(cx.cluster(), &cx.subject.key.namespace)
@@ -29,7 +29,7 @@ fn add_claims(cx: &RuleContext, cost: &mut QuotaCost, own: &Controller, places: 
             }
             false => present.is_some(),
         };
-        cost.claims(claim, (places.len() - places.clone().take(MOST_LOOKED_UP).filter(exists).count()) as u32);
+        cost.claims(claim, (places.len() - places.clone().take(MAX_LOOKED_UP).filter(exists).count()) as u32);
     }
 }
 
@@ -70,22 +70,40 @@ pub fn refusing_next<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &NewPod) 
     of_next(cx, short, pod, 1).denials(asker, |_, _| 0)
 }
 
-/// The limits that each quota must be raised to, for every missing pod to be made and a rollout to run to its end.
-pub fn needed_limits<'a>(cx: &RuleContext<'a>, short: &Short<'a>, pod: &NewPod) -> Charges {
-    let (mut at_peak, held) = (no_cost(cx), held(cx));
-    let is_rolling = cx.subject.runs.iter().any(|(key, run)| *key != short.key && run.activity == Activity::Active);
-    if let Some(own) = cx.subject.controller.filter(|_| is_rolling && cx.subject.key.is(Kind::Deployment)) {
-        at_peak.pods(pod, own.wanted.saturating_add(keeps_old_pods(&cx.subject.key, own).into()));
+/// What the workload needs beyond what it holds, for every missing pod to be created and for a rollout to run to its end.
+/// Empty unless a quota refuses it now.
+fn demand(cx: &RuleContext) -> Charges {
+    let refused = shorts(cx).into_iter().find_map(|short| {
+        let pod = NewPod::of(cx.cluster(), &short.key.namespace, &short.controller.template)?;
+        (!refusing_next(cx, &short, &pod).is_empty()).then_some((short, pod))
+    });
+    let Some((short, pod)) = refused else { return Charges::new() };
+    let (mut at_peak, held, mut asked) = (no_cost(cx), held(cx), of_next(cx, &short, &pod, short.missing).charges);
+    if let Some(own) = cx.subject.controller.filter(|_| cx.subject.key.is(Kind::Deployment)) {
+        at_peak.pods(&pod, own.wanted.saturating_add(keeps_old_pods(&cx.subject.key, own).into()));
+    }
+    for (key, amounts) in &mut asked {
+        for (name, amount) in amounts.iter_mut().filter(|(_, amount)| **amount > 0) {
+            *amount = charged(&at_peak.charges, key, name).saturating_sub(charged(&held, key, name)).max(*amount);
+        }
+    }
+    asked
+}
+
+/// The limits that the quotas which count this workload must be raised to, for all the workloads that they refuse.
+pub fn needed_limits(cx: &RuleContext) -> Charges {
+    let own = demand(cx);
+    if own.is_empty() {
+        return own;
     }
     let raised = |(key, asked): (Key, Resources)| {
-        let quota = cx.cluster().find::<Quota>(&key.namespace, &key.name)?;
+        let quota = cx.cluster().find::<Quota>(&key.namespace, &key.name).filter(|_| own.contains_key(&key))?;
         let limit = |(name, asked): (Text, i64)| {
-            let growth = charged(&at_peak.charges, &key, &name).saturating_sub(charged(&held, &key, &name));
-            let needed = quota.used.get(&name)?.saturating_add(asked.max(growth));
+            let needed = quota.used.get(&name)?.saturating_add(asked);
             (asked > 0 && needed > *quota.hard.get(&name)?).then_some((name, needed))
         };
         let limits: Resources = asked.into_iter().filter_map(limit).collect();
         (!limits.is_empty()).then_some((key, limits))
     };
-    of_next(cx, short, pod, short.missing).charges.into_iter().filter_map(raised).collect()
+    cx.quota_demand_of_namespace(demand).into_iter().filter_map(raised).collect()
 }

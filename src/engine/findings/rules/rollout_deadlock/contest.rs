@@ -34,7 +34,7 @@ pub fn is_met_by_a_new_node(rule: &Rule) -> bool {
 pub fn wanted(rule: &Rule) -> String {
     match rule {
         Rule::HostPort(port, _) => format!("host port {port}"),
-        Rule::Resource { name, .. } if name != "pods" => format!("room for {rule}"),
+        Rule::Resource { name, .. } if name != "pods" => format!("{rule} free"),
         Rule::PodAntiAffinity(term) => format!("a {} that its anti-affinity allows", term.topology_key),
         Rule::Repelled(_) => "a place that the old pods' anti-affinity allows".to_owned(),
         Rule::Spread(spread, _) => {

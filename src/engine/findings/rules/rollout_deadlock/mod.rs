@@ -1,7 +1,7 @@
 //! `rollout-deadlock`: a new pod needs what only an old pod's going would free, and the strategy keeps the old one.
 
 mod contest;
-mod forecast;
+mod next_rollout;
 
 use std::sync::Arc;
 
@@ -51,7 +51,7 @@ fn foreseen(cx: &RuleContext, own: &Controller) -> Option<Rule> {
     let subject = cx.subject;
     let is_settled = subject.is_manifest() || subject.is_daemon_set() || subject.pods.len() == own.wanted as usize;
     let spec = subject.specs.first().filter(|_| is_settled && fixes::keeps_old_pods(&subject.key, own))?;
-    let rule = forecast::next_rollout(cx, spec, own.wanted)?;
+    let rule = next_rollout::needed_from_old_pod(cx, spec, own)?;
     let can_grow = || cx.ask(&spec.profile, |profile, nodes| could_add_node(profile, nodes).is_some());
     (subject.is_daemon_set() || !is_met_by_a_new_node(&rule) || !can_grow()).then_some(rule)
 }

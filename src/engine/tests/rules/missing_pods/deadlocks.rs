@@ -27,7 +27,7 @@ fn contests() -> Vec<(String, &'static [&'static str], &'static str)> {
         (apart("topologyKey: kubernetes.io/hostname"), &["a", "b"], "kubernetes.io/hostname that its anti-affinity"),
         (apart("topologyKey: zone"), &["a", "b"], "zone that its anti-affinity"),
         (spread.into(), &["a", "b"], "spread over zone"),
-        (resources("requests: {cpu: 3}"), &["a", "b"], "room for 3 cpu"),
+        (resources("requests: {cpu: 3}"), &["a", "b"], "3 cpu free"),
         (
             "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]".into(),
             &["a"],
@@ -126,4 +126,17 @@ fn a_daemon_set_deadlocks_only_when_it_surges() {
         &world.finding("agent").summary,
         "host port 8443/TCP, which only an old pod's going would free, and maxSurge 1",
     );
+}
+
+#[test]
+fn nothing_is_foreseen_where_the_new_pod_can_preempt() {
+    let class = object("scheduling.k8s.io/v1", "PriorityClass", "gold", "value: 9");
+    let sized =
+        |cpu: u32, priority: u32| format!("{}, priority: {priority}", resources(&format!("requests: {{cpu: {cpu}}}")));
+    let web = web(&format!("priorityClassName: gold, {}", sized(2, 9)), 2);
+    for (priority, expected) in [(0, &NONE[..]), (9, &["info rollout-deadlock web"][..])] {
+        let others = ["a", "b"].map(|node| bare_pod(&format!("other-{node}"), node, &sized(2, priority)));
+        let world = World::new(&[&running(&web, &["a", "b"])[..], &others, std::slice::from_ref(&class)].concat());
+        assert_eq!(world.findings(), expected);
+    }
 }

@@ -189,3 +189,17 @@ fn an_unknown_runtime_class_is_told_once() {
     assert_eq!(world.wait(5).alarms(), ["error no-matching-node db"]);
     assert_eq!(world.forbid("RuntimeClass").alarms(), ["error pods-not-created db"]);
 }
+
+#[test]
+fn one_quota_that_refuses_two_deployments_is_raised_for_both_and_for_their_next_rollouts() {
+    let mut objects = vec![node("a", ""), quota("hard: {cpu: 2}", "cpu: 2")];
+    for name in ["api", "web"] {
+        let owner = with(workload("Deployment", name, &resources(ONE_CPU)), "spec: {replicas: 2}");
+        let mut made = revision(&owner, 1, &["a"]);
+        made[0]["spec"]["replicas"] = 2.into();
+        objects.extend(made.into_iter().chain([owner]));
+    }
+    let mut world = World::new(&objects);
+    let raise = r#"kubectl -n ns patch resourcequota budget --type merge -p '{"spec":{"hard":{"cpu":"6"}}}'"#;
+    assert_eq!([world.wait(2).commands("api"), world.commands("web")], [[raise]; 2]);
+}

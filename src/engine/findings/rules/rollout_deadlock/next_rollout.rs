@@ -1,5 +1,5 @@
-//! Whether a workload's next rollout would be stuck. This is asked of every healthy Deployment, so the scheduler's
-//! filters, which read every pod, are run only for a workload whose own pods could take up every place that it has.
+//! Whether a workload's next rollout would be stuck. This is asked of every healthy Deployment, so the simulator, which
+//! reads every pod, is asked only about one whose own pods could take up every place that it has.
 
 use std::sync::Arc;
 
@@ -7,37 +7,73 @@ use rustc_hash::FxHashSet;
 
 use super::contest::contested;
 use crate::engine::findings::{RuleContext, Spec};
-use crate::engine::model::{Labels, Needs, Pod, PodTerm, Template, Text, label, quantity};
+use crate::engine::model::{
+    Amount, Controller, Labels, Needs, Pod, PodTerm, Rollout, Strategy, Template, Text, label, quantity,
+};
 use crate::engine::placement::filters::inter_pod_affinity::selects;
-use crate::engine::placement::{Check, NodeSet, Rule, passing_all};
+use crate::engine::placement::{NodeSet, Rule};
+use crate::engine::scheduler::Unschedulable;
+use crate::engine::simulation::{Cause, Change};
 
 /// How many eligible nodes, beyond its own, may all be closed to it by other workloads' pods.
 const FEW_NODES: usize = 8;
 
 const REVISION_LABEL: &str = "pod-template-hash";
 
-/// What the first pod of the next rollout would need from an old one. `replicas` is how many old ones there would be.
-pub fn next_rollout(cx: &RuleContext, spec: &Spec, replicas: u32) -> Option<Rule> {
+/// What the first pod of the next rollout would need from an old one.
+pub fn needed_from_old_pod(cx: &RuleContext, spec: &Spec, own: &Controller) -> Option<Rule> {
     let present = spec.template.as_ref().filter(|it| it.needs.scheduler.is_none() && !spec.eligible.is_empty())?;
     if cx.subject.is_daemon_set() {
         let port = present.needs.ports.first().map(|port| Rule::HostPort(port.clone(), None));
         return port.or_else(|| own_repulsions(cx, present).next().cloned().map(Rule::PodAntiAffinity));
     }
-    if !is_likely(cx, spec, present, replicas as usize) {
+    if !is_likely(cx, spec, present, own.wanted as usize) {
         return None;
+    }
+    if cx.subject.is_manifest() {
+        // The admission webhook has no time for it, and shows no information.
+        return cx.offers_fixes().then(|| after_manifest(cx, present, own))?;
     }
     let mut labels = Labels::clone(&present.labels);
     labels.insert(REVISION_LABEL.into(), "next".into());
     let next = Template { labels: labels.into(), ..present.clone() };
     let old: Vec<Arc<Pod>> = cx.subject.pods.iter().filter(|pod| pod.node.is_some()).cloned().collect();
-    let is_as_now = old.len() == replicas as usize;
-    let rule = is_as_now.then(|| contested(cx, &spec.profile, &next, &old)).flatten().or_else(|| {
-        let all = cx.subject.is_manifest().then(|| cx.fit(&cx.subject.key, &spec.profile, &next, &old))?;
-        filled(cx, &next, all, replicas as usize)
-    })?;
-    // A pod that outranks others would make room by preempting them.
-    let needs = cx.next_needs(present);
-    (!matches!(rule, Rule::Resource { .. }) || needs.priority() <= 0 || needs.never_preempts).then_some(rule)
+    let rule = contested(cx, &spec.profile, &next, &old).filter(|_| old.len() == own.wanted as usize)?;
+    // The filters know nothing of preemption.
+    let forecast = cx.simulate(cx.nodes(), &[Change::Restart(cx.subject.key.clone())]);
+    let mut new_pods = forecast.pods.iter().filter(|pod| pod.subject == cx.subject.key);
+    let needs_a_node = |cause: &Cause| cause.unschedulable().is_some() || matches!(cause, Cause::Autoscaler { .. });
+    new_pods.any(|pod| needs_a_node(&pod.cause)).then_some(rule)
+}
+
+/// What a manifest's replicas would take the last of: they all fit, and one more would not.
+fn after_manifest(cx: &RuleContext, template: &Template, own: &Controller) -> Option<Rule> {
+    let (key, needs) = (&cx.subject.key, &template.needs);
+    let strategy = Strategy::Rolling { max_surge: Amount::Count(0), max_unavailable: Amount::Percent(100) };
+    let more =
+        Controller { wanted: own.wanted.checked_add(1)?, rollout: Rollout { strategy, ..own.rollout }, ..own.clone() };
+    let forecast = cx.simulate(cx.nodes(), &[Change::Apply(key.clone(), more.into()), Change::Retry(key.clone())]);
+    let mut reasons =
+        forecast.pods.iter().filter(|pod| pod.subject == *key).filter_map(|pod| pod.cause.unschedulable());
+    match (reasons.next()?, reasons.next()) {
+        (_, Some(_)) => None,
+        (Unschedulable::HostPort(port), _) => Some(Rule::HostPort(port.clone(), None)),
+        (Unschedulable::ClaimInUse(claim), _) => Some(Rule::Claim(claim.clone(), String::new())),
+        (Unschedulable::AntiAffinity { topology_key }, _) => own_repulsions(cx, template)
+            .find(|term| term.topology_key == *topology_key)
+            .cloned()
+            .map(Rule::PodAntiAffinity),
+        (Unschedulable::Spread { topology_key }, _) => {
+            let mut spreads =
+                needs.spread.iter().filter(|it| !it.match_label_keys.iter().any(|key| key == REVISION_LABEL));
+            spreads.find(|it| it.topology_key == *topology_key).map(|spread| Rule::Spread(spread.clone(), None))
+        }
+        (Unschedulable::Resource(name), _) => {
+            let requested = cx.next_needs(template).requests.get(name).copied().unwrap_or(1);
+            Some(Rule::Resource { name: name.clone(), requested, free: Arc::default() })
+        }
+        _ => None,
+    }
 }
 
 /// The terms by which a new pod avoids the pods of the revision before it.
@@ -57,12 +93,12 @@ fn sole_claim<'a>(cx: &RuleContext, needs: &'a Needs) -> Option<&'a Text> {
     })
 }
 
-/// How many pods that avoid each other these nodes can take; `None` when that is over `most`.
-fn places(cx: &RuleContext, term: &PodTerm, among: &NodeSet, most: usize) -> Option<usize> {
+/// How many pods that avoid each other these nodes can take; `None` when that is over `max`.
+fn places(cx: &RuleContext, term: &PodTerm, among: &NodeSet, max: usize) -> Option<usize> {
     let mut domains = FxHashSet::default();
     for node in among.iter().filter_map(|slot| cx.nodes().at(slot)) {
         domains.insert(node.labels.get(&term.topology_key)?);
-        (domains.len() <= most).then_some(())?;
+        (domains.len() <= max).then_some(())?;
     }
     Some(domains.len())
 }
@@ -85,7 +121,7 @@ fn is_likely(cx: &RuleContext, spec: &Spec, template: &Template, replicas: usize
             && (cx.subject.is_manifest() || is_crowded(cx))
 }
 
-/// Whether none of its pods has room for a twin on its own node.
+/// Whether none of its pods has the free resources for a twin on its own node.
 fn is_crowded(cx: &RuleContext) -> bool {
     cx.subject.live_pods().all(|pod| {
         pod.template.needs.requests.iter().any(|(name, amount)| {
@@ -95,24 +131,4 @@ fn is_crowded(cx: &RuleContext) -> bool {
             })
         })
     })
-}
-
-/// What a manifest's replicas would use the last of. `all` are the checks on the first of them.
-fn filled(cx: &RuleContext, template: &Template, all: Vec<Check>, replicas: usize) -> Option<Rule> {
-    let (open, needs) = (passing_all(cx.nodes(), &all), &template.needs);
-    let claim = sole_claim(cx, needs).map(|name| (1, Rule::Claim(name.clone(), String::new())));
-    let repulsions = own_repulsions(cx, template)
-        .filter_map(|term| Some((places(cx, term, &open, replicas)?, Rule::PodAntiAffinity(term.clone()))));
-    let others = all.into_iter().filter_map(|Check { rule, .. }| match &rule {
-        Rule::HostPort(..) => Some((open.len(), rule)),
-        Rule::Resource { requested, free, .. } => {
-            let each = open.iter().map(|slot| usize::try_from(free[slot] / requested).ok());
-            let room =
-                each.map(|room| room.filter(|room| *room > 0)).try_fold(0usize, |sum, room| sum.checked_add(room?))?;
-            Some((room, rule))
-        }
-        _ => None,
-    });
-    let (room, rule) = claim.into_iter().chain(repulsions).chain(others).min_by_key(|(room, _)| *room)?;
-    (room == replicas && !open.is_empty()).then_some(rule)
 }
