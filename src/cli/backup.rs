@@ -10,7 +10,13 @@ use anyhow::{Context, Result, bail};
 use crate::source::live::Connection;
 use crate::store::{self, Location};
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan backup copy.db                                 The history of your kubeconfig's cluster
+  bayplan backup --db record.db - | gzip > copy.db.gz    A named database, to standard output";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Where to put the copy, or `-` for standard output; it must not exist yet
     file: PathBuf,

@@ -21,7 +21,13 @@ use crate::query::{FindingJson, LocationJson};
 /// In a log, progress takes a line, so only every so many renders get one.
 const RENDERS_PER_LOG_LINE: usize = 10;
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan chart ./shop -f production.yaml                  Which values place each workload?
+  bayplan chart ./shop --select pool=platform -o values    The values file that moves them";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The chart: a folder, a .tgz, REPO/NAME or an oci:// URL
     chart: PathBuf,

@@ -6,7 +6,14 @@ use clap_complete::Shell;
 
 use super::terminal;
 
+const EXAMPLES: &str = "\
+Examples:
+  source <(bayplan completions bash)    For this shell
+  bayplan completions fish > ~/.config/fish/completions/bayplan.fish
+                                        For every fish shell";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     shell: Shell,
 }

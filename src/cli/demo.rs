@@ -7,7 +7,13 @@ use crate::demo::{self, Sample};
 use crate::engine::model::Text;
 use crate::service::{Options, Source};
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan demo            Open http://127.0.0.1:8080; it needs no cluster
+  bayplan demo --fleet    Three sample clusters";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     dashboard: Dashboard,

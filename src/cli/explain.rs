@@ -25,7 +25,14 @@ pub enum Format {
     Json,
 }
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan explain pod/kafka-2 -n events    Why is this pod Pending?
+  bayplan explain deploy/web -n shop       Where can it run, and how many more replicas fit?
+  bayplan explain --all -o json            Every workload, for a script";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Kind/namespace/name, or as kubectl takes it: deploy/web -n shop
     #[arg(value_name = "SUBJECT", required_unless_present = "all", conflicts_with = "all")]

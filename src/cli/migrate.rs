@@ -11,8 +11,15 @@ use super::terminal;
 use crate::engine::model::words;
 use crate::store::{Altered, Location, Migrated, migrate};
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan migrate --db record.db --to postgres://bayplan@db/bayplan
+      Move a file to PostgreSQL
+
+Exit status: 0 moved, 1 moved but altered beforehand, 2 could not run.";
+
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 moved and whole, 1 moved but altered before, 2 could not run.")]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     database: Database,

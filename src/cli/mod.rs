@@ -35,10 +35,19 @@ use crate::engine::model::words;
 const COULD_NOT_RUN: u8 = 2;
 const PLUGIN_NAME: &str = "kubectl-bayplan";
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan demo                          Try the dashboard, with no cluster
+  bayplan check                         Why are pods Pending or not created?
+  bayplan explain deploy/web -n shop    Where can it run, and why not elsewhere?
+  bayplan what-if --node w1 --drain     Is it safe to drain this node?
+
+Exit status: 0 fine, 1 findings at or above --fail-on or an outcome worse than --require, 2 could not run.";
+
 /// Shows where Kubernetes workloads run, where they may run, why not elsewhere, and since when.
 #[derive(Parser)]
 #[command(name = "bayplan", version, propagate_version = true, arg_required_else_help = true)]
-#[command(after_help = "Exit status: 0 fine, 1 findings at or above --fail-on, 2 could not run.")]
+#[command(after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -48,31 +57,31 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the dashboard on a built-in sample cluster
-    Demo(demo::Args),
-    /// Run the dashboard on your cluster
-    Serve(serve::Args),
-    /// Report a cluster's placement faults, or those of manifests before they are applied
+    /// Find why pods are Pending or not created, or predict what applying manifests would do
     Check(check::Args),
-    /// Find the Helm values that set each workload's selector and tolerations
-    Chart(chart::Args),
     /// Show which nodes a workload may use, and why not the others
     Explain(explain::Args),
-    /// Predict what a change to nodes or to a selector would do, without making it
+    /// Predict what a drain, an upgrade, an outage or an edit would do, without making it
     WhatIf(what_if::Args),
+    /// Run the dashboard on your cluster
+    Serve(serve::Args),
+    /// Run the dashboard on a built-in sample cluster
+    Demo(demo::Args),
     /// Show which nodes cannot be drained, and which zones and pools cannot be lost
     Resilience(resilience::Args),
-    /// Show which nodes can go, and why the others stay
+    /// Show which nodes can be removed, and what keeps the others
     Capacity(capacity::Args),
-    /// Try the receivers that the settings name
-    Notify(notify::Args),
+    /// Find the Helm values that set each workload's selector and tolerations
+    Chart(chart::Args),
     /// Save the cluster, with only the fields that Bayplan reads, for use with --from
     Snapshot(snapshot::Args),
-    /// Copy the database, also while it is in use
+    /// Send a test notification to each receiver in the settings
+    Notify(notify::Args),
+    /// Copy the history database, even while it is in use
     Backup(backup::Args),
-    /// Check that the record is as it was sealed
+    /// Check that the signed history was not altered
     Verify(verify::Args),
-    /// Move a record from a file to PostgreSQL
+    /// Move the history from a file to PostgreSQL
     Migrate(migrate::Args),
     /// Print a shell's completion script
     Completions(completions::Args),

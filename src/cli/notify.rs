@@ -10,7 +10,12 @@ use super::input::read_settings;
 use super::terminal::{self, Tone};
 use crate::notify::{Links, send_sample};
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan notify --test --config settings.yaml    Send a sample to each receiver";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Send a sample to each receiver
     #[arg(long, required = true)]

@@ -19,7 +19,13 @@ use crate::engine::settings::Settings;
 use crate::source::files::{self, Receipt};
 use crate::source::live::{self, Listing};
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan snapshot cluster.json.gz        Save the cluster
+  bayplan check --from cluster.json.gz    Use the file later, with no credentials";
+
 #[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Where to save it, as JSON; compressed if the name ends in .gz
     #[arg(value_name = "FILE|-", default_value = "-")]

@@ -12,8 +12,16 @@ use crate::engine::model::words;
 use crate::store::{self, Altered, Checkpoint, Location, Postgres, PublicKey, Trust, Verified};
 use crate::text;
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan verify --db copy.db    Was any row edited, deleted or inserted?
+  bayplan verify --db copy.db --public-key prod.pub --checkpoint march.checkpoint
+                                 Also: was it rebuilt or rolled back?
+
+Exit status: 0 not altered, 1 altered, 2 could not run.";
+
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 whole, 1 altered, 2 could not run.")]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     database: Database,

@@ -33,7 +33,16 @@ use crate::source::live::{self, Connection, Connections};
 
 const CLUSTERS_AT_ONCE: usize = 8;
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan check                                   Why are pods Pending or not created?
+  bayplan check -n shop                           The same, for one namespace
+  helm template ./chart | bayplan check -         What would applying this chart do?
+  bayplan check deploy/ --from cluster.json.gz    In CI, against a snapshot
+  bayplan check deploy/ --offline                 Only what needs no cluster";
+
 #[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Manifests to judge as if applied: files, folders, or `-` for standard input. Without any, the cluster is checked
     #[arg(value_name = "FILE|DIR|-")]

@@ -16,8 +16,16 @@ use crate::store::{Location, Postgres};
 use crate::web::access::{SignIn, is_loopback};
 use crate::web::{Listener, audit, webhook};
 
+const EXAMPLES: &str = "\
+Examples:
+  bayplan serve                                     Your kubeconfig's cluster, at http://127.0.0.1:8080
+  bayplan serve --config settings.yaml              With policies and notifications
+  bayplan serve --listen :8080 --auth kubernetes    For other people, who sign in with a token
+  bayplan serve --all-contexts                      Every cluster of the kubeconfig";
+
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("tls").args(["webhook_listen", "audit_listen"]).multiple(true)))]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     clusters: clusters::Args,
