@@ -1,9 +1,9 @@
 // Keeps a server-rendered page up to date, and adds copy buttons and the search key. Pages work without it.
 
 const POLL_MS = 1000;
-/** A tab in the background is asked less often, but its title is still in sight. */
+/** A tab in the background is asked less often, but its title is still visible. */
 const HIDDEN_POLL_MS = 5000;
-const PATIENCE_MS = 8000;
+const TIMEOUT_MS = 8000;
 
 /** What the reader has typed, chosen or opened is theirs. */
 const KEEP = {
@@ -65,7 +65,7 @@ async function refresh() {
   const response = await fetch(isLive ? location.href : `${app.dataset.base}/api/v1/status`, {
     cache: "no-store",
     headers: version ? { "If-None-Match": version } : {},
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
   });
   if (response.status === 401 || response.status === 403) return "You are no longer signed in; reload to sign in.";
   if (response.status === 304) return "";
@@ -75,8 +75,8 @@ async function refresh() {
     return "";
   }
   if (!response.ok || isLive) return `Bayplan answers with status ${response.status}.`;
-  const isBlind = !app.matches(".in-past, .stale") && (await response.json()).stale;
-  return isBlind ? "Bayplan has lost sight of the cluster." : "";
+  const isDisconnected = !app.matches(".in-past, .stale") && (await response.json()).stale;
+  return isDisconnected ? "Bayplan is disconnected from the cluster." : "";
 }
 
 /** The style sheet takes the green out of a lost page; this takes back what its words claim. */

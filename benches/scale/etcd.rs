@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::support::{Http, text};
 
 /// etcd takes 128 operations, and 1.5 MiB, in one transaction.
-const MOST_PUTS: usize = 120;
-const MOST_BYTES: usize = 1 << 20;
+const MAX_PUTS: usize = 120;
+const MAX_BYTES: usize = 1 << 20;
 
 pub struct Writer {
     http: Http,
@@ -34,7 +34,7 @@ impl Writer {
         self.puts.push(
             json!({"requestPut": {"key": ByteString(key.into()), "value": ByteString(value.into())}}).to_string(),
         );
-        if self.puts.len() == MOST_PUTS || self.bytes > MOST_BYTES {
+        if self.puts.len() == MAX_PUTS || self.bytes > MAX_BYTES {
             self.flush();
         }
     }

@@ -58,7 +58,7 @@ persistence:
   # Empty takes the cluster's default. SQLite needs block storage, not NFS.
   storageClass: ""
   existingClaim: ""
-  # Keep the claim when the release is uninstalled.
+  # Keep the PVC when the release is uninstalled.
   keep: true
 
 # The request covers 60,000 pods, and the limit the largest cluster; see docs/performance.md.

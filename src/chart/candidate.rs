@@ -8,7 +8,7 @@ use crate::engine::model::FieldPath;
 
 /// A line of a template.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Place {
+pub struct TemplateLine {
     /// As Helm names it: `CHART/templates/FILE`.
     pub template: String,
     pub line: usize,
@@ -44,7 +44,7 @@ pub struct Candidate {
     pub basis: Basis,
     pub form: Form,
     /// The lines that print it come first.
-    pub read_at: Vec<Place>,
+    pub read_at: Vec<TemplateLine>,
 }
 
 impl Candidate {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::candidate::{Basis, Candidate, Form, Place};
+use super::candidate::{Basis, Candidate, Form, TemplateLine};
 use super::field::Field;
 use super::package::Package;
 use super::template::{Read, Reads};
@@ -235,7 +235,7 @@ impl Discovery<'_> {
                 Some(key) if INNER_KEYS.contains(&key) => candidate.basis = Basis::Guess,
                 _ => {}
             }
-            candidate.read_at.push(Place { template, line: read.line });
+            candidate.read_at.push(TemplateLine { template, line: read.line });
         }
         let is_part_of_another = |candidate: &Candidate| {
             let parent = candidate.path.parent();

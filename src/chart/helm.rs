@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::candidate::Place;
+use super::candidate::TemplateLine;
 use super::package::parse_values;
 use crate::engine::model::{FieldPath, words};
 use crate::text;
@@ -67,11 +67,11 @@ impl HelmError {
     }
 
     /// The innermost template that it names. The line is 0 for broken YAML, where Helm counts lines of the output.
-    pub fn place(&self) -> Option<Place> {
+    pub fn place(&self) -> Option<TemplateLine> {
         let words = self.0.split([' ', '(', ')']).filter(|word| word.contains("/templates/") && !word.contains('"'));
         let mut parts = words.last()?.split(':');
         let template = parts.next()?.to_owned();
-        Some(Place { template, line: parts.next().and_then(|line| line.parse().ok()).unwrap_or(0) })
+        Some(TemplateLine { template, line: parts.next().and_then(|line| line.parse().ok()).unwrap_or(0) })
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::candidate::{Basis, Form, Place};
+use super::candidate::{Basis, Form, TemplateLine};
 use super::field::Field;
 use super::package::Package;
 use super::probe::{Survey, Target, ValueId};
@@ -27,7 +27,7 @@ pub struct Workload {
 
 pub struct Located {
     pub finding: Finding,
-    pub place: Option<Place>,
+    pub place: Option<TemplateLine>,
 }
 
 #[derive(Default)]
@@ -89,7 +89,7 @@ impl<'a> Reporter<'a> {
         Key::new("Chart", "", &self.package.name)
     }
 
-    fn add(&mut self, code: Code, severity: Severity, subject: &Key, summary: String, place: Option<Place>) {
+    fn add(&mut self, code: Code, severity: Severity, subject: &Key, summary: String, place: Option<TemplateLine>) {
         let template = place.as_ref().map_or("", |place| &place.template);
         let finding = Finding::new(code, severity, subject, &format!("{code} {template} {summary}"), summary, self.now);
         if !self.report.findings.iter().any(|known| known.finding.is_same(&finding)) {
@@ -98,18 +98,18 @@ impl<'a> Reporter<'a> {
     }
 
     /// The line of the template on which the object's kind is written, or else its first.
-    fn place_in(&self, template: &str, subject: &Key) -> Place {
+    fn place_in(&self, template: &str, subject: &Key) -> TemplateLine {
         let kind = format!("kind: {}", subject.kind.split('.').next().unwrap_or_default());
         let text = self.package.template(template).unwrap_or_default();
         let lines: Vec<_> = (1..).zip(text.lines()).filter(|(_, line)| line.trim_end() == kind).collect();
         let alike =
             self.renderer.baseline.objects.iter().filter(|it| it.template == template && it.key.kind == subject.kind);
         let line = lines.get(alike.take_while(|it| it.key != *subject).count()).or(lines.first());
-        Place { template: template.to_owned(), line: line.map_or(1, |(number, _)| *number) }
+        TemplateLine { template: template.to_owned(), line: line.map_or(1, |(number, _)| *number) }
     }
 
     /// Where the object's template reads the value, or where a named template does.
-    fn place_of(&self, id: ValueId, template: &str, subject: &Key) -> Place {
+    fn place_of(&self, id: ValueId, template: &str, subject: &Key) -> TemplateLine {
         let read_at = &self.survey.candidates[id].read_at;
         let in_helper = || read_at.iter().find(|place| place.template.contains("/_"));
         let place = read_at.iter().find(|place| place.template == template).or_else(in_helper);

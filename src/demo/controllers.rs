@@ -110,7 +110,7 @@ fn unschedulable(nodes: &NodeIndex, checks: &[Check]) -> Value {
     for (category, reason) in [
         (Category::Taints, "node(s) had untolerated taint(s)"),
         (Category::Labels, "node(s) didn't match Pod's node affinity/selector"),
-        (Category::Room, "Insufficient cpu"),
+        (Category::Resources, "Insufficient cpu"),
         (Category::Storage, "node(s) didn't match PersistentVolume's node affinity"),
     ] {
         let before = left.len();

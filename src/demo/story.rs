@@ -1,4 +1,4 @@
-//! The week before the demo starts: everyday changes, incidents that were mended, and incidents that are still open.
+//! The week before the demo starts: everyday changes, incidents that were fixed, and incidents that are still open.
 
 use serde_json::json;
 
@@ -13,7 +13,7 @@ pub const DAY: i64 = 24 * HOUR;
 
 pub fn week() -> Vec<Scene> {
     let mut scenes = vec![scene(-7 * DAY, objects::populate)];
-    scenes.extend([everyday(), platform_move(), mended(), still_open()].into_iter().flatten());
+    scenes.extend([everyday(), platform_move(), fixed(), still_open()].into_iter().flatten());
     scenes.sort_by_key(|scene| scene.at);
     scenes
 }
@@ -76,7 +76,7 @@ fn platform_move() -> Vec<Scene> {
     releases.chain(side_effects).collect()
 }
 
-fn mended() -> Vec<Scene> {
+fn fixed() -> Vec<Scene> {
     let select = |at, subject, pool: &'static str| {
         scene(at, move |world| world.patch_template(subject, "argocd-controller", on_pool(pool)))
     };

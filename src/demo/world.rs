@@ -69,7 +69,7 @@ impl World {
     pub fn drain(&mut self, node: &str) {
         for pod in self.cluster.pods_on(node).to_vec() {
             match pod.owner.as_ref().is_some_and(|owner| owner.kind == "Cluster") {
-                // The database operator makes the same pod again.
+                // The database operator recreates the same pod.
                 true => {
                     self.patch(&pod.key.to_string(), "manager", json!({"spec": {"nodeName": null}, "status": null}))
                 }

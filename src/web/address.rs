@@ -7,7 +7,7 @@ use crate::engine::model::Text;
 use crate::service::Fleet;
 
 /// An EKS context's name has one, and an OpenShift one's two.
-const MOST_SLASHES: usize = 4;
+const MAX_SLASHES: usize = 4;
 
 /// In the extensions of a request that names its cluster.
 #[derive(Clone)]
@@ -28,7 +28,7 @@ pub async fn take_name(State(fleet): State<Fleet>, mut request: Request) -> Requ
 
 /// A slash in a name is written `%2F`, but people and proxies undo that, so the longest known name is taken.
 fn split<'a>(path: &'a str, known: &[Text]) -> (Text, &'a str) {
-    let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]).take(MOST_SLASHES + 1);
+    let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]).take(MAX_SLASHES + 1);
     let cut = |end: usize| (percent_decode_str(&path[..end]).decode_utf8_lossy(), path[end..].trim_start_matches('/'));
     let cuts: Vec<_> = ends.map(cut).collect();
     let found = cuts.iter().rfind(|(name, _)| known.iter().any(|known| **known == **name)).or(cuts.first());

@@ -156,7 +156,7 @@ fn the_demo_answers_the_platform_team() {
         assert_says(&server.html(&format!("/pools?q={name}")), "#pools", &format!("· {listed} more may enter"));
     }
     let pool = server.html("/pools/platform");
-    assert_says(&pool, "#running tr", "operator-webhookby chance");
+    assert_says(&pool, "#running tr", "operator-webhooknot pinned");
     assert_says(&pool, "#running tr", "image-builderpinned");
     assert_says(&pool, "#may-enter", "accounts/mailer");
     assert!(!texts(&server.html("/pools"), "#nowhere")[0].contains("Prometheus"), "its pods are its StatefulSet's");
@@ -165,8 +165,8 @@ fn the_demo_answers_the_platform_team() {
     assert_eq!(texts(&server.html("/labels/disk"), "#workloads .subject b"), ["opensearch", "redis"]);
     assert_says(&server.html("/workloads?state=could-not-restart"), "#workloads", "shop/redis");
     assert_says(&server.html("/what-if?pool=gpu&action=remove"), "#stranded", "ml/recommender");
-    let mend = server.html("/what-if?pool=data&label=disk%3Dssd");
-    assert_says(&mend, "#closed", "search/opensearch");
+    let repair = server.html("/what-if?pool=data&label=disk%3Dssd");
+    assert_says(&repair, "#closed", "search/opensearch");
 }
 
 #[test]

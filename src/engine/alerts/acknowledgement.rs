@@ -12,7 +12,7 @@ use crate::engine::history::{Entry, EntryType, FindingName};
 use crate::engine::model::{Code, Key, Severity, Text, words};
 
 /// In characters.
-pub const LONGEST_NOTE: usize = 500;
+pub const MAX_NOTE_LENGTH: usize = 500;
 
 /// By `cause_key`: an acknowledgement is of a whole cause, or of its findings in one namespace.
 pub type Acknowledgements = OrdMap<Text, Acknowledgement>;
@@ -45,12 +45,12 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoSuchCause => f.write_str("no open finding has this cause; it may have resolved"),
-            Self::NoteTooLong => write!(f, "the note is longer than {LONGEST_NOTE} characters"),
+            Self::NoteTooLong => write!(f, "the note is longer than {MAX_NOTE_LENGTH} characters"),
             Self::AlreadyAcknowledged { by, yours } => write!(
                 f,
                 "{} has already acknowledged this cause. Read that note, and take it back if yours should replace it. Yours was “{}”",
                 by.as_deref().unwrap_or("someone else"),
-                words::one_line(yours, LONGEST_NOTE)
+                words::one_line(yours, MAX_NOTE_LENGTH)
             ),
             Self::NotRecorded(cause) => write!(f, "it could not be recorded: {cause}"),
         }
@@ -65,7 +65,7 @@ impl Acknowledgement {
 
     pub fn new(view: &View, key: &str, by: Option<&str>, note: &str, time: Timestamp) -> Result<Self, Refusal> {
         let note = note.trim().replace("\r\n", "\n");
-        if note.chars().count() > LONGEST_NOTE {
+        if note.chars().count() > MAX_NOTE_LENGTH {
             return Err(Refusal::NoteTooLong);
         }
         let (cause, namespace) = split_key(key);
@@ -91,7 +91,7 @@ impl Acknowledgement {
     pub fn told(&self) -> String {
         let by = by_user(self.by.as_deref());
         let colon = if self.note.is_empty() { "" } else { ": " };
-        format!("Acknowledged{by}{colon}{}", words::one_line(&self.note, LONGEST_NOTE))
+        format!("Acknowledged{by}{colon}{}", words::one_line(&self.note, MAX_NOTE_LENGTH))
     }
 
     pub fn given_entry(&self, key: &Text) -> Entry {

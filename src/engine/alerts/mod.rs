@@ -11,7 +11,7 @@ mod rate_limit;
 #[cfg(test)]
 pub mod tests;
 
-pub use self::acknowledgement::{Acknowledgement, Acknowledgements, LONGEST_NOTE, Refusal, outlived};
+pub use self::acknowledgement::{Acknowledgement, Acknowledgements, MAX_NOTE_LENGTH, Refusal, outlived};
 pub use self::causes::{cause_key, unlisted_essentials};
 pub use self::digest::{CauseDigest, Digest};
 pub use self::log::{AlertState, NotificationLog};

@@ -334,8 +334,8 @@ fn only_an_open_cause_takes_an_acknowledgement_with_a_short_note() {
     let view = view(&[], &hit(1, Severity::Info));
     let refusal = |cause, note: &str| Acknowledgement::new(&view, cause, None, note, at(0)).err();
     assert_eq!(refusal("zone", ""), Some(Refusal::NoSuchCause));
-    assert_eq!(refusal("disk", &"é".repeat(LONGEST_NOTE + 1)), Some(Refusal::NoteTooLong));
-    assert_eq!(refusal("disk", &"é".repeat(LONGEST_NOTE)), None);
+    assert_eq!(refusal("disk", &"é".repeat(MAX_NOTE_LENGTH + 1)), Some(Refusal::NoteTooLong));
+    assert_eq!(refusal("disk", &"é".repeat(MAX_NOTE_LENGTH)), None);
 }
 
 #[test]

@@ -5,9 +5,9 @@ use crate::engine::findings::near_misses;
 use crate::engine::model::{Requirement, Term, label};
 use crate::engine::placement::{Check, NodeIndex, Rule, is_pool_label};
 
-/// Mending a slip in a label that was meant to match.
+/// Fixing a typo in a label that was meant to match.
 const SLIP: u32 = 50;
-/// Any lack of room. Up to twice as much again comes on top, by the share of the request that is missing.
+/// Any lack of free resources. Up to twice as much again comes on top, by the share of the request that is missing.
 const ROOM: u32 = 1000;
 /// Waiting for, or moving, another pod; or a node's getting well.
 const FOR_NOW: u32 = 2000;

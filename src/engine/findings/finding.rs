@@ -145,7 +145,7 @@ impl Finding {
 
     /// Its summary for someone who must not learn what these nodes are called.
     pub fn without_node_names(&self, nodes: &NodeIndex) -> Option<String> {
-        Some(self.evidence.as_ref()?.say(Audience::Applicant(nodes)))
+        Some(self.evidence.as_ref()?.say(Audience::AdmissionRequester(nodes)))
     }
 
     /// Whether both are the same finding, whatever has changed in the telling.
@@ -153,7 +153,7 @@ impl Finding {
         self.code == other.code && self.subject == other.subject && self.cause == other.cause
     }
 
-    /// Whether they differ in nothing but passing figures, such as free room and the number of pods.
+    /// Whether they differ in nothing but passing figures, such as free CPU and the number of pods.
     pub fn is_unchanged(&self, other: &Self) -> bool {
         let is_told_alike = match self.gist.zip(other.gist) {
             Some((own, other)) => own == other,

@@ -6,7 +6,7 @@ pub const HIDDEN: &str = "<node>";
 
 /// More than any warning shows.
 const MAX_BYTES: usize = 2048;
-const LONGEST_NAME: usize = 253;
+const MAX_NAME_LENGTH: usize = 253;
 const JOINTS: [char; 3] = ['-', '.', '_'];
 
 /// In our own sentence, a plain word is English unless it stands as a value.
@@ -36,7 +36,7 @@ fn holds_host(word: &str, nodes: &NodeIndex) -> bool {
     let joints = || word.match_indices(JOINTS).map(|(at, _)| at);
     let runs = |start: usize| joints().chain([word.len()]).filter_map(move |end| word.get(start..end));
     let is_plain = |run: &str| run.chars().all(|c| c.is_ascii_alphabetic()) || run.chars().all(|c| c.is_ascii_digit());
-    word.len() <= LONGEST_NAME
+    word.len() <= MAX_NAME_LENGTH
         && [0]
             .into_iter()
             .chain(joints().map(|at| at + 1))

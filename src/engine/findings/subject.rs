@@ -112,7 +112,7 @@ impl Subject<'_> {
         self.pods.iter().filter(move |pod| !pod.terminating && !is_manifest)
     }
 
-    /// How many pods its controllers want and have not made, by their own count and by the pods that there are.
+    /// How many pods its controllers want and have not created, by their own count and by the pods that there are.
     pub fn missing_pods(&self) -> u32 {
         let short = |key: &Key, controller: &Controller| {
             let made =

@@ -46,7 +46,7 @@ pub enum Audience<'a> {
     /// Whoever reads the pages or the terminal.
     Reader,
     /// Whoever applies an object, and may not be allowed to list these nodes.
-    Applicant(&'a NodeIndex),
+    AdmissionRequester(&'a NodeIndex),
     /// The record, which asks only whether something other than a passing figure has changed.
     Record,
 }
@@ -61,7 +61,7 @@ impl Voice<'_> {
     pub const READER: Voice<'static> = Voice { audience: Audience::Reader, part: "" };
 
     pub fn names_nodes(&self) -> bool {
-        !matches!(self.audience, Audience::Applicant(_))
+        !matches!(self.audience, Audience::AdmissionRequester(_))
     }
 
     /// ` (w1 and w2)`, to follow a mention of the nodes.
@@ -108,7 +108,7 @@ impl Voice<'_> {
     /// Kubernetes' own words, with no full stop. They are full of passing figures, and may name nodes.
     pub fn quote(&self, message: &str) -> String {
         let line = match self.audience {
-            Audience::Applicant(nodes) => redact::hide_in_message(message, nodes),
+            Audience::AdmissionRequester(nodes) => redact::hide_in_message(message, nodes),
             _ => self.passing(message),
         };
         words::one_line(&line, MAX_QUOTED_CHARS).trim_end_matches('.').to_owned()
@@ -122,7 +122,7 @@ impl Voice<'_> {
     /// The last step for every sentence: a label's or a taint's value can be a host's name too.
     pub fn finish(&self, sentence: String) -> String {
         match self.audience {
-            Audience::Applicant(nodes) => redact::hide_in_sentence(&sentence, nodes),
+            Audience::AdmissionRequester(nodes) => redact::hide_in_sentence(&sentence, nodes),
             _ => sentence,
         }
     }

@@ -299,8 +299,8 @@ fn whereabouts(workload: &Workload) -> String {
 fn verdict_phrase(verdict: Option<&Verdict>) -> &'static str {
     match verdict {
         Some(Verdict::Compliant) => "complies with",
-        Some(Verdict::Lucky) => "is not pinned to the nodes of",
-        Some(Verdict::Held) => "is pinned only by its volumes to the nodes of",
+        Some(Verdict::NotPinned) => "is not pinned to the nodes of",
+        Some(Verdict::PinnedByVolumes) => "is pinned only by its volumes to the nodes of",
         Some(Verdict::Nowhere) => "has no eligible node under",
         Some(Verdict::Outside) => "violates",
         Some(Verdict::Intruder) => "uses the nodes reserved by",

@@ -62,7 +62,7 @@ impl Load {
 }
 
 /// How many more volumes of one driver each node can take, where it has a limit.
-pub type RoomByNode = Arc<[(Text, i64)]>;
+pub type SlotsByNode = Arc<[(Text, i64)]>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
@@ -93,7 +93,7 @@ pub struct Cluster {
     pub(super) unreadable: OrdMap<Key, Text>,
     context: Option<Text>,
     /// Shared with its copies, until something that bears on volumes changes.
-    pub attach_rooms: Arc<Mutex<FxHashMap<Text, RoomByNode>>>,
+    pub attach_slots_by_driver: Arc<Mutex<FxHashMap<Text, SlotsByNode>>>,
     /// Shared with its copies.
     pub log: ReadLog,
 }
@@ -136,7 +136,7 @@ impl Cluster {
             self.remember_labels(old, new.as_ref());
         }
         if old.iter().chain(&new).any(Object::bears_on_volumes) {
-            self.attach_rooms = Arc::default();
+            self.attach_slots_by_driver = Arc::default();
         }
         self.remember_rejection(&key, new.as_ref());
         for (object, present) in [(old, false), (new, true)] {

@@ -181,7 +181,7 @@ impl Taint {
         self.effect == "NoExecute"
     }
 
-    /// Set while a node is unwell, arriving or leaving: never something to tolerate on purpose.
+    /// Set while a node is NotReady, joining or being removed: never something to tolerate on purpose.
     pub fn is_passing(&self) -> bool {
         self.is_for_startup() || provider::PASSING_TAINTS.iter().any(|prefix| self.key.starts_with(prefix))
     }

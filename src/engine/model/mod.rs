@@ -33,7 +33,7 @@ pub use admission::{
     DefaultSelector, LimitRange, Limits, Namespace, PriorityClass, Quota, RuntimeClass, SecurityBreach, SecurityLevel,
     ServiceAccount,
 };
-pub use cluster::{Change, Cluster, RoomByNode, Scope, Unread};
+pub use cluster::{Change, Cluster, Scope, SlotsByNode, Unread};
 pub use code::{Code, Severity};
 pub use constraints::{Constraints, Operator, Requirement, Selector, Taint, Term, Toleration};
 pub use controller::{Activity, Amount, Budget, Controller, FailureAction, Retries, Rollout, Strategy, TemplateDigest};

@@ -1,4 +1,4 @@
-//! What a pod needs of a node right now: room, ports, neighbours and volumes.
+//! What a pod needs of a node right now: resources, host ports, pod affinity, topology spread and volumes.
 
 use std::fmt;
 

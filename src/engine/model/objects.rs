@@ -156,7 +156,7 @@ impl Node {
         self.labels.get(label::OS).or_else(|| self.labels.get(label::BETA_OS))
     }
 
-    /// Whether Karpenter has seen it lose its startup taints. After that, such a taint marks it as unwell.
+    /// Whether Karpenter has seen it lose its startup taints. After that, such a taint marks it as unhealthy.
     pub fn has_joined(&self) -> bool {
         self.labels.contains_key(provider::INITIALIZED)
     }
@@ -200,7 +200,7 @@ pub struct Pod {
     /// Its owner is marked as its controller.
     pub controlled: bool,
     pub node: Option<Text>,
-    /// Where the scheduler holds room for it while it waits.
+    /// Where the scheduler holds resources for it while it is Pending.
     pub nominated: Option<Text>,
     /// Its constraints have no `node_name`, so that replicas share them.
     pub template: Template,
@@ -212,7 +212,7 @@ pub struct Pod {
     pub terminating: bool,
     /// When a terminating pod's time to stop runs out.
     pub gone_by: Option<Timestamp>,
-    /// The scheduler has chosen it to make room for another.
+    /// The scheduler has chosen to preempt it for another pod.
     pub preempted: bool,
     pub is_static: bool,
     /// The scheduler's own words on why it waits.

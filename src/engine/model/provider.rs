@@ -36,7 +36,7 @@ pub const STARTUP_TAINTS: &[&str] = &[
     "readiness.k8s.io/",
 ];
 
-/// Prefixes of the taints that mark a node as unwell or leaving.
+/// Prefixes of the taints that mark a node as NotReady or being removed.
 pub const PASSING_TAINTS: &[&str] = &[
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",

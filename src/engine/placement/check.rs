@@ -14,8 +14,8 @@ named_enum! {
         Admission = "admission",
         Labels = "labels",
         Taints = "taints",
-        Room = "room",
-        Neighbours = "neighbours",
+        Resources = "room",
+        OtherPods = "neighbours",
         Storage = "storage",
     }
 }
@@ -106,9 +106,9 @@ impl Rule {
             Self::NodeName(_) | Self::Label(..) | Self::Field(_) | Self::AnyTerm(_) => Category::Labels,
             Self::Taint(_) => Category::Taints,
             Self::Volume(_) | Self::Claim(..) | Self::Provisioning(..) => Category::Storage,
-            Self::Resource { .. } | Self::HostPort(..) | Self::Devices(_) => Category::Room,
+            Self::Resource { .. } | Self::HostPort(..) | Self::Devices(_) => Category::Resources,
             Self::PodAffinity(_) | Self::PodAntiAffinity(_) | Self::Repelled(_) | Self::Spread(..) => {
-                Category::Neighbours
+                Category::OtherPods
             }
             Self::Other(obstacle) => obstacle.category(),
         }
@@ -138,7 +138,7 @@ impl Rule {
             ),
             Self::Taint(taint) if *taint == Taint::cordon() => "cordoned".to_owned(),
             Self::Taint(taint) => format!("has the untolerated taint {taint}"),
-            Self::Claim(claim, why) => format!("claim {claim} {why}"),
+            Self::Claim(claim, why) => format!("PVC {claim} {why}"),
             Self::Resource { name, free, .. } if name != "pods" => {
                 let free = free.get(slot).copied().unwrap_or(0).max(0);
                 format!("has {} free, wants {self}", quantity::display(name, free))
@@ -178,10 +178,10 @@ impl fmt::Display for Rule {
             Self::Volume(reach) => {
                 let places =
                     reach.affinity.iter().map(|terms| either(terms)).chain(reach.zones.iter().map(ToString::to_string));
-                write!(f, "{} (for volume {} of claim {})", words::all(places), reach.volume, reach.claim)
+                write!(f, "{} (for volume {} of PVC {})", words::all(places), reach.volume, reach.claim)
             }
-            Self::Claim(claim, why) => write!(f, "claim {claim}, which {why}"),
-            Self::Provisioning(claim, class) => write!(f, "a volume of class {class} for claim {claim}"),
+            Self::Claim(claim, why) => write!(f, "PVC {claim}, which {why}"),
+            Self::Provisioning(claim, class) => write!(f, "a volume of StorageClass {class} for PVC {claim}"),
             Self::Resource { name, .. } if name == "pods" => f.write_str("a free pod slot"),
             Self::Resource { name, requested, .. } => write!(f, "{} {name}", quantity::display(name, *requested)),
             Self::HostPort(port, _) => write!(f, "host port {port} free"),

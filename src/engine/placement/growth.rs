@@ -74,7 +74,7 @@ pub fn growth_among<'a>(
 }
 
 /// More than any real pod has; past it, the rest are not tried.
-const MOST_ALTERNATIVES: usize = 64;
+const MAX_ALTERNATIVES: usize = 64;
 
 /// Each list of requirements that would satisfy its selectors, its affinity and its volumes together.
 fn alternatives(profile: &Profile) -> Vec<Vec<Requirement>> {
@@ -85,7 +85,7 @@ fn alternatives(profile: &Profile) -> Vec<Vec<Requirement>> {
         let possible = terms.iter().filter(|term| !term.is_empty() && term.match_fields.is_empty());
         let with =
             |term: &Term| ways.iter().map(|way| [&way[..], &term.match_expressions].concat()).collect::<Vec<_>>();
-        possible.flat_map(with).take(MOST_ALTERNATIVES).collect()
+        possible.flat_map(with).take(MAX_ALTERNATIVES).collect()
     })
 }
 

@@ -31,7 +31,7 @@ pub struct ClusterState<'a> {
     /// By resource, then by slot.
     pub(super) free: Memo<Text, Arc<[i64]>>,
     /// By storage driver, then by slot.
-    pub(super) attach_room: Memo<Text, Arc<[i64]>>,
+    pub(super) attach_slots: Memo<Text, Arc<[i64]>>,
     device_inventory: Memo<(), Arc<DeviceInventory>>,
     device_usage: Memo<(), Arc<DeviceUsage>>,
     pub(super) device_outcomes: Memo<Vec<UnallocatedClaim>, Arc<DeviceOutcomes>>,
@@ -44,7 +44,7 @@ impl<'a> ClusterState<'a> {
             cluster,
             nodes,
             free: Memo::default(),
-            attach_room: Memo::default(),
+            attach_slots: Memo::default(),
             device_inventory: Memo::default(),
             device_usage: Memo::default(),
             device_outcomes: Memo::default(),

@@ -14,7 +14,7 @@ use crate::engine::model::{Claim, Kind, Needs, Template, Text};
 use crate::engine::placement::ClusterState;
 use crate::engine::placement::devices::uses_devices;
 use crate::engine::placement::filters::node_resources::{free, is_from_devices};
-use crate::engine::placement::filters::node_volume_limits::{attach_room, disks};
+use crate::engine::placement::filters::node_volume_limits::{attach_slots, disks};
 use crate::engine::placement::filters::volume_binding::{class_of, free_volumes};
 
 /// Stands for no limit, and leaves space to count above it when a pod leaves.
@@ -167,7 +167,7 @@ impl<'a> Cache<'a> {
         self.columns.iter().position(|column| column.supply == supply).unwrap_or_else(|| {
             let at_first = match &supply {
                 Supply::Resource(name) => free_without_devices(self.state, name),
-                Supply::Attachments(driver) => attach_room(self.state, driver),
+                Supply::Attachments(driver) => attach_slots(self.state, driver),
                 Supply::Volumes(claim) => free_volumes(self.state, claim),
             };
             let free: Vec<i64> = self.nodes.all().iter().map(|node| at_first[node.slot].min(UNLIMITED)).collect();

@@ -221,10 +221,10 @@ impl fmt::Display for Cause {
                 f.write_str("the Job's podFailurePolicy fails it if a stopped container exits with 137 or 143")
             }
             Self::ReturnsOnEks => f.write_str(
-                "a pod that tolerates every taint can come back to the node, which fails an EKS upgrade with \
+                "a pod that tolerates every taint can be rescheduled to the node, which fails an EKS upgrade with \
                  PodEvictionFailure",
             ),
-            Self::DaemonPodDeleted(why) => write!(f, "the DaemonSet deletes its pod and makes no other, since {why}"),
+            Self::DaemonPodDeleted(why) => write!(f, "the DaemonSet deletes its pod and creates no other, since {why}"),
             Self::ControlPlaneQuorum => {
                 f.write_str("half or more of the control plane's nodes would be down, and perhaps the scheduler too")
             }

@@ -13,7 +13,7 @@ fn verdicts(world: &World) -> Vec<String> {
 }
 
 #[test]
-fn each_workload_is_compliant_lucky_outside_or_an_intruder() {
+fn each_workload_is_compliant_not_pinned_outside_or_an_intruder() {
     let world = World::with_settings(
         POLICY,
         &[

@@ -10,7 +10,7 @@ use crate::engine::history::{AuditEvent, Verb};
 use crate::engine::model::{Kind, Text, or_default};
 
 /// In characters. A longer name or id is cut.
-const LONGEST_TEXT: usize = 512;
+const MAX_TEXT_LENGTH: usize = 512;
 
 #[derive(Default)]
 pub struct Request<'a> {
@@ -124,7 +124,7 @@ impl Request<'_> {
         if is_part_of_another || changed_nothing {
             return None;
         }
-        let cut = |text: &str| text.chars().filter(|c| !c.is_control()).take(LONGEST_TEXT).collect::<String>();
+        let cut = |text: &str| text.chars().filter(|c| !c.is_control()).take(MAX_TEXT_LENGTH).collect::<String>();
         // A generated name is only in the answer, as are those of a collection.
         let [namespace, name] = [[&target.namespace, &metadata.namespace], [&target.name, &metadata.name]]
             .map(|[asked, answered]| cut(if asked.is_empty() { answered } else { asked }));

@@ -43,13 +43,13 @@ impl Api {
         Ok(serde_json::from_slice(&self.bytes(path, PROMPTLY).await?)?)
     }
 
-    /// Gives up after `patience` with nothing arriving, however long the whole takes.
-    pub async fn bytes(&self, path: &str, patience: Duration) -> Result<Vec<u8>, Failure> {
-        self.open(path, patience).await?.whole(patience).await
+    /// Gives up after `timeout` with nothing arriving, however long the whole takes.
+    pub async fn bytes(&self, path: &str, timeout: Duration) -> Result<Vec<u8>, Failure> {
+        self.open(path, timeout).await?.whole(timeout).await
     }
 
-    pub async fn open(&self, path: &str, patience: Duration) -> Result<Answer, Failure> {
-        self.send(Request::get(path), patience).await
+    pub async fn open(&self, path: &str, timeout: Duration) -> Result<Answer, Failure> {
+        self.send(Request::get(path), timeout).await
     }
 
     pub async fn stream(&self, path: &str) -> Result<Answer, Failure> {
@@ -57,17 +57,17 @@ impl Api {
         self.send(Request::get(path).header(header::ACCEPT_ENCODING, "identity"), PROMPTLY).await
     }
 
-    async fn send(&self, request: http::request::Builder, patience: Duration) -> Result<Answer, Failure> {
+    async fn send(&self, request: http::request::Builder, timeout: Duration) -> Result<Answer, Failure> {
         let request = request.header(header::ACCEPT, "application/json, */*").body(Body::empty());
         let request = request.map_err(|error| Failure::Garbled(error.to_string()))?;
-        let (head, body) = within(patience, self.client.send(request)).await?.into_parts();
+        let (head, body) = within(timeout, self.client.send(request)).await?.into_parts();
         let is_at_work = head.status.is_success() || head.status == StatusCode::TOO_MANY_REQUESTS;
         let answer = Answer { body, last_heard: is_at_work.then(|| self.last_heard.clone()) };
         if head.status.is_success() {
             return Ok(answer);
         }
         let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = answer.whole(patience).await.unwrap_or_default();
+        let body = answer.whole(timeout).await.unwrap_or_default();
         Err(Failure::of_status(Some(head.status.as_u16()), &body, retry_after))
     }
 
@@ -116,8 +116,8 @@ impl Api {
 
 impl Answer {
     /// Appends the next piece of the body, or returns false at its end. Nothing is lost if this is cancelled.
-    pub async fn read_into(&mut self, buffer: &mut Vec<u8>, patience: Duration) -> Result<bool, Failure> {
-        let Some(frame) = within(patience, async { self.body.frame().await.transpose() }).await? else {
+    pub async fn read_into(&mut self, buffer: &mut Vec<u8>, timeout: Duration) -> Result<bool, Failure> {
+        let Some(frame) = within(timeout, async { self.body.frame().await.transpose() }).await? else {
             return Ok(false);
         };
         if let Some(last_heard) = &self.last_heard {
@@ -130,14 +130,14 @@ impl Answer {
         Ok(true)
     }
 
-    async fn whole(mut self, patience: Duration) -> Result<Vec<u8>, Failure> {
+    async fn whole(mut self, timeout: Duration) -> Result<Vec<u8>, Failure> {
         let mut bytes = Vec::new();
-        while self.read_into(&mut bytes, patience).await? {}
+        while self.read_into(&mut bytes, timeout).await? {}
         Ok(bytes)
     }
 }
 
-async fn within<T>(patience: Duration, work: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
-    let outcome = tokio::time::timeout(patience, work).await.map_err(|_| Failure::Silence(patience))?;
+async fn within<T>(timeout: Duration, work: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    let outcome = tokio::time::timeout(timeout, work).await.map_err(|_| Failure::Silence(timeout))?;
     outcome.map_err(|error| Failure::of_transport(&error))
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::failure::Failure;
 
 const FIRST: Duration = Duration::from_millis(400);
-const LONGEST: Duration = Duration::from_secs(12);
+const MAX_DELAY: Duration = Duration::from_secs(12);
 /// A server that asks for more is mistaken, and must not leave us blind for that long.
-const LONGEST_ASKED: Duration = Duration::from_secs(120);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Backoff {
@@ -21,11 +21,11 @@ impl Backoff {
 
     /// Jittered, so that the feeds do not all come back at once.
     fn next(&mut self, failure: &Failure) -> Duration {
-        let ceiling = FIRST.saturating_mul(2u32.saturating_pow(self.failures)).min(LONGEST);
+        let ceiling = FIRST.saturating_mul(2u32.saturating_pow(self.failures)).min(MAX_DELAY);
         self.failures = self.failures.saturating_add(1);
         let jitter = (ceiling / 2).mul_f64(fastrand::f64());
         match failure {
-            Failure::Refused { retry_after: Some(asked), .. } => (*asked).clamp(ceiling / 2, LONGEST_ASKED) + jitter,
+            Failure::Refused { retry_after: Some(asked), .. } => (*asked).clamp(ceiling / 2, MAX_RETRY_AFTER) + jitter,
             _ => ceiling / 2 + jitter,
         }
     }
@@ -40,7 +40,7 @@ mod tests {
         let mut backoff = Backoff::default();
         let waits: Vec<_> = (0..100).map(|_| backoff.next(&Failure::Network(String::new()))).collect();
         assert!(waits[0] <= FIRST && waits[3] > FIRST);
-        assert!(waits[5..].iter().all(|wait| (LONGEST / 2..=LONGEST).contains(wait)));
+        assert!(waits[5..].iter().all(|wait| (MAX_DELAY / 2..=MAX_DELAY).contains(wait)));
         assert_ne!(waits[98], waits[99]);
     }
 
@@ -48,6 +48,6 @@ mod tests {
     fn retry_after_is_honoured_within_reason() {
         let wait = |seconds| Backoff::default().next(&Failure::of_status(Some(429), b"slow down", Some(seconds)));
         assert!(wait(30) >= Duration::from_secs(30));
-        assert!(wait(u64::MAX) <= LONGEST_ASKED + FIRST);
+        assert!(wait(u64::MAX) <= MAX_RETRY_AFTER + FIRST);
     }
 }

@@ -20,9 +20,9 @@ use crate::engine::model::{Change, Key, Kind, Text, kind_info};
 
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(4);
 const FAILURES_BEFORE_HOLE: u32 = 4;
-/// A resumed watch has caught up when it pauses for this long, or at the latest after `LONGEST_CATCH_UP`.
+/// A resumed watch has caught up when it pauses for this long, or at the latest after `MAX_CATCH_UP`.
 const PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_CATCH_UP: Duration = Duration::from_secs(2);
+const MAX_CATCH_UP: Duration = Duration::from_secs(2);
 /// A watch that lasts this long was sound, however it ends.
 const SOUND_WATCH: Duration = Duration::from_secs(5);
 
@@ -178,7 +178,7 @@ impl Follower {
     async fn watch(&mut self, link: &Link<'_>, stream: &mut Stream) -> Result<(), Failure> {
         let mut is_open = true;
         // After a list there is nothing to catch up with.
-        let deadline = Instant::now() + if self.listed.is_some() { Duration::ZERO } else { LONGEST_CATCH_UP };
+        let deadline = Instant::now() + if self.listed.is_some() { Duration::ZERO } else { MAX_CATCH_UP };
         while is_open && Instant::now() < deadline {
             match self.pass_on(link, stream, PAUSE).await {
                 Err(Failure::Silence(_)) => break,
@@ -187,9 +187,9 @@ impl Follower {
         }
         self.settle(link).await;
 
-        let patience = self.longest_silence();
+        let timeout = self.silence_timeout();
         while is_open {
-            match self.pass_on(link, stream, patience).await {
+            match self.pass_on(link, stream, timeout).await {
                 Err(Failure::Silence(_)) => break,
                 outcome => is_open = outcome?,
             }
@@ -197,9 +197,9 @@ impl Follower {
         Ok(())
     }
 
-    async fn pass_on(&mut self, link: &Link<'_>, stream: &mut Stream, patience: Duration) -> Result<bool, Failure> {
+    async fn pass_on(&mut self, link: &Link<'_>, stream: &mut Stream, timeout: Duration) -> Result<bool, Failure> {
         let (kind, mut changes) = (&self.feed.scope.kind, Vec::new());
-        let read = stream.read(patience, |notice| match notice {
+        let read = stream.read(timeout, |notice| match notice {
             Notice::Present(json, version) => changes.extend(self.decode(json, || version.map(Text::from))),
             Notice::Deleted(json) => changes.push((Change::Delete(self.decoder.key_of(kind, json)), None)),
         });
@@ -228,7 +228,7 @@ impl Follower {
     }
 
     /// A connection can die unnoticed, and a quiet kind may get no bookmarks, so a silent watch is opened anew.
-    fn longest_silence(&self) -> Duration {
+    fn silence_timeout(&self) -> Duration {
         let seconds = match Kind::of(&self.feed.scope.kind) {
             // The server keeps no history of these, so a quiet watch cannot be resumed and would need a list.
             Some(Kind::Event) => 3600,

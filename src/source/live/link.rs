@@ -15,7 +15,7 @@ use super::backoff::Backoff;
 use super::collection::{Discovered, Groups};
 use super::event::Event;
 use super::failure::Failure;
-use super::silence::{self, LONGEST_SILENCE};
+use super::silence::{self, SILENCE_TIMEOUT};
 use super::status::Status;
 use crate::engine::model::{Change, Text};
 
@@ -93,7 +93,7 @@ impl Outlet {
             }
         };
         let tell = |is_silent: bool| {
-            let silence = is_silent.then(|| Failure::Silence(LONGEST_SILENCE).explain(&self.server, None));
+            let silence = is_silent.then(|| Failure::Silence(SILENCE_TIMEOUT).explain(&self.server, None));
             let reason = etcd_outage().or(silence);
             self.report(|status| status.set_outage(reason))
         };
@@ -181,7 +181,7 @@ async fn heartbeat(api: Api, outlet: &Outlet, mut raised: mpsc::UnboundedReceive
 async fn identify_patiently(api: &Api, outlet: &Outlet) -> Result<(), Failure> {
     let mut backoff = Backoff::default();
     while let Err(failure) = outlet.identify(api).await {
-        let is_slow = matches!(failure, Failure::Silence(_)) && api.last_heard().elapsed() < LONGEST_SILENCE;
+        let is_slow = matches!(failure, Failure::Silence(_)) && api.last_heard().elapsed() < SILENCE_TIMEOUT;
         if !is_slow && !failure.is(StatusCode::TOO_MANY_REQUESTS) {
             return Err(failure);
         }

@@ -18,7 +18,7 @@ const PAGE_RETRIES: u32 = 3;
 pub struct List {
     api: Api,
     collection: Collection,
-    patience: Duration,
+    timeout: Duration,
     /// The request for the next page, which runs while the last one is passed on.
     ahead: JoinSet<Result<Answer, Failure>>,
     /// The version that a watch goes on from.
@@ -28,11 +28,11 @@ pub struct List {
 impl List {
     pub fn start(api: &Api, feed: &Feed, collection: &Collection) -> Self {
         // The server itself gives up after a minute; only the kinds that nothing works without are worth that wait.
-        let patience = Duration::from_secs(if is_vital(feed) { 65 } else { 20 });
+        let timeout = Duration::from_secs(if is_vital(feed) { 65 } else { 20 });
         let mut list = Self {
             api: api.clone(),
             collection: collection.clone(),
-            patience,
+            timeout,
             ahead: JoinSet::new(),
             version: String::new(),
         };
@@ -44,7 +44,7 @@ impl List {
     pub async fn next_page(&mut self, mut each: impl FnMut(&[u8])) -> Result<bool, Failure> {
         let Some(opened) = self.ahead.join_next().await else { return Ok(false) };
         let (mut answer, mut page) = (opened.map_err(|error| Failure::Network(error.to_string()))??, Page::default());
-        while answer.read_into(&mut page.buffer, self.patience).await? {
+        while answer.read_into(&mut page.buffer, self.timeout).await? {
             page.advance(&mut each)?;
         }
         let position = page.finish(&mut each)?;
@@ -57,11 +57,11 @@ impl List {
 
     fn request(&mut self, token: &str) {
         let url = self.collection.url(&[("limit", PAGE_SIZE), ("continue", token)]);
-        let (api, patience) = (self.api.clone(), self.patience);
+        let (api, timeout) = (self.api.clone(), self.timeout);
         self.ahead.spawn(async move {
             let mut backoff = Backoff::default();
             loop {
-                match api.open(&url, patience).await {
+                match api.open(&url, timeout).await {
                     // Starting a long list over is the last thing that a busy server needs.
                     Err(failure) if failure.is(StatusCode::TOO_MANY_REQUESTS) && backoff.failures < PAGE_RETRIES => {
                         backoff.wait(&failure).await;

@@ -4,18 +4,18 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 /// With the pause between two questions, this must fit in the 10 s within which a page shows a hang.
-pub const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Ticks are counted, not time, so that a pause of our own is not blamed on the server.
 const TICK: Duration = Duration::from_millis(500);
 
-/// Runs beside a question, and calls `tell` whenever the server falls silent on every request, or is heard again.
+/// Runs beside a question, and calls `tell` whenever the server stops answering every request, or answers again.
 pub async fn listen<F: Future<Output = ()>>(last_heard: impl Fn() -> Instant, tell: impl Fn(bool) -> F) -> Infallible {
     let (mut heard, mut quiet, mut is_silent) = (last_heard(), Duration::ZERO, false);
     loop {
         tokio::time::sleep(TICK).await;
         let before = std::mem::replace(&mut heard, last_heard());
         quiet = if heard == before { quiet + TICK } else { Duration::ZERO };
-        if is_silent != (quiet >= LONGEST_SILENCE) {
+        if is_silent != (quiet >= SILENCE_TIMEOUT) {
             is_silent = !is_silent;
             tell(is_silent).await;
         }

@@ -44,9 +44,9 @@ impl Stream {
 
     /// Passes on the events that arrive next; false once the server has ended the watch. Events before a failure
     /// are passed on too.
-    pub async fn read(&mut self, patience: Duration, mut each: impl FnMut(Notice)) -> Result<bool, Failure> {
+    pub async fn read(&mut self, timeout: Duration, mut each: impl FnMut(Notice)) -> Result<bool, Failure> {
         let searched = self.unfinished.len();
-        let is_open = self.answer.read_into(&mut self.unfinished, patience).await?;
+        let is_open = self.answer.read_into(&mut self.unfinished, timeout).await?;
         let end = match memchr::memrchr(b'\n', &self.unfinished[searched..]) {
             _ if !is_open => self.unfinished.len(),
             Some(last) => searched + last + 1,

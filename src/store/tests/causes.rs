@@ -37,14 +37,14 @@ async fn drift_that_a_repair_uncovers_is_traced_to_the_removal(place: &Place) {
     };
     let web = |pods| workload("Deployment/shop/web", &[("disk", "ssd")], pods);
     let running = web(&[("w1", 1), ("w2", 1)]);
-    let mut adrift = stranded(web(&[("w0", 1), ("w1", 1), ("w2", 1)]), second(10));
-    adrift.findings[0].code = Code::PlacementDrift;
+    let mut drifted = stranded(web(&[("w0", 1), ("w1", 1), ("w2", 1)]), second(10));
+    drifted.findings[0].code = Code::PlacementDrift;
 
     let mut writer = place.new_record().await;
     write(&mut writer, second(0), view(&nodes(3), std::slice::from_ref(&running))).await;
     write(&mut writer, second(10), view(&nodes(0), &[stranded(running, second(10))])).await;
-    write(&mut writer, second(20), view(&nodes(1), std::slice::from_ref(&adrift))).await;
-    let opened = writer.record().opening(&adrift.findings[0]).await.unwrap().unwrap();
+    write(&mut writer, second(20), view(&nodes(1), std::slice::from_ref(&drifted))).await;
+    let opened = writer.record().opening(&drifted.findings[0]).await.unwrap().unwrap();
     assert_eq!(
         opened.summary,
         r#"placement-drift: No node has disk="ssd". The same cause was reported as no-matching-node before."#

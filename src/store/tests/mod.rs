@@ -248,7 +248,7 @@ async fn installs_breaches_and_findings_are_read_along_time(place: &Place) {
     };
     let first = write(&mut writer, second(0), state(Phase::Stalled, Stage::Waiting, Verdict::Outside)).await;
     write(&mut writer, second(600), state(Phase::Installing, Stage::PreInstall, Verdict::Outside)).await;
-    write(&mut writer, second(700), state(Phase::Installing, Stage::Done, Verdict::Lucky)).await;
+    write(&mut writer, second(700), state(Phase::Installing, Stage::Done, Verdict::NotPinned)).await;
     write(&mut writer, second(800), view(&[], &[])).await;
     let record = writer.record();
 

@@ -2,10 +2,10 @@
 
 use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
-/// `text` with the place of `error` mended and its lines unmoved, if kubectl would have read past it.
-pub fn mend(text: &str, error: &ScanError) -> Option<String> {
+/// `text` with the place of `error` repaired and its lines unmoved, if kubectl would have read past it.
+pub fn repair(text: &str, error: &ScanError) -> Option<String> {
     let (before, after) = text.split_at_checked(error.marker().byte_offset()?)?;
-    let mended = match error.kind() {
+    let repaired = match error.kind() {
         ErrorKind::CommentNotSeparated if after.starts_with('#') => format!(" {after}"),
         ErrorKind::UnknownQuotedScalarEscape => without_escaped_apostrophe(after)?,
         ErrorKind::PlainScalarStartsWithDashFlowIndicator => format!("\"-\"{}", after.strip_prefix('-')?),
@@ -19,23 +19,23 @@ pub fn mend(text: &str, error: &ScanError) -> Option<String> {
         }
         _ => return None,
     };
-    Some(format!("{before}{mended}"))
+    Some(format!("{before}{repaired}"))
 }
 
 /// Rewrites each `\'` in the double-quoted string that `text` starts with.
 fn without_escaped_apostrophe(text: &str) -> Option<String> {
     let mut characters = text.strip_prefix('"')?.chars();
-    let mut mended = String::from('"');
+    let mut repaired = String::from('"');
     loop {
         match characters.next()? {
             '\\' => match characters.next()? {
-                '\'' => mended.push('\''),
-                escaped => mended.extend(['\\', escaped]),
+                '\'' => repaired.push('\''),
+                escaped => repaired.extend(['\\', escaped]),
             },
             '"' => break,
-            other => mended.push(other),
+            other => repaired.push(other),
         }
     }
-    mended.extend(['"'].into_iter().chain(characters));
-    (mended.len() < text.len()).then_some(mended)
+    repaired.extend(['"'].into_iter().chain(characters));
+    (repaired.len() < text.len()).then_some(repaired)
 }

@@ -21,8 +21,8 @@ const ALIAS_BYTES: usize = 16 << 20;
 const ALIAS_FACTOR: usize = 10;
 /// What a value counts for beside its text.
 const NODE_BYTES: usize = 8;
-/// Each mend means parsing the document again, so both their number and the bytes read again are capped.
-const MAX_MENDS: usize = 256;
+/// Each repair means parsing the document again, so both their number and the bytes read again are capped.
+const MAX_REPAIRS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Error {
@@ -83,15 +83,15 @@ pub fn parse(document: Document, allowance: &mut Allowance) -> Result<Node, Erro
     let text = text.strip_prefix("---").filter(|rest| rest.starts_with('#')).unwrap_or(text);
     let mut text = Cow::Borrowed(text);
     let allowance_before = *allowance;
-    let mut mends_left = MAX_BYTES / text.len().max(MAX_BYTES / MAX_MENDS);
+    let mut repairs_left = MAX_BYTES / text.len().max(MAX_BYTES / MAX_REPAIRS);
     loop {
         let parser = Parser::new_from_str_with_options(&text, options());
         let (outcome, refusal) = Builder::new(parser, document.first_line, allowance, None).finish();
-        let mended = refusal.filter(|_| mends_left > 0).and_then(|error| leniency::mend(&text, &error));
-        let Some(mended) = mended else { return outcome };
+        let repaired = refusal.filter(|_| repairs_left > 0).and_then(|error| leniency::repair(&text, &error));
+        let Some(repaired) = repaired else { return outcome };
         *allowance = allowance_before;
-        text = Cow::Owned(mended);
-        mends_left -= 1;
+        text = Cow::Owned(repaired);
+        repairs_left -= 1;
     }
 }
 

@@ -8,7 +8,7 @@ use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder};
 use prometheus_client::metrics::MetricType;
 
 /// How many series of a metric name a namespace, subject or pool. The rest are summed under `OTHER`.
-const MOST_NAMED: usize = 200;
+const MAX_NAMED: usize = 200;
 pub const OTHER: &str = "_other";
 
 /// A series' label values, and its value.
@@ -92,7 +92,7 @@ impl Collector for Sheet {
 pub fn bounded<const N: usize>(rows: impl Iterator<Item = Row<N>>) -> BTreeMap<[String; N], usize> {
     let mut series = BTreeMap::new();
     for (rank, (mut labels, count)) in rows.enumerate() {
-        if let Some(name) = labels.last_mut().filter(|_| rank >= MOST_NAMED) {
+        if let Some(name) = labels.last_mut().filter(|_| rank >= MAX_NAMED) {
             *name = OTHER.to_owned();
         }
         *series.entry(labels).or_default() += count;

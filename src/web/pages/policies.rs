@@ -15,9 +15,15 @@ use crate::engine::model::{Requirement, words};
 use crate::engine::settings::Policy;
 use crate::web::error::unless_away;
 
-const WORST_FIRST: [Verdict; 6] =
-    [Verdict::Outside, Verdict::Intruder, Verdict::Nowhere, Verdict::Lucky, Verdict::Held, Verdict::Compliant];
-const MOST_BREACHES: usize = 1000;
+const WORST_FIRST: [Verdict; 6] = [
+    Verdict::Outside,
+    Verdict::Intruder,
+    Verdict::Nowhere,
+    Verdict::NotPinned,
+    Verdict::PinnedByVolumes,
+    Verdict::Compliant,
+];
+const MAX_BREACHES: usize = 1000;
 
 struct Summary {
     id: String,
@@ -92,8 +98,9 @@ pub fn rule(policy: &Policy) -> String {
 
 impl Summary {
     fn new(page: &Page, report: &PolicyReport, rows: Few<(&Workload, Verdict)>) -> Self {
-        let [outside, intruding, nowhere, lucky, held, compliant] = WORST_FIRST.map(|verdict| count(report, verdict));
-        let covered = outside + nowhere + lucky + held + compliant;
+        let [outside, intruding, nowhere, not_pinned, held, compliant] =
+            WORST_FIRST.map(|verdict| count(report, verdict));
+        let covered = outside + nowhere + not_pinned + held + compliant;
         let row = |(workload, verdict): (&Workload, Verdict)| (verdict.into(), WorkloadRow::new(page, workload));
         Self {
             id: id(&report.policy.name),
@@ -103,12 +110,12 @@ impl Summary {
                 _ if outside + intruding > 0 => Badge::new("error", "broken"),
                 _ if !report.notes.is_empty() => Badge::new("warning", "check the policy"),
                 _ if nowhere > 0 => Badge::new("warning", "not all can run"),
-                _ if lucky + held > 0 => Badge::new("warning", "not enforced"),
+                _ if not_pinned + held > 0 => Badge::new("warning", "not enforced"),
                 _ => Badge::new("ok", "kept"),
             },
             progress: Gauge {
                 bar: Bar::stacked(
-                    [(compliant, "ok"), (held, "info"), (lucky, "warning"), (outside + nowhere, "error")],
+                    [(compliant, "ok"), (held, "info"), (not_pinned, "warning"), (outside + nowhere, "error")],
                     covered,
                 ),
                 text: format!("{compliant} of {covered} compliant"),
@@ -132,7 +139,7 @@ pub async fn list(page: Page) -> Answer {
 
 pub async fn show(page: Page) -> Answer {
     let (_, name) = page.section_and_name();
-    let breaches = unless_away(page.record().whole()?.breaches(&name, page.now, MOST_BREACHES).await)?;
+    let breaches = unless_away(page.record().whole()?.breaches(&name, page.now, MAX_BREACHES).await)?;
     let interruptions = unless_away(page.record().interruptions().await)?;
     page.render(move |page| {
         let report = page.view.policies().into_iter().find(|report| report.policy.name == *name);
@@ -148,14 +155,14 @@ pub async fn show(page: Page) -> Answer {
         };
         let stats = Stats(vec![
             stat("Compliant", Verdict::Compliant),
-            stat("There by luck", Verdict::Lucky),
-            stat("Held by volumes", Verdict::Held),
+            stat("Not pinned", Verdict::NotPinned),
+            stat("Pinned by volumes", Verdict::PinnedByVolumes),
             stat("With no node", Verdict::Nowhere),
             stat("Outside", Verdict::Outside),
             stat("Intruders", Verdict::Intruder),
             Stat::new("Its nodes", report.nodes.len()),
         ]);
-        let is_cut = breaches.len() >= MOST_BREACHES;
+        let is_cut = breaches.len() >= MAX_BREACHES;
         let (breaches, breaches_pager) = page.paged("breaches-page", breaches, 25);
         let breach = |span: crate::store::Breach| {
             let since = interruptions.bounds(span.since);
@@ -169,6 +176,7 @@ pub async fn show(page: Page) -> Answer {
             }
         };
         let verdicts = page.choice("verdict", "Verdict", Verdict::ALL.iter().map(|verdict| verdict.as_str()));
+        let verdicts = verdicts.labelled(|name| name.parse().ok().map(Verdict::label));
         Ok(PolicyPage {
             page,
             policy: Summary::new(page, &report, Few { items: rows, more: 0 }),

@@ -183,7 +183,8 @@ impl Sections<'_> {
                 format!("From {}{end}: {}", exact(*since), rule(value))
             };
             let breaches = self.period.breaches.iter().filter(|breach| breach.value.1 == *name);
-            let rows = breaches.map(|breach| self.observed(&[&breach.value.0, &breach.value.2], breach)).collect();
+            let rows =
+                breaches.map(|breach| self.observed(&[&breach.value.0, &breach.value.2.label()], breach)).collect();
             section(
                 format!("Policy {name}"),
                 versions.iter().map(line).chain(caveat.clone()).collect(),

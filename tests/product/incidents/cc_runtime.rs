@@ -40,7 +40,7 @@ fn subjects(entries: &[Value]) -> Vec<&str> {
 
 #[test]
 #[ignore = "needs a control plane; run scripts/test"]
-fn the_mismatch_is_named_then_mended_and_history_keeps_it_all() {
+fn the_mismatch_is_named_then_fixed_and_history_keeps_it_all() {
     let plane = ControlPlane::start_full();
     add_workers(&plane);
     let user = Bayplan::new();

@@ -10,7 +10,7 @@ const WORKLOADS: [&str; 2] = ["api", "web"];
 
 #[test]
 #[ignore = "needs a control plane; run scripts/test"]
-fn every_node_is_named_and_mended_and_no_repair_is_blamed() {
+fn every_node_is_named_and_fixed_and_no_repair_is_blamed() {
     let plane = ControlPlane::start_full();
     let (api, _kubelets) = (&plane.api, Kubelets::start(&plane.api));
     for name in NODES {
@@ -40,8 +40,8 @@ fn every_node_is_named_and_mended_and_no_repair_is_blamed() {
 
     // Half a repair uncovers the drift, and is not its cause.
     plane.kubectl(&["label", "node", "w3", "team=shop"]).success();
-    let adrift = WORKLOADS.map(|name| format!("placement-drift Deployment/default/{name}"));
-    eventually_eq("the drift", adrift, || server.alarms());
+    let drifted = WORKLOADS.map(|name| format!("placement-drift Deployment/default/{name}"));
+    eventually_eq("the drift", drifted, || server.alarms());
     run(plane.command("sh").args(["-c", command])).success();
     eventually_eq("no alarm", [] as [&str; 0], || server.alarms());
     eventually("history to catch up", || {

@@ -1,4 +1,4 @@
-//! Whole incidents on a real control plane, from the fault to the mended cluster and its history.
+//! Whole incidents on a real control plane, from the fault to the fixed cluster and its history.
 
 mod after_binding;
 mod cc_runtime;

@@ -66,7 +66,7 @@ fn a_policy_with_a_name_that_matches_nothing_is_not_kept() {
 }
 
 #[test]
-fn a_replica_that_its_volume_holds_is_not_there_by_chance() {
+fn a_replica_that_its_volume_pins_is_shown_as_pinned() {
     let affinity = json!({"matchExpressions": [{"key": "disk", "operator": "In", "values": ["local"]}]});
     let cluster = [
         node("a", json!({"pool": "data", "disk": "local"})),
@@ -94,9 +94,12 @@ fn a_replica_that_its_volume_holds_is_not_there_by_chance() {
         &cluster,
         &format!("{POOLS}\npolicies: [{{name: data, namespaces: [shop], nodeSelector: {{pool: data}}}}]"),
     );
-    assert_says(&server.html("/pools/data"), "#running tr", "shop/dbheld by volumes");
-    assert_says(&server.html("/pools/data"), "#running tr", "shop/freeby chance");
-    assert_eq!(texts(&server.html("/policies/data"), "#workloads .badge"), ["nowhere", "lucky", "held"]);
+    assert_says(&server.html("/pools/data"), "#running tr", "shop/dbpinned by its volumes");
+    assert_says(&server.html("/pools/data"), "#running tr", "shop/freenot pinned");
+    assert_eq!(
+        texts(&server.html("/policies/data"), "#workloads .badge"),
+        ["no node", "not pinned", "pinned by its volumes"]
+    );
 }
 
 #[test]

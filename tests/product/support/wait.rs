@@ -3,19 +3,19 @@
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Polls until `probe` gives a value.
 #[track_caller]
 pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    within(PATIENCE, what, probe)
+    within(TIMEOUT, what, probe)
 }
 
 /// Polls until `probe` gives `expected`; a failure shows what it gave last.
 #[track_caller]
 pub fn eventually_eq<T: PartialEq<E> + Debug, E: Debug>(what: &str, expected: E, mut probe: impl FnMut() -> T) {
     let mut last = None;
-    if poll(PATIENCE, || (*last.insert(probe()) == expected).then_some(())).is_none() {
+    if poll(TIMEOUT, || (*last.insert(probe()) == expected).then_some(())).is_none() {
         panic!("gave up waiting for {what}: expected {expected:?}, last saw {last:?}");
     }
 }

@@ -114,7 +114,7 @@ fn it_waits_as_long_as_429_asks() {
 }
 
 #[test]
-fn an_undecodable_object_is_a_hole_until_it_is_mended() {
+fn an_undecodable_object_is_a_hole_until_it_is_fixed() {
     let api = cluster_with(&["a"]);
     let deployment = |name, selector| objects::deployment("default", name, json!({"nodeSelector": selector}));
     api.put(&deployment("broken", json!(["not", "a", "map"])));

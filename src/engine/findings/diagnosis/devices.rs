@@ -1,4 +1,4 @@
-//! Why no node can satisfy a pod's ResourceClaims: the node that comes nearest, and the slip in a selector.
+//! Why no node can satisfy a pod's ResourceClaims: the node that comes nearest, and the typo in a selector.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -32,14 +32,14 @@ pub struct DeviceShortage {
     no_slices: bool,
     /// The ResourceClaimTemplate from which the failing claim was generated.
     template: Option<Text>,
-    slip: Option<Slip>,
+    typo: Option<Typo>,
     /// Nodes whose devices would do, and why the first of them is not eligible.
     elsewhere: Option<(Nodes, String)>,
 }
 
 /// A word in a selector, and a like one with which the selector matches a device.
 #[derive(Debug)]
-struct Slip {
+struct Typo {
     written: String,
     meant: String,
     selector: Text,
@@ -75,7 +75,7 @@ impl DeviceShortage {
             Some((Nodes::of(index, &suitable.clone().minus(&check.passing)), check.rule.refusal(node, slot)))
         };
         Some(Self {
-            slip: find_slip(cx, &demand.claims, nearest, &nodes),
+            typo: find_typo(cx, &demand.claims, nearest, &nodes),
             elsewhere: index.slotted(suitable).find_map(obstacle).filter(|_| demand.fatal().is_none()),
             template: template_of(cx, &demand.claims[nearest.claim]),
             no_slices: cx.state().device_inventory().is_empty(),
@@ -93,7 +93,7 @@ impl DeviceShortage {
 
     /// Whether more nodes with such devices would let the pod run.
     pub fn is_lack_of_devices(&self) -> bool {
-        self.slip.is_none() && !self.nearest.reason.stops_every_node()
+        self.typo.is_none() && !self.nearest.reason.stops_every_node()
     }
 
     pub fn is_modelled(&self) -> bool {
@@ -167,8 +167,8 @@ impl DeviceShortage {
                 voice.quote(&device.to_string())
             ),
         };
-        let slip = self
-            .slip
+        let typo = self
+            .typo
             .iter()
             .map(|it| format!("; the selector says {:?} where the devices say {:?}", it.written, it.meant));
         let elsewhere = self.elsewhere.iter().filter(|_| voice.names_nodes()).map(|(nodes, why)| {
@@ -178,10 +178,10 @@ impl DeviceShortage {
                 voice.counted(nodes)
             ))
         });
-        format!("{source} needs {wanted}, and {but}{}", slip.chain(elsewhere).collect::<String>())
+        format!("{source} needs {wanted}, and {but}{}", typo.chain(elsewhere).collect::<String>())
     }
 
-    /// What a person can change, where there is no slip to correct.
+    /// What a person can change, where there is no typo to correct.
     pub fn next_step(&self) -> Option<&'static str> {
         Some(match self.nearest.reason {
             _ if self.elsewhere.is_some() && !self.is_for_now() => {
@@ -215,18 +215,18 @@ impl DeviceShortage {
         vec![("Nodes with devices", voice.counted(&self.nodes)), (name, words::some(&self.present))]
     }
 
-    /// Corrects the slip, if the pod's claims would then be allocated on one of the nearest nodes.
+    /// Corrects the typo, if the pod's claims would then be allocated on one of the nearest nodes.
     pub fn fix(&self, cx: &RuleContext) -> Option<Fix> {
-        let (slip, state) = (self.slip.as_ref()?, cx.state());
+        let (typo, state) = (self.typo.as_ref()?, cx.state());
         let class = &self.nearest.request(&self.demand.claims)?.class;
         let (mut inventory, usage) = (state.device_inventory(), state.device_usage());
         let correct = |selector: &mut Text| {
-            if *selector == slip.selector {
-                selector.clone_from(&slip.corrected);
+            if *selector == typo.selector {
+                selector.clone_from(&typo.corrected);
             }
         };
         let mut claims = self.demand.claims.clone();
-        let (place, then) = if inventory.class_selectors(class).contains(&slip.selector) {
+        let (place, then) = if inventory.class_selectors(class).contains(&typo.selector) {
             let mut corrected = DeviceClass::clone(cx.cluster().find::<DeviceClass>("", class)?);
             corrected.selectors.iter_mut().for_each(correct);
             Arc::make_mut(&mut inventory).set_class(class, corrected);
@@ -246,8 +246,8 @@ impl DeviceShortage {
         let mut nodes = cx.nodes().members(&self.nodes.set);
         nodes.find(|node| allocate(&claims, &inventory.on_node(node, &usage)).is_ok())?;
         Some(Fix {
-            summary: format!("In the selector of {place}, change {:?} to {:?}.{then}", slip.written, slip.meant),
-            yaml: serde_saphyr::to_string(&serde_json::json!({"cel": {"expression": slip.corrected}})).ok(),
+            summary: format!("In the selector of {place}, change {:?} to {:?}.{then}", typo.written, typo.meant),
+            yaml: serde_saphyr::to_string(&serde_json::json!({"cel": {"expression": typo.corrected}})).ok(),
             ..Fix::default()
         })
     }
@@ -265,7 +265,7 @@ fn template_of(cx: &RuleContext, claim: &UnallocatedClaim) -> Option<Text> {
         .min_by_key(|name| !own().any(|need| *need == DeviceNeed::Template(name.clone())))
 }
 
-fn find_slip(cx: &RuleContext, claims: &[UnallocatedClaim], nearest: &Shortfall, among: &NodeSet) -> Option<Slip> {
+fn find_typo(cx: &RuleContext, claims: &[UnallocatedClaim], nearest: &Shortfall, among: &NodeSet) -> Option<Typo> {
     let (inventory, usage) = (cx.state().device_inventory(), cx.state().device_usage());
     let selectors = match &nearest.reason {
         Reason::NoMatch { selector: Some(selector), .. } | Reason::SelectorError { selector, .. } => {
@@ -290,7 +290,7 @@ fn slip_on(
     compiled: &DeviceSelector,
     device: &NodeDevice,
     unlike: &mut BTreeSet<String>,
-) -> Option<Slip> {
+) -> Option<Typo> {
     device.first_mismatch(std::slice::from_ref(selector))?;
     let attributes = &device.device.attributes;
     let names = attributes.iter().map(|(name, _)| name).chain(device.device.capacity.iter().map(|(name, _)| name));
@@ -311,7 +311,7 @@ fn slip_on(
         let replace = |text: String, form: &str| text.replace(&form.replace('_', written), &form.replace('_', meant));
         let corrected = Text::from(["\"_\"", "'_'", "._"].into_iter().fold(selector.to_string(), replace));
         let matches = device.first_mismatch(std::slice::from_ref(&corrected)).is_none();
-        matches.then(|| Slip {
+        matches.then(|| Typo {
             written: written.clone(),
             meant: meant.to_owned(),
             selector: selector.clone(),

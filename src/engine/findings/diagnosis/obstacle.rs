@@ -331,7 +331,8 @@ fn next_step_for_claim(cx: &RuleContext, name: &Text) -> String {
         _ if claim.bound => format!("stop the other pod that uses PVC {name}, or give this pod a PVC of its own."),
         Some(class) if cluster.storage_class(class).is_none() => {
             let classes = words::some(cluster.of_kind(Kind::StorageClass).map(|(key, _)| &key.name));
-            let others = if classes.is_empty() { String::new() } else { format!(" The cluster has {classes}.") };
+            let others =
+                if classes.is_empty() { String::new() } else { format!(" Existing StorageClasses: {classes}.") };
             format!("create StorageClass {class}, or recreate PVC {name} with another class.{others}")
         }
         Some(_) => format!(

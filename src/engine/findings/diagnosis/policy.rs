@@ -13,15 +13,27 @@ named_enum! {
         /// Its constraints keep it on the policy's nodes, or it reaches every node that it should.
         Compliant = "compliant",
         /// Nothing makes its next pod comply.
-        Lucky = "lucky",
+        NotPinned = "lucky",
         /// Only its bound volumes keep its pods on the policy's nodes.
-        Held = "held",
+        PinnedByVolumes = "held",
         /// It has no node at all.
         Nowhere = "nowhere",
         /// It runs outside the policy's nodes or could only run there, or it misses nodes that it should be on.
         Outside = "outside",
         /// An exclusive policy does not cover it, and it runs on that policy's nodes or is pinned to them.
         Intruder = "intruder",
+    }
+}
+
+impl Verdict {
+    /// For pages. `as_str` is the name in the API, the metrics and the record.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::NotPinned => "not pinned",
+            Self::PinnedByVolumes => "pinned by its volumes",
+            Self::Nowhere => "no node",
+            Self::Compliant | Self::Outside | Self::Intruder => self.as_str(),
+        }
     }
 }
 

@@ -30,14 +30,15 @@ impl Draft<'_> {
         if is_add_on { Some(self) } else { self.off_reserved_nodes() }
     }
 
-    /// Whether the fix opens these nodes, or restarts pods that are off them only by luck.
+    /// Whether the fix makes these nodes eligible, or restarts pods that are off them now and could land there.
     fn would_enter(&self, forbidden: &NodeSet) -> Option<bool> {
         if forbidden.is_empty() {
             return Some(false);
         }
         let open = self.profile()?.eligible(self.cx.nodes()).and(forbidden);
-        let is_lucky = || self.cx.subject.live_pods().next().is_some() && !self.cx.occupied().intersects(forbidden);
-        Some(!open.is_subset(&self.spec.eligible) || !open.is_empty() && is_lucky())
+        let is_off_them_now =
+            || self.cx.subject.live_pods().next().is_some() && !self.cx.occupied().intersects(forbidden);
+        Some(!open.is_subset(&self.spec.eligible) || !open.is_empty() && is_off_them_now())
     }
 
     #[must_use]

@@ -186,7 +186,7 @@ impl Evidence for Blocked {
         let (summary, command) = match (&self.by, &self.held) {
             (Blocker::Always { pdb, spec: Some(spec), .. }, _) => (
                 format!(
-                    "Let PDB {} have one pod unavailable at a time. A lone replica is down while it moves.",
+                    "Let PDB {} have one pod unavailable at a time. A single replica is down while it moves.",
                     pdb.name
                 ),
                 patch(pdb, spec),

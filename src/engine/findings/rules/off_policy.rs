@@ -78,12 +78,12 @@ fn assess<'a>(cx: &RuleContext<'a>, policy: &Policy) -> Assessment<'a> {
         // It has no node at all, which another finding says.
         Some((spec, _)) if is_shut_out(spec) => return (Verdict::Nowhere, None),
         Some(_) if has_pods && cx.subject.live_pods().all(|pod| is_held(cx.state(), pod, &allowed)) => {
-            (Verdict::Held, How::HeldByVolumes)
+            (Verdict::PinnedByVolumes, How::HeldByVolumes)
         }
         Some((spec, _)) if spec.eligible.is_empty() && !has_pods && !cx.is_blind() => {
             (Verdict::Nowhere, How::Unenforced)
         }
-        Some(_) => (Verdict::Lucky, How::Unenforced),
+        Some(_) => (Verdict::NotPinned, How::Unenforced),
         None if cx.scheduled_specs().any(is_shut_out) => return (Verdict::Nowhere, None),
         None => return (Verdict::Compliant, None),
     };

@@ -129,7 +129,7 @@ impl Evidence for Untolerated {
             Some(Note::Lost(lost)) => Some(lost.next_step(cx)),
             _ if closest.lasting().next().is_some() => None,
             _ => Some(format!(
-                "find out why {} {}, and put that right. Tolerating it would send pods to a node that is not fit for them.",
+                "find out why {} {}, and fix that. Tolerating it would send pods to a node that is not fit for them.",
                 voice.named(&closest.nodes),
                 if closest.nodes.len() == 1 { closest.obstacle() } else { format!("each {}", closest.obstacle()) }
             )),

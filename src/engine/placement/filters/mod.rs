@@ -91,7 +91,7 @@ impl Profile {
         passing_all(nodes, checks(self, nodes).iter().filter(|check| check.lasting))
     }
 
-    /// The nodes that it could use if none were cordoned, unwell, arriving or leaving, and no volume tied it down.
+    /// The nodes that it could use if none were cordoned, NotReady, joining or leaving, and no volume tied it down.
     pub fn reach(&self, nodes: &NodeIndex) -> NodeSet {
         let counts = |check: &&Check| match &check.rule {
             Rule::Taint(taint) => !taint.is_passing(),

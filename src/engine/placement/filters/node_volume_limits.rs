@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::volume_binding::class_of;
 use crate::engine::model::{
-    Attachment, Claim, Cluster, CsiNode, Key, Needs, Node, Pod, RoomByNode, Text, Topic, Volume, provider, words,
+    Attachment, Claim, Cluster, CsiNode, Key, Needs, Node, Pod, SlotsByNode, Text, Topic, Volume, provider, words,
 };
 use crate::engine::placement::{Candidate, Category, Check, ClusterState, Obstacle, Rule};
 
@@ -34,9 +34,9 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
     let drivers: BTreeSet<&Text> = own.iter().map(|(driver, _)| driver).collect();
     let check = |driver: &Text| {
         let own: Vec<&Disk> = own.iter().filter(|(of, _)| of == driver).map(|(_, disk)| disk).collect();
-        let room = attach_room(state, driver);
+        let slots_left = attach_slots(state, driver);
         let is_full = |(slot, node): &(usize, &Arc<Node>)| {
-            room[*slot] < own.len() as i64 && {
+            slots_left[*slot] < own.len() as i64 && {
                 let (used, left) = usage(state.cluster, node, driver, |pod| candidate.counts(pod));
                 let new = own.iter().filter(|disk| !used.contains(disk)).count() as i64;
                 new > 0 && new > left
@@ -78,25 +78,25 @@ fn disks_by<'a>(
 }
 
 /// How many more volumes of a driver each node can take, by slot; `i64::MAX` where it has no limit.
-pub fn attach_room(state: &ClusterState, driver: &Text) -> Arc<[i64]> {
+pub fn attach_slots(state: &ClusterState, driver: &Text) -> Arc<[i64]> {
     let ClusterState { cluster, nodes, .. } = state;
     // It reads every claim in use, which is too many to list.
     cluster.log.note(Topic::Everything);
-    state.attach_room.get(&cluster.log, driver, || {
-        let known = || cluster.attach_rooms.lock().unwrap_or_else(PoisonError::into_inner);
+    state.attach_slots.get(&cluster.log, driver, || {
+        let known = || cluster.attach_slots_by_driver.lock().unwrap_or_else(PoisonError::into_inner);
         let remembered = known().get(driver).cloned();
-        let by_node = remembered.unwrap_or_else(|| cluster.log.apart(|| room_on_each(cluster, driver)).0);
-        let mut room = vec![i64::MAX; nodes.slot_count()];
+        let by_node = remembered.unwrap_or_else(|| cluster.log.apart(|| slots_on_each(cluster, driver)).0);
+        let mut slots_left = vec![i64::MAX; nodes.slot_count()];
         for (slot, left) in by_node.iter().filter_map(|(node, left)| Some((nodes.slot(node)?, *left))) {
-            room[slot] = left;
+            slots_left[slot] = left;
         }
         known().insert(driver.clone(), by_node);
-        room.into()
+        slots_left.into()
     })
 }
 
 /// What `usage` says of one node. Looking each claim and volume up in the cluster would take several times as long.
-fn room_on_each(cluster: &Cluster, driver: &Text) -> RoomByNode {
+fn slots_on_each(cluster: &Cluster, driver: &Text) -> SlotsByNode {
     let id = |namespace: &Text, name: &Text| (namespace.address(), name.address());
     let claims: FxHashMap<_, _> = cluster.all(None).map(|(key, it)| (id(&key.namespace, &key.name), it)).collect();
     let volumes: FxHashMap<_, _> = cluster.all(None).map(|(key, it)| (key.name.address(), it)).collect();
@@ -110,18 +110,18 @@ fn room_on_each(cluster: &Cluster, driver: &Text) -> RoomByNode {
     for (_, attachment) in cluster.all::<Attachment>(None).filter(|(_, it)| it.driver == *driver) {
         used.entry(attachment.node.address()).or_default().push(Disk::Volume(attachment.volume.clone()));
     }
-    let room = |(key, node): (&Key, &Arc<CsiNode>)| {
+    let slots_left = |(key, node): (&Key, &Arc<CsiNode>)| {
         let distinct = BTreeSet::from_iter(used.get(&key.name.address()).into_iter().flatten()).len();
         Some((key.name.clone(), node.limits.get(driver)?.saturating_sub(distinct as i64)))
     };
-    cluster.all(None).filter_map(room).collect()
+    cluster.all(None).filter_map(slots_left).collect()
 }
 
 fn limit(cluster: &Cluster, node: &Node, driver: &Text) -> Option<i64> {
     cluster.find::<CsiNode>("", &node.name)?.limits.get(driver).copied()
 }
 
-/// The disks of the node's pods, and the room beside them and the attachments that no pod accounts for.
+/// The disks of the node's pods, and the slots left beside them and the attachments that no pod accounts for.
 fn usage(cluster: &Cluster, node: &Node, driver: &Text, counts: impl Fn(&Pod) -> bool) -> (BTreeSet<Disk>, i64) {
     let Some(limit) = limit(cluster, node, driver) else { return (BTreeSet::new(), i64::MAX) };
     let pods = cluster.pods_on(&node.name).iter().filter(|pod| pod.template.needs.uses_storage());
@@ -139,13 +139,13 @@ fn usage(cluster: &Cluster, node: &Node, driver: &Text, counts: impl Fn(&Pod) ->
 
 impl fmt::Display for AttachLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "room to attach {} of {}", words::count(self.wanted, "volume"), self.driver)
+        write!(f, "to attach {} of {}, within the attach limit", words::count(self.wanted, "volume"), self.driver)
     }
 }
 
 impl Obstacle for AttachLimit {
     fn category(&self) -> Category {
-        Category::Room
+        Category::Resources
     }
 
     fn refusal(&self) -> String {

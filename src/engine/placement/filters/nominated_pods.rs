@@ -8,9 +8,9 @@ use super::node_resources::share;
 use crate::engine::model::{Change, Key, Needs, Pod};
 use crate::engine::placement::{Candidate, Category, Check, ClusterState, Obstacle, Rule, admit_needs, passing_all};
 
-/// With one of the pods that room is held for.
+/// With one of the pods that resources are held for.
 #[derive(Debug)]
-struct HeldRoom(Key);
+struct HeldForNominee(Key);
 
 /// `so_far` are the candidate's other checks, and `filters` makes those that depend on other pods.
 pub fn check(
@@ -43,7 +43,7 @@ pub fn check(
     });
     let example = nominees.values().flatten().map(|pod| &pod.key).min()?;
     let passing = state.nodes.outside(&state.nodes.set(nominees.keys().copied()));
-    Some(Check::for_now(Rule::Other(Arc::new(HeldRoom(example.clone()))), passing))
+    Some(Check::for_now(Rule::Other(Arc::new(HeldForNominee(example.clone()))), passing))
 }
 
 /// The scheduler skips that whole filter unless it has work before any nominated pod is added.
@@ -64,7 +64,7 @@ fn has_room(checks: &[Check], slot: usize, pods: &[&Arc<Pod>]) -> bool {
         let Rule::Resource { name, requested, free } = &check.rule else { return true };
         let left =
             pods.iter().fold(free[slot], |left, pod| left.saturating_sub(share(&pod.template.needs.requests, name)));
-        // A node that passed without the room does not count this resource at all.
+        // A node that passed without enough free does not count this resource at all.
         left >= *requested || free[slot] < *requested
     })
 }
@@ -86,22 +86,22 @@ fn fits_beside(
     checks.iter().all(|check| check.passing.contains(slot) || !can_repel && matches!(check.rule, Rule::Repelled(_)))
 }
 
-impl fmt::Display for HeldRoom {
+impl fmt::Display for HeldForNominee {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "room that is not held for a nominated pod, such as {}", self.0)
+        write!(f, "resources that are not held for a nominated pod, such as {}", self.0)
     }
 }
 
-impl Obstacle for HeldRoom {
+impl Obstacle for HeldForNominee {
     fn category(&self) -> Category {
-        Category::Room
+        Category::Resources
     }
 
     fn refusal(&self) -> String {
-        "holds its room for a nominated pod".to_owned()
+        "holds its free resources for a nominated pod".to_owned()
     }
 
     fn reason(&self, nodes: &str) -> String {
-        format!("the room on {nodes} is held for nominated pods such as {}", self.0)
+        format!("the free resources of {nodes} are held for nominated pods such as {}", self.0)
     }
 }

@@ -127,7 +127,9 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
 fn why_unbound(claim: &Claim, class: Option<(&Text, &StorageClass)>) -> String {
     match (class, claim.class.as_deref()) {
         (Some((name, class)), _) => match &class.provisioner {
-            Some(driver) => format!("is not bound, as {driver} has made no volume of StorageClass {name} for it"),
+            Some(driver) => {
+                format!("is not bound, as {driver} has provisioned no volume of StorageClass {name} for it")
+            }
             None => format!("is not bound, and no free volume of StorageClass {name} suits it"),
         },
         (None, None) => "is not bound: it names no StorageClass, and the cluster has no default one".to_owned(),

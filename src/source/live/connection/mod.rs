@@ -17,7 +17,7 @@ use super::failure::Failure;
 use crate::engine::model::words;
 
 /// Each has a socket for every kind, and up to three threads for its record.
-const MOST_CONTEXTS: usize = 250;
+const MAX_CONTEXTS: usize = 250;
 
 /// By context.
 pub type Connections = Vec<(String, Result<Connection>)>;
@@ -58,7 +58,7 @@ impl Connection {
         if names.is_empty() {
             contexts.pick(None)?;
         }
-        ensure!(names.len() <= MOST_CONTEXTS, "there are over {MOST_CONTEXTS} contexts; choose some with --context");
+        ensure!(names.len() <= MAX_CONTEXTS, "there are over {MAX_CONTEXTS} contexts; choose some with --context");
         let connect = |name: String| {
             let config = contexts.config(contexts.pick(Some(&name))?);
             Ok((name.clone(), config.map(|config| Self { origin: Some((files.clone(), name)), config })))

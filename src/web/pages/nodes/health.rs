@@ -9,12 +9,12 @@ use crate::web::pages::parts::Badge;
 /// The share of a resource that pods request on these nodes, in percent. The record does not keep requests.
 pub fn requested<'a>(view: &View, nodes: impl IntoIterator<Item = &'a Node>, resource: &str) -> Option<usize> {
     let cluster = view.cluster.as_ref()?;
-    let (mut used, mut room) = (0i128, 0i128);
+    let (mut used, mut allocatable) = (0i128, 0i128);
     for node in nodes {
         used += i128::from(cluster.requested(&node.name, resource));
-        room += i128::from(node.allocatable.get(resource).copied().unwrap_or(0));
+        allocatable += i128::from(node.allocatable.get(resource).copied().unwrap_or(0));
     }
-    usize::try_from((used * 100).checked_div(room)?).ok()
+    usize::try_from((used * 100).checked_div(allocatable)?).ok()
 }
 
 pub struct Health {
@@ -29,15 +29,15 @@ impl Health {
         let mut troubles = BTreeMap::new();
         for workload in view.workloads.values() {
             let has = |code| workload.findings.iter().any(|finding| finding.code == code && finding.ignored.is_none());
-            let (is_adrift, is_misplaced) =
+            let (has_drifted, is_misplaced) =
                 (has(Code::PlacementDrift) || has(Code::NoMatchingNode), has(Code::WrongPlatform));
             for (name, count) in &*workload.pods_by_node {
                 let Some(slot) = view.nodes.slot(name) else { continue };
                 pods[slot] += *count as usize;
                 if is_misplaced && view.nodes.windows().contains(slot) {
                     troubles.insert(slot, ("error", "wrong platform"));
-                } else if is_adrift && !workload.eligible.contains(slot) {
-                    troubles.entry(slot).or_insert(("warning", "pods adrift"));
+                } else if has_drifted && !workload.eligible.contains(slot) {
+                    troubles.entry(slot).or_insert(("warning", "pods no longer match"));
                 }
             }
         }

@@ -105,7 +105,7 @@ impl<'a> Norm<'a> {
         let mut differences: Vec<Difference> = self.labels.iter().filter_map(label).collect();
         for (taint, count) in &self.taints {
             let has = node.taints.contains(taint);
-            // Half a pool that is unwell does not make the other half odd.
+            // Half a pool that is NotReady does not make the other half odd.
             let is_usual = count * 2 > self.size || count * 2 == self.size && !has && !taint.is_passing();
             differences.extend((has != is_usual).then_some(Difference::Taint { taint, has }));
         }

@@ -18,7 +18,7 @@ use crate::store::{self, Filter, Span};
 use crate::web::error::unless_away;
 use installs::{Install, installs};
 
-const MOST_STRETCHES: usize = 20;
+const MAX_STRETCHES: usize = 20;
 
 pub struct OperandRow {
     pub id: String,
@@ -219,7 +219,7 @@ fn draw(
     let mut lanes: Vec<Lane> = [phases].into_iter().chain(lanes).collect();
     lanes.iter_mut().for_each(|lane| lane.stretches.retain(|stretch| stretch.since <= to));
     // A lane that has changed very often moves the start up, which bounds the page.
-    let crowded = lanes.iter().filter_map(|lane| lane.stretches.iter().nth_back(MOST_STRETCHES)?.until).max();
+    let crowded = lanes.iter().filter_map(|lane| lane.stretches.iter().nth_back(MAX_STRETCHES)?.until).max();
     let other = latest.filter(|install| install.began > first || install.ended.is_some()).map(|_| match zoomed {
         Some(_) => Link::new(page.with(&[("range", "all")]), "Show the whole record"),
         None => Link::new(page.with(&[("range", "install")]), "Zoom to the latest install"),

@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::{Icon, Time};
-use crate::engine::alerts::LONGEST_NOTE;
+use crate::engine::alerts::MAX_NOTE_LENGTH;
 use crate::engine::findings::Finding;
 use crate::engine::model::{Severity, Text};
 use crate::web::pages::Page;

@@ -68,11 +68,11 @@ impl From<Verdict> for Badge {
     fn from(verdict: Verdict) -> Self {
         let tone = match verdict {
             Verdict::Compliant => "ok",
-            Verdict::Held => "info",
-            Verdict::Lucky | Verdict::Intruder => "warning",
+            Verdict::PinnedByVolumes => "info",
+            Verdict::NotPinned | Verdict::Intruder => "warning",
             Verdict::Outside | Verdict::Nowhere => "error",
         };
-        Self::new(tone, verdict)
+        Self::new(tone, verdict.label())
     }
 }
 

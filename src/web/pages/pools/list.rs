@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use askama::Template;
 
-use super::residents::{Resident, ResidentRow, Tie, entry_counter, residents};
+use super::residents::{Pinning, Resident, ResidentRow, entry_counter, residents};
 use super::tiles::{Tiles, shared_taints};
 use crate::engine::model::{Text, words};
 use crate::engine::placement::{NodeSet, Pool};
@@ -63,10 +63,17 @@ pub async fn list(page: Page) -> Answer {
         let [tiles, rows] = [MAX_TILES, MAX_ROWS].map(|most| most / groups.len().max(3));
         let card = |(group, residents): (Group, Vec<Resident>)| {
             let pods = residents.iter().map(|resident| resident.pods).sum();
-            let tied = |tie: Tie| residents.iter().filter(|resident| resident.tie == tie).count();
-            let ties = [Tie::Pinned, Tie::Held, Tie::Chance, Tie::Unknown, Tie::PerNode, Tie::Adrift]
-                .into_iter()
-                .filter(|tie| tied(*tie) > 0);
+            let tied = |tie: Pinning| residents.iter().filter(|resident| resident.tie == tie).count();
+            let ties = [
+                Pinning::Pinned,
+                Pinning::PinnedByVolumes,
+                Pinning::NotPinned,
+                Pinning::Unknown,
+                Pinning::PerNode,
+                Pinning::NoLongerEligible,
+            ]
+            .into_iter()
+            .filter(|tie| tied(*tie) > 0);
             let entering = match group.nodes.is_empty() {
                 true => "Its page shows what a new node would offer".to_owned(),
                 false => format!("{} more may enter", count_entrants(&group.nodes, &residents)),

@@ -1,4 +1,4 @@
-//! `/pools` and `/pools/{name}`: what runs on each pool, pinned or by chance, and what else may enter.
+//! `/pools` and `/pools/{name}`: what runs on each pool, pinned or not, and what else may enter.
 
 pub mod capacity;
 mod group;

@@ -12,24 +12,24 @@ use crate::web::pages::{Page, workloads};
 
 /// Why a workload is where it is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tie {
-    Adrift,
+pub enum Pinning {
+    NoLongerEligible,
     Pinned,
-    Held,
-    Chance,
-    /// A StatefulSet in the past, whose replicas' volumes may have held it.
+    PinnedByVolumes,
+    NotPinned,
+    /// A StatefulSet in the past, whose replicas' volumes may have pinned it.
     Unknown,
     PerNode,
 }
 
-impl Tie {
+impl Pinning {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Adrift => "no longer eligible",
+            Self::NoLongerEligible => "no longer eligible",
             Self::Pinned => "pinned",
-            Self::Held => "held by volumes",
+            Self::PinnedByVolumes => "pinned by its volumes",
             Self::Unknown => "not recorded",
-            Self::Chance => "by chance",
+            Self::NotPinned => "not pinned",
             Self::PerNode => "per node",
         }
     }
@@ -38,7 +38,7 @@ impl Tie {
 pub struct Resident<'a> {
     pub workload: &'a Workload,
     pub pods: usize,
-    pub tie: Tie,
+    pub tie: Pinning,
 }
 
 pub struct ResidentRow {
@@ -68,7 +68,7 @@ pub fn residents<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<Resident<'a>>
     }
     let mut all: Vec<Vec<Resident>> = sets.iter().map(|_| Vec::new()).collect();
     let mut reaches = FxHashMap::default();
-    let mut ties: FxHashMap<(&Shared<Profile>, usize), Tie> = FxHashMap::default();
+    let mut ties: FxHashMap<(&Shared<Profile>, usize), Pinning> = FxHashMap::default();
     for workload in view.workloads.values() {
         for (node, count) in &*workload.pods_by_node {
             let Some(number) = view.nodes.slot(node).and_then(|slot| set_of[slot]) else { continue };
@@ -77,8 +77,11 @@ pub fn residents<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<Resident<'a>>
                 None => {
                     let tie =
                         *ties.entry((&workload.profile, number)).or_insert_with(|| tie(view, workload, sets[number]));
-                    let tie =
-                        if tie == Tie::Chance { by_volumes(view, workload, sets[number], &mut reaches) } else { tie };
+                    let tie = if tie == Pinning::NotPinned {
+                        by_volumes(view, workload, sets[number], &mut reaches)
+                    } else {
+                        tie
+                    };
                     all[number].push(Resident { workload, pods: *count as usize, tie });
                 }
             }
@@ -88,7 +91,7 @@ pub fn residents<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<Resident<'a>>
         residents.sort_by_cached_key(|r| {
             (
                 Reverse(workloads::worst(r.workload)),
-                r.tie == Tie::PerNode,
+                r.tie == Pinning::PerNode,
                 Reverse(r.pods),
                 natural_subject(&r.workload.subject),
             )
@@ -98,19 +101,19 @@ pub fn residents<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<Resident<'a>>
 }
 
 /// Pinned means that its own constraints keep it here; other pools' taints alone would not, once a pool is added.
-fn tie(view: &View, workload: &Workload, set: &NodeSet) -> Tie {
+fn tie(view: &View, workload: &Workload, set: &NodeSet) -> Pinning {
     let profile = &workload.profile;
     let is_confined = |nodes: &NodeSet| nodes.is_subset(set) && nodes.len() < view.nodes.nodes().len();
     let selects_only_here = || is_confined(&profile.selected(&view.nodes));
     match () {
-        _ if !workload.eligible.intersects(set) => Tie::Adrift,
-        _ if profile.mode == Mode::PerNode => Tie::PerNode,
-        _ if !workload.eligible.is_subset(set) => Tie::Chance,
-        _ if profile.own.node_name.is_some() || selects_only_here() => Tie::Pinned,
+        _ if !workload.eligible.intersects(set) => Pinning::NoLongerEligible,
+        _ if profile.mode == Mode::PerNode => Pinning::PerNode,
+        _ if !workload.eligible.is_subset(set) => Pinning::NotPinned,
+        _ if profile.own.node_name.is_some() || selects_only_here() => Pinning::Pinned,
         _ if is_confined(&Anchor::of_volumes(profile).nodes(&view.nodes).and(&profile.selected(&view.nodes))) => {
-            Tie::Held
+            Pinning::PinnedByVolumes
         }
-        _ => Tie::Chance,
+        _ => Pinning::NotPinned,
     }
 }
 
@@ -120,9 +123,9 @@ fn by_volumes<'a>(
     workload: &'a Workload,
     set: &NodeSet,
     known: &mut FxHashMap<&'a Anchor, NodeSet>,
-) -> Tie {
+) -> Pinning {
     if view.cluster.is_none() && workload.subject.is(Kind::StatefulSet) {
-        return Tie::Unknown;
+        return Pinning::Unknown;
     }
     let here = workload.anchors.iter().filter(|(node, _)| view.nodes.slot(node).is_some_and(|at| set.contains(at)));
     let is_held = here.map(|(_, anchor)| anchor).any(|anchor| {
@@ -131,7 +134,7 @@ fn by_volumes<'a>(
         reach.is_subset(set) && reach.len() < view.nodes.nodes().len()
             || !workload.eligible.is_subset(set) && reach.clone().and(&workload.eligible).is_subset(set)
     });
-    if is_held { Tie::Held } else { Tie::Chance }
+    if is_held { Pinning::PinnedByVolumes } else { Pinning::NotPinned }
 }
 
 /// The workloads that have no pod here, and whose constraints would let one in.
@@ -171,7 +174,9 @@ pub fn entry_counter(view: &View) -> impl Fn(&NodeSet, &[Resident]) -> usize {
     }
     move |set, residents| {
         let welcome = alike.values().filter(|(eligible, _)| eligible.intersects(set)).map(|(_, count)| count);
-        let here = residents.iter().filter(|resident| resident.tie != Tie::Adrift && makes_pods(resident.workload));
+        let here = residents
+            .iter()
+            .filter(|resident| resident.tie != Pinning::NoLongerEligible && makes_pods(resident.workload));
         welcome.sum::<usize>().saturating_sub(here.count())
     }
 }

@@ -57,8 +57,8 @@ pub fn steps(page: &Page, explanation: &Explanation) -> Few<Step> {
 
 fn label(category: Category) -> &'static str {
     match category {
-        Category::Room => "resources",
-        Category::Neighbours => "other pods",
+        Category::Resources => "resources",
+        Category::OtherPods => "other pods",
         other => other.as_str(),
     }
 }

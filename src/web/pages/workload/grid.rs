@@ -11,8 +11,8 @@ use crate::engine::placement::{Category, Check, NodeSet, Rule, passing_all};
 use crate::web::pages::parts::{Badge, Few, Icon, Link, Pager, Value, Wanted, by_name, clip, id, natural};
 use crate::web::pages::{Page, workloads};
 
-const MOST_LABEL_COLUMNS: usize = 6;
-const MOST_NODES_OPENED: usize = 6;
+const MAX_LABEL_COLUMNS: usize = 6;
+const MAX_NODES_OPENED: usize = 6;
 /// Nodes that fail a label with more values than this are not told apart by their value.
 const FEW_VALUES: usize = 8;
 
@@ -95,7 +95,7 @@ impl Grid {
                 closest: members.first().filter(|_| is_closest).map(|(_, node)| page.item("/nodes", &node.name)),
                 pods: workload.map_or(0, |workload| workloads::pods_within(page, workload, &set)),
                 cells: columns.iter().map(|column| cell(page, column, &set)).collect(),
-                nodes: Few::of(members, MOST_NODES_OPENED).map(|(_, node)| {
+                nodes: Few::of(members, MAX_NODES_OPENED).map(|(_, node)| {
                     (page.item("/nodes", &node.name), clip(&refusals(page, explanation, &node.name).join("; "), 300))
                 }),
             }
@@ -109,7 +109,7 @@ fn columns<'a>(page: &Page, checks: &'a [Check]) -> Vec<(Wanted, Column<'a>)> {
     let mut others: BTreeMap<Category, Vec<&Check>> = BTreeMap::new();
     for check in checks {
         match &check.rule {
-            Rule::Label(wanted, origin) if columns.len() < MOST_LABEL_COLUMNS => {
+            Rule::Label(wanted, origin) if columns.len() < MAX_LABEL_COLUMNS => {
                 let column = Column { label: Some(&wanted.key), checks: vec![check], passing: check.passing.clone() };
                 columns.push((Wanted::label(page, wanted, origin), column));
             }
@@ -121,8 +121,8 @@ fn columns<'a>(page: &Page, checks: &'a [Check]) -> Vec<(Wanted, Column<'a>)> {
             Category::Admission => "Admission",
             Category::Labels => "Name and affinity",
             Category::Taints => "Taints",
-            Category::Room => "Room",
-            Category::Neighbours => "Neighbours",
+            Category::Resources => "Resources",
+            Category::OtherPods => "Other pods",
             Category::Storage => "Storage",
         };
         let passing = passing_all(&page.view.nodes, checks.iter().copied());

@@ -123,7 +123,7 @@ fn the_first_fix_works_for_every_finding_and_kind() {
             .collect::<Vec<_>>()
     });
 
-    let mend = |cell: &Cell| {
+    let repair = |cell: &Cell| {
         let command = cell.first_command(&findings).unwrap();
         println!("{}: {command}", cell.name);
         assert_eq!(command.matches("kubectl ").count(), command.matches("kubectl --context test ").count());
@@ -132,7 +132,7 @@ fn the_first_fix_works_for_every_finding_and_kind() {
     };
     std::thread::scope(|scope| {
         for share in cells.chunks(cells.len().div_ceil(SHELLS_AT_ONCE)) {
-            scope.spawn(|| share.iter().for_each(mend));
+            scope.spawn(|| share.iter().for_each(repair));
         }
     });
 

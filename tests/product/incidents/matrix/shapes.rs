@@ -32,7 +32,7 @@ impl Shape {
         let job = json!({"template": {"spec": merged(pod["spec"].clone(), json!({"restartPolicy": "Never"}))}});
         match self {
             Deployment | PausedDeployment => workload("Deployment", json!({"replicas": REPLICAS})),
-            // Charts write the strategy's type and nothing more, which changes how a deleted pod is made again.
+            // Charts write the strategy's type and nothing more, which changes how a deleted pod is recreated.
             StatefulSet => workload(
                 "StatefulSet",
                 json!({

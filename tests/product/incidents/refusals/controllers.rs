@@ -70,7 +70,7 @@ fn run_fix(plane: &ControlPlane, server: &Server, subject: &str) {
     run(plane.command("sh").args(["-c", command])).success();
 }
 
-pub fn refuse_and_mend(plane: &ControlPlane) {
+pub fn refuse_and_fix(plane: &ControlPlane) {
     let (api, _kubelets) = (&plane.api, Kubelets::start(&plane.api));
     let server = Bayplan::new().start(&["serve", "--kubeconfig", plane.kubeconfig()]);
     for (namespace, ..) in refusals() {

@@ -16,7 +16,7 @@ fn bayplan_agrees_with_admission_before_and_after() {
     let room = json!({"status": {"allocatable": {"cpu": "64", "example.com/dongle": "8"}}});
     plane.api.create(&merged(objects::node("worker", json!({})), room));
     dry_run::compare(&plane);
-    controllers::refuse_and_mend(&plane);
+    controllers::refuse_and_fix(&plane);
 }
 
 fn namespaced(kind: &str, namespace: &str, name: &str, spec: Value) -> Value {

@@ -10,7 +10,7 @@ use crate::engine::model::{Code, Key, Kind, Pod, Text, words};
 use crate::engine::placement::admission::denial::Plugin;
 
 /// The longest that a Job waits after a failed pod.
-const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_mins(10);
+const MAX_BACK_OFF: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Debug)]
 struct Stuck {
@@ -41,15 +41,15 @@ pub fn stuck<'a>(cx: &RuleContext<'a>, short: &Short<'a>) -> Option<Fault> {
 pub fn catch_all<'a>(cx: &RuleContext<'a>, short: &Short<'a>, lapsed: Option<&Text>) -> Option<Fault> {
     let Short { key, controller, missing } = *short;
     let backs_off = key.is(Kind::Job) && (controller.may_back_off || controller.waits_for_failure);
-    let pause = if backs_off { LONGEST_BACK_OFF } else { SignedDuration::from_secs(controller.min_ready.into()) };
-    let (since, patience) = (cx.notice(SHORT), cx.settings.grace_period.saturating_add(pause));
-    let mended = lapsed.and_then(|_| cx.notice("refusal lapsed"));
+    let pause = if backs_off { MAX_BACK_OFF } else { SignedDuration::from_secs(controller.min_ready.into()) };
+    let (since, grace) = (cx.notice(SHORT), cx.settings.grace_period.saturating_add(pause));
+    let fixed = lapsed.and_then(|_| cx.notice("refusal lapsed"));
     // A failed pod leaves no date, so at the first look there is no telling how long a back-off has lasted. Where
     // a policy decides on retries, an index may have failed for good.
     let counts_plainly = controller.retries.is_some_and(|it| it.per_index.is_none() && it.on_disruption.is_none());
     let is_dated = !controller.may_back_off || since.is_some() && counts_plainly;
     let is_overdue =
-        [since, mended, short.last_progress(cx)].into_iter().all(|since| cx.has_lasted(since, patience)) && is_dated;
+        [since, fixed, short.last_progress(cx)].into_iter().all(|since| cx.has_lasted(since, grace)) && is_dated;
     let evidence = Unexplained { missing, wanted: controller.wanted, maker: key.clone(), lapsed: lapsed.cloned() };
     let fault = Fault::new(Code::PodsNotCreated, Plugin::Unknown.cause(&cx.subject.key), evidence).since(since);
     (is_overdue && !key.is(Kind::CronJob) && cx.cluster().is_listed(Kind::Pod))
