@@ -85,7 +85,7 @@ pub struct Part {
 /// The pods that it should have at work, and has not.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PodCounts {
-    /// Wanted by its controller, and not made.
+    /// Wanted by its controller, and not created.
     pub missing: u32,
     /// Waiting for the scheduler.
     pub waiting: u32,

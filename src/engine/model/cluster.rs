@@ -322,7 +322,7 @@ impl Cluster {
                 Topic::Everything,
                 Topic::Object(key),
                 Topic::Kind(&key.kind),
-                Topic::Neighbours(&key.kind, &key.namespace),
+                Topic::KindInNamespace(&key.kind, &key.namespace),
             ]
             .into_iter()
             .for_each(&mut add);

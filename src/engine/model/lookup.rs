@@ -46,7 +46,7 @@ impl Cluster {
         kind: &Text,
         namespace: Option<&str>,
     ) -> impl Iterator<Item = (&'a Key, &'a T)> + use<'a, T> {
-        self.log.note(namespace.map_or(Topic::Kind(kind), |namespace| Topic::Neighbours(kind, namespace)));
+        self.log.note(namespace.map_or(Topic::Kind(kind), |namespace| Topic::KindInNamespace(kind, namespace)));
         let first = Key { kind: kind.clone(), namespace: namespace.unwrap_or_default().into(), name: Text::default() };
         let is_anywhere = namespace.is_none();
         let rest = map.range(first.clone()..);
@@ -150,7 +150,7 @@ impl Cluster {
         self.port_holders.values()
     }
 
-    /// Waiting pods for which the scheduler holds room on a node.
+    /// Pending pods for which the scheduler holds resources on a node.
     pub fn nominated_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.log.note(Topic::NotablePods);
         self.nominated.values()
@@ -207,7 +207,7 @@ impl Cluster {
         namespace: &str,
         prefix: &str,
     ) -> impl Iterator<Item = &'a Arc<Event>> + use<'a> {
-        self.log.note(Topic::Neighbours(Kind::Event.as_str(), namespace));
+        self.log.note(Topic::KindInNamespace(Kind::Event.as_str(), namespace));
         let first = Key::of(Kind::Pod, namespace, prefix);
         let pairs = self.mentions.range((first.clone(), Key::default())..).take_while(move |(pod, _)| {
             pod.kind == first.kind && pod.namespace == first.namespace && pod.name.starts_with(first.name.as_str())

@@ -15,8 +15,7 @@ pub enum Topic<'a> {
     /// Whether it exists, and what it holds.
     Object(&'a Key),
     Kind(&'a str),
-    /// A kind, in one namespace.
-    Neighbours(&'a str, &'a str),
+    KindInNamespace(&'a str, &'a str),
     /// The objects that name this one as their owner or their subject.
     Dependants(&'a Key),
     PodsOn(&'a str),

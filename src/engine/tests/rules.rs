@@ -74,7 +74,7 @@ fn a_drain_does_not_flap() {
 }
 
 #[test]
-fn old_pods_of_a_rollout_are_not_adrift_and_count_toward_the_deployment() {
+fn old_pods_of_a_rollout_have_not_drifted_and_count_toward_the_deployment() {
     let new = workload("Deployment", "web", "nodeSelector: {disk: hdd}");
     let old = owned_by(&new, workload("ReplicaSet", "web-1", SSD));
     let unseen = workload("ReplicaSet", "web-2", "nodeSelector: {disk: hdd}");

@@ -249,7 +249,7 @@ fn blamed<'a>(all: &'a [Check], open: &NodeSet) -> Vec<&'a Check> {
 pub fn cause(cx: &RuleContext, spec: &Spec, rule: &Rule) -> String {
     match rule {
         Rule::Resource { name, .. } if cx.subject.is_daemon_set() => format!("room {name} {}", cx.subject.key),
-        Rule::Resource { name, .. } => room_cause(spec, name) + &beyond_selector(cx, spec),
+        Rule::Resource { name, .. } => resource_cause(spec, name) + &beyond_selector(cx, spec),
         Rule::Volume(reach) => {
             format!("volume {} {}", place(reach), Requirement::describe_all(&spec.profile.own.node_selector))
         }
@@ -366,7 +366,7 @@ fn resource_detail(cx: &RuleContext, name: &Text, requested: i64, open: &NodeSet
     (!holders.is_empty()).then_some(Detail::HeldBy(holders))
 }
 
-pub fn room_cause(spec: &Spec, resource: &str) -> String {
+pub fn resource_cause(spec: &Spec, resource: &str) -> String {
     format!("room {resource} {}", Requirement::describe_all(&spec.profile.own.node_selector))
 }
 

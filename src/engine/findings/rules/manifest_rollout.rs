@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use crate::engine::findings::diagnosis::obstacle::{Obstacles, room_cause};
+use crate::engine::findings::diagnosis::obstacle::{Obstacles, resource_cause};
 use crate::engine::findings::diagnosis::taints::open_nodes;
 use crate::engine::findings::{Evidence, Fault, Prediction, Row, RuleContext, Spec, Voice};
 use crate::engine::model::{Code, Key, Kind, Quota, Severity, quantity, words};
@@ -70,7 +70,7 @@ fn fault(
     let is_expendable = prediction.is_bystander && first.pod.template.needs.priority() < 0;
     let is_certain = first.cause.outcome() >= Outcome::Breaks && !prediction.is_conditional && !is_expendable;
     let (cause, field) = match (first.cause.at_worst(), first.cause.unschedulable()) {
-        (_, Some(Unschedulable::Resource(name))) => (room_cause(spec, name), Some("containers")),
+        (_, Some(Unschedulable::Resource(name))) => (resource_cause(spec, name), Some("containers")),
         (_, Some(Unschedulable::Volume { .. })) => (format!("volume {key}"), Some("nodeSelector")),
         (Cause::Quota { quota, .. }, _) => (Plugin::Quota(quota.name.clone()).cause(key), Some("containers")),
         (Cause::Autoscaler { pool }, _) => (format!("autoscaler {pool}"), None),

@@ -113,7 +113,7 @@ fn a_label_is_put_back_on_every_node_that_lost_it() {
 }
 
 #[test]
-fn every_pod_that_is_adrift_is_moved() {
+fn every_pod_that_has_drifted_is_moved() {
     let web = replicas(3, workload("ReplicaSet", "web", "nodeSelector: {disk: ssd}"));
     let pods = [pod_of(&web, "p", "a"), pod_of(&web, "q", "a"), pod_of(&web, "r", "b")];
     let mut world = World::new(&[&[node("a", ""), node("b", "disk: ssd"), web][..], &pods].concat());

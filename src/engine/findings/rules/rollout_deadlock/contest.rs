@@ -36,11 +36,11 @@ pub fn wanted(rule: &Rule) -> String {
         Rule::HostPort(port, _) => format!("host port {port}"),
         Rule::Resource { name, .. } if name != "pods" => format!("{rule} free"),
         Rule::PodAntiAffinity(term) => format!("a {} that its anti-affinity allows", term.topology_key),
-        Rule::Repelled(_) => "a place that the old pods' anti-affinity allows".to_owned(),
+        Rule::Repelled(_) => "a node that the old pods' anti-affinity allows".to_owned(),
         Rule::Spread(spread, _) => {
-            format!("a place in its topology spread over {} (maxSkew {})", spread.topology_key, spread.max_skew)
+            format!("a node that its topology spread over {} (maxSkew {}) allows", spread.topology_key, spread.max_skew)
         }
-        Rule::Claim(claim, _) => format!("the ReadWriteOncePod claim {claim}"),
+        Rule::Claim(claim, _) => format!("the ReadWriteOncePod PVC {claim}"),
         _ => rule.to_string(),
     }
 }

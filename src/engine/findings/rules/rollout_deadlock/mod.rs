@@ -1,4 +1,4 @@
-//! `rollout-deadlock`: a new pod needs what only an old pod's going would free, and the strategy keeps the old one.
+//! `rollout-deadlock`: a new pod needs what an old pod still holds, and the strategy keeps the old one.
 
 mod contest;
 mod next_rollout;
@@ -80,7 +80,7 @@ fn kept(cx: &RuleContext, own: &Controller, max_unavailable: Amount, new: &Pod) 
     let revision = subject.runs.iter().find(|(key, _)| new.owner.as_ref() == Some(*key)).map(|(_, run)| run.revision);
     let is_newest = subject.runs.iter().all(|(_, run)| revision.is_none_or(|own| run.revision <= own));
     let (alike, old): (Vec<&Arc<Pod>>, Vec<_>) = subject.pods.iter().partition(|pod| pod.owner == new.owner);
-    // A pod that is starting or leaving will move the rollout on, and an old one that waits shows a plain lack of room.
+    // A pod that is starting or leaving will move the rollout on, and an old Pending pod shows a plain shortage.
     let is_moving = alike.iter().any(|pod| pod.node.is_some() && !pod.ready)
         || old.iter().any(|pod| pod.terminating && !cx.has_lasted(pod.gone_by, cx.settings.grace_period));
     let old: Vec<Arc<Pod>> = old.into_iter().filter(|pod| !pod.terminating).cloned().collect();
@@ -98,13 +98,13 @@ impl Deadlock {
                 format!("maxSurge {max_surge} with maxUnavailable 0 keeps the old one until the new one is ready")
             }
             (Some(all), _) if max_unavailable.rounded_down(all) > 0 => {
-                format!("maxUnavailable {max_unavailable} lets no more of them go")
+                format!("maxUnavailable {max_unavailable} lets no more old pods be deleted")
             }
             (Some(all), Amount::Percent(1..)) => {
                 let all = words::count(all as usize, "replica");
-                format!("maxUnavailable {max_unavailable} of {all} rounds down to 0, so none goes first")
+                format!("maxUnavailable {max_unavailable} of {all} rounds down to 0, so no old pod is deleted first")
             }
-            _ => "maxUnavailable is 0, so none goes first".to_owned(),
+            _ => "maxUnavailable is 0, so no old pod is deleted first".to_owned(),
         }
     }
 }
@@ -115,12 +115,16 @@ impl Evidence for Deadlock {
             Some(pod) => format!("Its rollout is stuck: the new pod {} needs", voice.passing(&pod.key.name)),
             None => "Its next rollout would be stuck: a new pod needs".to_owned(),
         };
-        format!("{lead} {}, which only an old pod's going would free, and {}.", wanted(&self.rule), self.strategy())
+        format!(
+            "{lead} {}, which is free only once an old pod is deleted, and {}.",
+            wanted(&self.rule),
+            self.strategy()
+        )
     }
 
     fn rows(&self, _: &Voice) -> Vec<Row> {
         vec![
-            ("Waiting pod", self.pod.as_ref().map(|pod| pod.key.name.to_string()).unwrap_or_default()),
+            ("Pending pod", self.pod.as_ref().map(|pod| pod.key.name.to_string()).unwrap_or_default()),
             ("Needs", wanted(&self.rule)),
             ("maxSurge", self.max_surge.to_string()),
             ("maxUnavailable", self.replicas.map_or(Amount::Count(0), |_| self.max_unavailable).to_string()),

@@ -28,11 +28,7 @@ fn contests() -> Vec<(String, &'static [&'static str], &'static str)> {
         (apart("topologyKey: zone"), &["a", "b"], "zone that its anti-affinity"),
         (spread.into(), &["a", "b"], "spread over zone"),
         (resources("requests: {cpu: 3}"), &["a", "b"], "3 cpu free"),
-        (
-            "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]".into(),
-            &["a"],
-            "ReadWriteOncePod claim data",
-        ),
+        ("volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]".into(), &["a"], "ReadWriteOncePod PVC data"),
     ]
 }
 
@@ -124,7 +120,7 @@ fn a_daemon_set_deadlocks_only_when_it_surges() {
     assert_eq!(world.findings(), ["error rollout-deadlock agent"]);
     assert_has(
         &world.finding("agent").summary,
-        "host port 8443/TCP, which only an old pod's going would free, and maxSurge 1",
+        "host port 8443/TCP, which is free only once an old pod is deleted, and maxSurge 1",
     );
 }
 

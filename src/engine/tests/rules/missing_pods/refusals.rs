@@ -31,7 +31,7 @@ fn one_webhook_is_one_cause_for_every_kind_and_outlasts_its_events() {
     assert_eq!(world.wait(60).delete("Event/ns/daemonset").finding("daemonset").cause, cause);
 }
 
-/// What refuses, the pod spec, the API server's words, ours, and what mends it.
+/// What refuses, the pod spec, the API server's words, ours, and what fixes it.
 fn refusals() -> Vec<(Value, String, &'static str, &'static str, Value)> {
     let (nothing, class) = (node("b", ""), object("scheduling.k8s.io/v1", "PriorityClass", "gold", "value: 9"));
     let account = object("v1", "ServiceAccount", "runner", "");
@@ -86,12 +86,12 @@ fn the_model_tells_the_same_once_the_event_has_expired() {
 
 #[test]
 fn an_event_does_not_outlive_its_cause_or_the_shortage() {
-    for (gate, spec, said, _, mended) in refusals() {
+    for (gate, spec, said, _, fixed) in refusals() {
         let set = short("StatefulSet", "db", &spec);
         let objects = [node("a", ""), gate, refusal(&set, said), set.clone()];
         assert_eq!(World::new(&objects).apply(&[pod_of(&set, "db-0", "a")]).wait(60).alarms(), NONE, "{said}");
         let mut world = World::new(&objects);
-        assert_eq!(world.wait(60).apply(&[mended]).alarms(), NONE, "{said}");
+        assert_eq!(world.wait(60).apply(&[fixed]).alarms(), NONE, "{said}");
         assert_has(&world.wait(2).finding("db").summary, "no longer holds, but the controller has not tried again");
     }
 }
