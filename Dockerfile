@@ -9,7 +9,7 @@ RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --release --lo
 COPY migrations migrations
 COPY templates templates
 COPY static static
-COPY docs/findings.md docs/findings.md
+COPY docs/reference/findings.md docs/reference/findings.md
 COPY src src
 # COPY keeps the files' times, which may be older than the stand-in's build.
 RUN touch src/main.rs && cargo build --release --locked && mkdir data

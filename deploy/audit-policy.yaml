@@ -1,4 +1,4 @@
-# The least that the API server must audit for Bayplan to name who made each change. docs/audit.md has the set-up.
+# The least that the API server must audit for Bayplan to name who made each change. docs/reference/audit.md has the set-up.
 # Only RequestResponse has the resource version that a write made. To add these rules to a policy of your own, put the
 # last one before any that would take the same requests at a lower level.
 apiVersion: audit.k8s.io/v1

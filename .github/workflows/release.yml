@@ -1,4 +1,4 @@
-# Publishes a release when a tag such as v0.1.0 is pushed. docs/install.md lists what it publishes.
+# Publishes a release when a tag such as v0.1.0 is pushed. docs/reference/install.md lists what it publishes.
 name: Release
 
 on:

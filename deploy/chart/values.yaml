@@ -1,5 +1,5 @@
 image:
-  # No image is published: build and push one, as docs/install.md shows.
+  # No image is published: build and push one, as docs/reference/install.md shows.
   repository: bayplan
   # Defaults to the chart's appVersion.
   tag: ""
@@ -16,7 +16,7 @@ auth:
   mode: kubernetes
   # How long those who are signed in stay in while the API server cannot be asked.
   grace: 1h
-  # Application teams (docs/teams.md): each member sees only the namespaces in which they may list pods.
+  # Application teams (docs/reference/teams.md): each member sees only the namespaces in which they may list pods.
   ownNamespaces:
     # Kubernetes groups, as the API server names them.
     groups: []
@@ -37,7 +37,7 @@ log:
   format: json
   level: info
 
-# PostgreSQL in place of the volume (docs/postgres.md). The chart does not install one.
+# PostgreSQL in place of the volume (docs/reference/postgres.md). The chart does not install one.
 database:
   # A Secret whose key `url` is postgres://USER:PASSWORD@HOST/NAME. It is also mounted at /etc/bayplan/database, so
   # the URL may name its other keys, as in ?sslmode=verify-full&sslrootcert=/etc/bayplan/database/ca.crt
@@ -153,14 +153,14 @@ oauth2Proxy:
     limits:
       memory: 128Mi
 
-# Who made each change (docs/audit.md).
+# Who made each change (docs/reference/audit.md).
 audit:
   # A volume with the audit log, or with exports of it, such as {persistentVolumeClaim: {claimName: audit}}.
   volume: {}
   # A Secret with the key `token`. It opens port 8444 of the webhook's Service, with that certificate.
   tokenSecret: ""
 
-# A Secret with the key `key`, which signs checkpoints (docs/seal.md). By default one is made on the volume.
+# A Secret with the key `key`, which signs checkpoints (docs/reference/seal.md). By default one is made on the volume.
 # Required with a database, where it also encrypts session cookies. A hub needs a key of its own, and the chart makes one.
 signingKeySecret: ""
 

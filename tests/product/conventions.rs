@@ -37,7 +37,7 @@ fn it_tells_its_version_and_completes_its_flags() {
 
 #[test]
 fn the_manual_has_every_command_and_every_flag_of_serve() {
-    let (bayplan, manual) = (Bayplan::new(), include_str!("../../docs/commands.md"));
+    let (bayplan, manual) = (Bayplan::new(), include_str!("../../docs/reference/commands.md"));
     let help = bayplan.run(&["--help"]).stdout;
     let commands =
         help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
@@ -46,7 +46,7 @@ fn the_manual_has_every_command_and_every_flag_of_serve() {
     let names: Vec<_> = commands.filter(|name| *name != "help").chain(flags).collect();
     assert!(names.contains(&"serve") && names.contains(&"--auth"), "{names:?}");
     for name in names {
-        assert!(manual.contains(&format!("`{name}")), "docs/commands.md lacks {name}");
+        assert!(manual.contains(&format!("`{name}")), "docs/reference/commands.md lacks {name}");
     }
 }
 

@@ -65,7 +65,7 @@ subjects:
 {{- fail "auth.ownNamespaces needs auth.mode kubernetes; with none, whoever gets in sees every namespace" }}
 {{- end }}
 {{- if not .Values.rbac.create }}
-{{- fail "auth.ownNamespaces needs rbac.create; or bind the rule in docs/teams.md yourself" }}
+{{- fail "auth.ownNamespaces needs rbac.create; or bind the rule in docs/reference/teams.md yourself" }}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

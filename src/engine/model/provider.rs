@@ -1,4 +1,4 @@
-//! What is known of each cloud, distribution and autoscaler, as data. docs/providers.md has the sources.
+//! What is known of each cloud, distribution and autoscaler, as data. docs/reference/providers.md has the sources.
 
 use super::label;
 

@@ -1,4 +1,4 @@
-# The built-in adapters. docs/operands.md describes the form.
+# The built-in adapters. docs/reference/operands.md describes the form.
 
 - group: confidentialcontainers.org
   kind: CcRuntime

@@ -353,7 +353,7 @@ fn selectors_inside_config_maps_are_judged() {
 
 #[test]
 fn the_adapters_in_the_docs_work() {
-    let examples: Vec<&str> = include_str!("../../../docs/operands.md")
+    let examples: Vec<&str> = include_str!("../../../docs/reference/operands.md")
         .split("```yaml\n")
         .skip(1)
         .filter_map(|rest| rest.split("```").next())

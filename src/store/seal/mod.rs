@@ -1,5 +1,5 @@
 //! Proof that the record was not altered. Each commit is a leaf of a Merkle log, and lists a hash of every row that it
-//! wrote. The hashes are of the rows' values alone, so they hold in any database. docs/seal.md has the formats.
+//! wrote. The hashes are of the rows' values alone, so they hold in any database. docs/reference/seal.md has the formats.
 
 mod baseline;
 mod carry;

@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 
 use crate::engine::model::Text;
 
-/// How long a revoked right can last. `docs/teams.md` states it.
+/// How long a revoked right can last. `docs/reference/teams.md` states it.
 const ANSWER_TTL: Duration = Duration::from_secs(10);
 /// How many refused namespaces are asked about again in each `ANSWER_TTL`, to notice a new right.
 const RECHECKS: usize = 50;

@@ -6,7 +6,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use super::{Answer, Page};
 use crate::engine::model::Code;
 
-const MANUAL: &str = include_str!("../../../docs/findings.md");
+const MANUAL: &str = include_str!("../../../docs/reference/findings.md");
 
 #[derive(Template)]
 #[template(path = "help.html")]

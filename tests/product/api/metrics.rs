@@ -32,7 +32,10 @@ fn metrics_tell_findings_operands_policies_and_pools() {
     let names = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let names: Vec<&str> = names.collect();
     for name in &names {
-        assert!(include_str!("../../../docs/monitoring.md").contains(name), "docs/monitoring.md lacks {name}");
+        assert!(
+            include_str!("../../../docs/reference/monitoring.md").contains(name),
+            "docs/reference/monitoring.md lacks {name}"
+        );
     }
     let words = include_str!("../../../deploy/chart/alerts.yaml").split(|c: char| !c.is_alphanumeric() && c != '_');
     for used in words.filter(|word| word.starts_with("bayplan_")) {

@@ -237,9 +237,9 @@ fn every_documented_route_answers_as_documented() {
     let document = server.json("/api/v1/openapi.json");
     let paths = document["paths"].as_object().unwrap();
     assert!(LISTS.iter().all(|list| paths.contains_key(&format!("/api/v1/{list}"))));
-    let manual = include_str!("../../../docs/api.md");
+    let manual = include_str!("../../../docs/reference/api.md");
     for (path, item) in paths {
-        assert!(manual.contains(&format!("`{}`", &path["/api/v1".len()..])), "docs/api.md lacks {path}");
+        assert!(manual.contains(&format!("`{}`", &path["/api/v1".len()..])), "docs/reference/api.md lacks {path}");
         let schema = &item["get"]["responses"]["200"]["content"]["application/json"]["schema"];
         if schema.is_null() {
             assert!(

@@ -36,7 +36,7 @@ fn chat_and_webhooks_hear_again_when_a_cause_reaches_another_namespace() {
 
 /// The route in the docs, with its receivers pointed at inboxes.
 fn documented_routes(shop: &Inbox, platform: &Inbox) -> String {
-    let docs = include_str!("../../../docs/notifications.md");
+    let docs = include_str!("../../../docs/reference/notifications.md");
     let block = docs.split("```").find(|block| block.contains("# alertmanager.yml")).unwrap();
     let config = block.trim_start_matches("yaml").replace("group_wait: 30s", "group_wait: 0s");
     config

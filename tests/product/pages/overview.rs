@@ -97,7 +97,7 @@ fn search_finds_pods_by_state_and_failed_ones_and_a_crashing_workload_is_listed_
 #[test]
 fn every_link_in_the_help_pages_leads_somewhere() {
     let server = serve(&[node("a", json!({}))], "");
-    let codes = include_str!("../../../docs/findings.md")
+    let codes = include_str!("../../../docs/reference/findings.md")
         .lines()
         .filter_map(|line| line.strip_prefix("## `")?.strip_suffix('`'));
     let links: Vec<String> = codes.flat_map(|code| hrefs(&server.html(&format!("/help/{code}")), ".prose a")).collect();
