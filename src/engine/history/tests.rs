@@ -9,7 +9,7 @@ use super::*;
 use crate::engine::analysis::{ClusterWide, Facts, View, Workload};
 use crate::engine::findings::{Finding, Ignored, Verdict};
 use crate::engine::model::{
-    Change, Cluster, Code, Constraints, Key, Labels, Node, Phase, Scope, Severity, Stage, Taint, Unread,
+    Change, Cluster, Code, Constraints, Controller, Key, Labels, Node, Phase, Scope, Severity, Stage, Taint, Unread,
 };
 use crate::engine::operands::{NodeStage, Operand};
 use crate::engine::placement::Profile;
@@ -72,6 +72,9 @@ pub fn view(nodes: &[Node], workloads: &[Workload]) -> View {
 fn unable_to_list(kind: &str, mut view: View) -> View {
     let mut cluster = Cluster::default();
     cluster.apply(Change::Unlisted(Scope { kind: kind.into(), name: None }, "forbidden".into()));
+    for subject in view.workloads.keys().filter(|subject| subject.kind != kind) {
+        cluster.apply(Change::Apply(subject.clone(), Controller::default().into()));
+    }
     view.cluster_wide.not_checked = vec![Unread { kind: kind.into(), reason: "forbidden".into(), partial: false }];
     view.cluster = Some(cluster);
     view

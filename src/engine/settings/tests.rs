@@ -117,6 +117,7 @@ fn the_example_in_the_docs_shows_the_defaults() {
         pools: Pools::default(),
         policies: Vec::new(),
         ignore: Vec::new(),
+        assume: Vec::new(),
         notify: Vec::new(),
         ..Settings::parse(example).unwrap()
     };

@@ -15,7 +15,7 @@ const AFTER_EVICTION_RETRY: Duration = Duration::from_secs(7);
 
 const CONTROLLERS: &str = "deployment-controller,replicaset-controller,statefulset-controller,daemonset-controller,\
     disruption-controller,node-lifecycle-controller,taint-eviction-controller,persistentvolume-binder-controller,\
-    job-controller,resourcequota-controller";
+    job-controller,resourcequota-controller,resourceclaim-controller";
 
 pub struct Lab {
     pub kubelets: Kubelets,
@@ -175,7 +175,8 @@ impl Lab {
 /// Puts the pods that there are so far where their samples say, and tells whether that was all of them.
 fn bind(api: &Api, samples: &[Sample]) -> bool {
     let (pods, mut is_complete) = (api.list("/api/v1/pods"), true);
-    for sample in samples {
+    // Only the scheduler can allocate devices, so such pods have no node in their sample.
+    for sample in samples.iter().filter(|sample| sample.hosts.values().flatten().all(|host| !host.is_empty())) {
         let mut left: BTreeMap<&str, Vec<&str>> = sample
             .hosts
             .iter()

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod commands;
+mod devices;
 mod lab;
 mod sample;
 

@@ -260,3 +260,10 @@ impl Evidence for Rejected {
         Some(format!("{}{describe}", about_reason(&self.rejections.reason).1))
     }
 }
+
+/// Only then does a rejection say all that there is to say about a selector or a taint.
+pub fn is_for_constraints(rejection: &Fault, _: &Fault) -> bool {
+    let reasons = ["NodeAffinity", "TaintToleration", "PodOS"];
+    rejection.severity == crate::engine::model::Severity::Error
+        && reasons.iter().any(|reason| rejection.cause.starts_with(&format!("rejected {reason}")))
+}
