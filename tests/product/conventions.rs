@@ -167,3 +167,15 @@ fn it_works_as_a_kubectl_plugin() {
     let checked = kubectl(&["bayplan", "check", "--from", "cluster.json"]).expect_code(1);
     assert!(checked.stdout.contains("no-matching-node"));
 }
+
+#[test]
+fn check_promises_nothing_of_a_namespace_that_is_not_there_and_counts_pods_in_their_grace_period() {
+    let bayplan = user();
+    let misspelt = bayplan.run(&["check", "--from", "cluster.json", "-n", "shpo"]).expect_code(2);
+    assert!(misspelt.stderr.contains("namespace shpo") && misspelt.stderr.contains("there is shop"), "{misspelt:?}");
+    let created = json!({"metadata": {"creationTimestamp": format!("{:.0}", jiff::Timestamp::now())}});
+    let fresh = objects::merged(objects::pod("shop", "fresh", json!({})), created);
+    bayplan.write("fresh.json", objects::list(&[node("w1", json!({})), fresh]));
+    let said = bayplan.run(&["check", "--from", "fresh.json"]).success().stdout;
+    assert!(said.ends_with(": 1 pod is Pending within the grace period.\n"), "{said}");
+}

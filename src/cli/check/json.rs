@@ -9,6 +9,7 @@ use super::report::{Pools, Reach, Report, Reported};
 use crate::engine::model::Text;
 use crate::engine::plan::manifests::{PlannedWorkload, WorkloadState};
 use crate::engine::simulation::Forecast;
+use crate::query::workloads::ShortageJson;
 use crate::query::{FindingJson, LocationJson, PodJson, PoolUsageJson, RemedyJson};
 
 pub fn of(reports: &[Report]) -> Value {
@@ -16,6 +17,7 @@ pub fn of(reports: &[Report]) -> Value {
     let mut all = json!({
         "findings": each(|report| report.findings.iter().map(|it| finding(report, it)).collect()),
         "ignored": each(|report| report.ignored.iter().map(|it| finding(report, it)).collect()),
+        "shortages": each(shortages),
         "notChecked": reports.iter().flat_map(not_checked).collect::<BTreeSet<_>>(),
         "notes": each(|report| report.notes.iter().map(|note| report.placed(note).into()).collect()),
         "workloads": each(|report| report.reach.iter().zip(report.plan.iter().flat_map(|plan| &plan.workloads)).map(|it| workload(report, it)).collect()),
@@ -61,6 +63,20 @@ fn placed(report: &Report, item: Value) -> Value {
 fn of_forecast(report: &Report, items: fn(&Forecast) -> Vec<Value>) -> Vec<Value> {
     let forecast = report.plan.iter().flat_map(|plan| &plan.forecast);
     forecast.flat_map(items).map(|item| placed(report, item)).collect()
+}
+
+fn shortages(report: &Report) -> Vec<Value> {
+    let of_workloads =
+        report.short.iter().flat_map(|workload| ShortageJson::all(workload).map(|it| (&workload.subject, it)));
+    let rows = of_workloads.map(|(subject, shortage)| {
+        let mut row = json!(shortage);
+        row["subject"] = json!(subject);
+        if let Some(cluster) = &report.cluster {
+            row["cluster"] = json!(cluster);
+        }
+        row
+    });
+    rows.collect()
 }
 
 fn not_checked(report: &Report) -> BTreeSet<&Text> {

@@ -111,6 +111,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .filter_map(|report| Some(format!("{} ({})", report.cluster.as_ref()?, report.failure.as_ref()?)));
     let failed = words::some(failed);
     ensure!(failed.is_empty(), "could not check {failed}");
+    let incomplete = words::some(reports.iter().filter_map(|report| Some(report.placed(report.incomplete.as_ref()?))));
+    ensure!(incomplete.is_empty(), "{incomplete}");
     Ok(exit_code)
 }
 
@@ -123,6 +125,9 @@ pub fn answer(
 ) -> Result<Printed, Error> {
     if args.files.is_empty() {
         let reports = [Report::of_cluster(&moment.view, args.namespace.as_deref())];
+        if let Some(why) = &reports[0].incomplete {
+            return Err(command_error(anyhow!("{why}")));
+        }
         return Ok(Printed { stdout: args.render(&reports)?, exit_code: args.exit_code(&reports) });
     }
     let (namespace, mut exit_code) = (args.namespace.as_deref().or(default_namespace).unwrap_or("default"), 0);

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::engine::analysis::{View, Workload};
-use crate::engine::findings::{Finding, Ignored};
+use crate::engine::findings::{Finding, Ignored, Shortage};
 use crate::engine::model::{Code, Key, Kind, Severity, Text, Unread, words};
 use crate::engine::placement::{NodeIndex, NodeSet};
 use crate::engine::plan::manifests::Plan;
@@ -42,6 +43,10 @@ pub struct Report {
     pub scope: String,
     pub findings: Vec<Reported>,
     pub ignored: Vec<Reported>,
+    /// The workloads that have fewer Running pods than they want.
+    pub short: Vec<Arc<Workload>>,
+    /// Why the report promises nothing, although it could be made.
+    pub incomplete: Option<String>,
     /// Sentences on policies that can have no effect, and on documents that were passed over.
     pub notes: Vec<String>,
     pub not_checked: Vec<Unread>,
@@ -62,6 +67,13 @@ impl Report {
         let mut report = Self {
             scope: format!("{workloads}{within} on {}", words::count(view.nodes.nodes().len(), "node")),
             notes: view.policies().into_iter().flat_map(|policy| policy.notes).collect(),
+            short: view
+                .workloads
+                .values()
+                .filter(|it| is_wanted(&it.subject) && !it.account.shortages.is_empty())
+                .cloned()
+                .collect(),
+            incomplete: view.cannot_vouch_for(namespace),
             not_checked: view.cluster_wide.not_checked.clone(),
             ..Self::default()
         };
@@ -170,6 +182,12 @@ impl Report {
     /// A sentence that may stand among those of other clusters.
     pub fn placed(&self, sentence: &str) -> String {
         self.cluster.iter().map(|name| format!("In {name}: ")).collect::<String>() + sentence
+    }
+
+    /// The pods that are not Running, and that no finding explains.
+    pub fn unexplained(&self) -> impl Iterator<Item = (&Key, &Shortage)> {
+        let all = self.short.iter().flat_map(|workload| workload.account.mentioned().map(|it| (&workload.subject, it)));
+        all.filter(|(_, shortage)| shortage.finding.is_none())
     }
 
     pub fn count(&self, severity: Severity) -> usize {

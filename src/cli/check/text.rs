@@ -9,12 +9,13 @@ use super::report::{Reach, Report, Reported};
 use crate::cli::terminal::{self, Tone, paint, safe};
 use crate::cli::what_if::remedy;
 use crate::cli::what_if::verdict::outcome_label;
-use crate::engine::findings::Fix;
+use crate::engine::findings::{Fix, Shortage};
 use crate::engine::model::{Severity, words};
 use crate::engine::plan::manifests::Plan;
 use crate::engine::simulation::Outcome;
 use crate::lint::Location;
 
+const MAX_SHORTAGES: usize = 20;
 const LINES_BEFORE: usize = 2;
 /// Longer lines, such as a whole object in JSON, make no useful excerpt.
 const MAX_LINE_BYTES: usize = 1000;
@@ -66,6 +67,12 @@ fn of_one(report: &Report) -> String {
         Some(format!("ignored[{}]: {}: {}{until}", finding.code, finding.subject, rule.reason))
     });
     let notes = report.notes.iter().cloned().chain(not_checked_sentences(report)).map(|note| format!("note: {note}"));
+    let short = report
+        .unexplained()
+        .take(MAX_SHORTAGES)
+        .map(|(subject, it)| format!("note: {subject}: {}. {}", it.clause(), it.detail));
+    let more = report.unexplained().count().saturating_sub(MAX_SHORTAGES);
+    let notes = short.chain((more > 0).then(|| format!("note: and {more} more; -o json has them all"))).chain(notes);
     let closing = [format!("Checked {}: {}.", report.scope, tally(report))].into_iter().chain(table(&report.reach));
     lead.chain(diagnostics)
         .chain(remedies)
@@ -109,7 +116,20 @@ pub fn tally(report: &Report) -> String {
         counts.map(|(severity, noun)| (report.count(severity), noun)).into_iter().filter(|(count, _)| *count > 0);
     let found = words::all(counts.map(|(count, noun)| words::count(count, noun)));
     let ignored = if report.ignored.is_empty() { String::new() } else { format!("; {} ignored", report.ignored.len()) };
-    format!("{}{ignored}", if found.is_empty() { "no findings" } else { &found })
+    let mut pods = BTreeMap::<_, u32>::new();
+    for (_, shortage) in report.unexplained() {
+        let total = pods.entry((shortage.state, shortage.is_within_grace)).or_default();
+        *total = total.saturating_add(shortage.pods);
+    }
+    let short = pods.into_iter().map(|((state, is_within_grace), pods)| {
+        Shortage { state, pods, is_within_grace, finding: None, detail: String::new() }.clause()
+    });
+    let parts: Vec<String> = [found, words::all(short)].into_iter().filter(|part| !part.is_empty()).collect();
+    match (parts.is_empty(), &report.incomplete) {
+        (true, None) => format!("no findings{ignored}"),
+        (true, Some(_)) => format!("incomplete{ignored}"),
+        (false, _) => parts.join("; ") + &ignored,
+    }
 }
 
 fn diagnostic(Reported { finding, location, .. }: &Reported, others: &[&Reported]) -> Group<'static> {

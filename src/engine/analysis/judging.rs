@@ -8,9 +8,9 @@ use imbl::OrdMap;
 use jiff::Timestamp;
 use rustc_hash::FxHashSet;
 
-use super::{Facts, Part, PodCounts, View, Workload};
+use super::{Facts, Part, View, Workload};
 use crate::engine::findings::{self, Analysis, Finding, Peer, Reads, RuleContext, Subject, gather};
-use crate::engine::model::{Key, Template, Text, Topic, TopicId, TroubleKind};
+use crate::engine::model::{Key, Template, Text, Topic, TopicId};
 use crate::engine::placement::Anchor;
 
 type Workloads = OrdMap<Key, Arc<Workload>>;
@@ -168,7 +168,6 @@ pub fn judge(
         pods_by_node,
         anchors,
         topology: topology(subject),
-        pods: count_pods(subject),
         account: judgement.account,
         findings: judgement.findings,
         operand: judgement.operand,
@@ -190,14 +189,4 @@ fn topology(subject: &Subject) -> Arc<[(Text, bool)]> {
     keys.extend(needs.affinity.iter().map(|term| (&term.topology_key, true)));
     keys.extend(needs.spread.iter().map(|spread| (&spread.topology_key, true)));
     keys.into_iter().map(|(key, is_needed)| (key.clone(), is_needed)).collect()
-}
-
-fn count_pods(subject: &Subject) -> PodCounts {
-    let failing =
-        subject.live_pods().filter(|pod| pod.trouble.as_ref().is_some_and(|it| it.kind == TroubleKind::Failing));
-    PodCounts {
-        missing: subject.missing_pods(),
-        waiting: subject.waiting_pods().count() as u32,
-        failing: failing.count() as u32,
-    }
 }

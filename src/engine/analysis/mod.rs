@@ -15,4 +15,4 @@ pub use analyze::{Supposition, analyze};
 pub use explain::{Explanation, ReplicaCount};
 pub use policies::PolicyReport;
 pub use preview::preview;
-pub use view::{ClusterWide, Facts, Part, PodCounts, View, Workload};
+pub use view::{ClusterWide, Facts, Part, View, Workload};

@@ -66,8 +66,6 @@ pub struct Workload {
     pub anchors: Arc<[(Text, Anchor)]>,
     /// The present only: the labels that its spread and inter-pod affinity go by, and whether a node must have each.
     pub topology: Arc<[(Text, bool)]>,
-    /// The present only.
-    pub pods: PodCounts,
     /// What became of each pod that it wants. Of the past, only the pods that had no node.
     pub account: Account,
     /// Judging it panicked, so the rest is what was last known.
@@ -80,17 +78,6 @@ pub struct Part {
     pub name: Text,
     pub profile: Shared<Profile>,
     pub eligible: Arc<NodeSet>,
-}
-
-/// The pods that it should have at work, and has not.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct PodCounts {
-    /// Wanted by its controller, and not created.
-    pub missing: u32,
-    /// Waiting for the scheduler.
-    pub waiting: u32,
-    /// Bound, but crashing or unable to pull an image, which is not placement.
-    pub failing: u32,
 }
 
 /// What is stored of a workload, beside its profile, pod counts, findings and operand state.

@@ -153,6 +153,32 @@ impl Evidence for Refused {
     fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
         vec![self.fix(cx, spec)]
     }
+
+    fn next_step(&self, _: &RuleContext, _: &Voice) -> Option<String> {
+        let name = self.denial.plugin.name();
+        Some(match (&self.denial.plugin, &self.denial.why) {
+            (Plugin::Quota(_), Why::Exceeds { .. }) => {
+                format!("raise {name}, lower the requests, or scale something else down.")
+            }
+            (Plugin::Quota(_), _) => format!(
+                "give every container, init containers included, the requests and limits that {name} counts, or add a LimitRange with defaults for them."
+            ),
+            (Plugin::LimitRange, _) => {
+                "bring each container's requests and limits within the namespace's LimitRange.".to_owned()
+            }
+            (Plugin::PodSecurity, _) => {
+                "remove what violates the level, or relax the namespace's pod-security.kubernetes.io/enforce label."
+                    .to_owned()
+            }
+            (Plugin::Account(account), _) => format!("create ServiceAccount {account}, or correct serviceAccountName."),
+            (Plugin::Priority(class), _) => format!("create PriorityClass {class}, or correct priorityClassName."),
+            (Plugin::Webhook(_), _) => {
+                format!("check that the pods behind {name} are Running, and change what its message asks for.")
+            }
+            (Plugin::Policy(_), _) => format!("change the pod as {name} asks, or exempt it in the policy's binding."),
+            _ => return None,
+        })
+    }
 }
 
 impl Refused {
