@@ -38,7 +38,7 @@ pub fn measure(server: &Server) {
     report("the capacity table", format!("{seconds:.1} s for {} pools, {removable} nodes removable", pools.len()));
     let workloads = server.json("/api/v1/workloads?kind=Deployment&limit=500");
     let subjects: Vec<&str> = elements(&workloads["items"]).iter().map(|it| text(&it["subject"])).collect();
-    let explain = |number: usize| _ = server.get(&format!("/api/v1/explain?subject={}", subjects[number])).success();
+    let explain = |number: usize| _ = server.get(&format!("/api/v1/workloads/{}", subjects[number])).success();
     report("explain, with the count of more replicas, p95", format!("{:.0} ms", percentile(95, 40, explain)));
     what_if("a move of a twentieth of the workloads", 3, &|number| {
         let patterns = (0..10).step_by(2).map(|tens| format!("workload=Deployment/*/service-*{tens}{number}&"));

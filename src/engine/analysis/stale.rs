@@ -7,18 +7,18 @@ use rustc_hash::FxHashSet;
 
 use super::{View, Workload};
 use crate::engine::findings::{Analysis, Eligible};
-use crate::engine::model::{Key, Object, Topic, TopicId};
+use crate::engine::model::{Key, Kind, Object, Topic, TopicId};
 use crate::engine::placement::{NodeIndex, NodeSet, Owners};
 
 pub fn every_subject(owners: Owners, previous: Option<&View>) -> BTreeSet<Key> {
     let own = owners.cluster.objects().filter_map(|(key, object)| match object {
         Object::Pod(pod) if pod.owner.is_none() => Some(key.clone()),
         Object::Controller(_) | Object::Resource(_) => Some(owners.workload_of(key)),
-        Object::QueuedWorkload(_) => owners.touched_by(key, object).pop(),
         _ => None,
     });
     let of_pods = owners.cluster.pod_owners(Key::default()).map(|owner| owners.workload_of(owner));
-    own.chain(of_pods).chain(previous.iter().flat_map(|view| view.workloads.keys().cloned())).collect()
+    let queued = owners.cluster.of_kind(Kind::QueuedWorkload).flat_map(|(key, object)| owners.touched_by(key, object));
+    own.chain(of_pods).chain(queued).chain(previous.iter().flat_map(|view| view.workloads.keys().cloned())).collect()
 }
 
 /// `None` when the change bears on every subject. `owners` reads the new cluster without noting it.

@@ -108,7 +108,7 @@ pub fn gather<'a>(
 /// A custom resource that waits in a Kueue queue has no pods, and shows only as its Workload.
 fn of_queued_job(analysis: &Analysis, key: &Key) -> Option<Spec> {
     let cluster = analysis.state.cluster;
-    let (_, workload) = cluster.queued_workloads(key).find(|(_, it)| !it.admitted && !key.is(Kind::Pod))?;
+    let (_, workload) = cluster.queued_workloads(key).find(|(_, it)| !it.admitted && Kind::of(&key.kind).is_none())?;
     let template = &workload.pod_sets.first()?.template;
     let written = written(&key.kind, template);
     let mut profile = admit(&analysis.state, &key.namespace, written.profile.clone(), &template.needs, None);

@@ -59,6 +59,10 @@ const OTHERS: &[(&str, &str, &str, &[&str])] = &[
     ("v1", "LimitRange", "a", &["spec: {limits: [{type: Container, defaultRequest: {cpu: 5}}]}"]),
     ("v1", "ResourceQuota", "a", &["spec: {hard: {pods: 1}}, status: {used: {pods: 1}}", "spec: {hard: {pods: 9}}"]),
     ("v1", "ServiceAccount", "a", &[""]),
+    ("v1", "Service", "a", &["spec: {selector: {app: a}}"]),
+    ("autoscaling/v2", "HorizontalPodAutoscaler", "a", &["spec: {maxReplicas: 9, scaleTargetRef: {kind: Deployment, name: a}}"]),
+    ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "a", &["", WEBHOOKS]),
+    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "a", &["", WEBHOOKS]),
     ("scheduling.k8s.io/v1", "PriorityClass", "a", &["value: 10", "value: -10, globalDefault: true"]),
     ("policy/v1", "PodDisruptionBudget", "a", &["spec: {selector: {}, maxUnavailable: 0}"]),
     ("v1", "Event", "a", &["reason: TriggeredScaleUp, involvedObject: {name: p1}",
@@ -93,6 +97,9 @@ const OTHERS: &[(&str, &str, &str, &[&str])] = &[
 
 const GROUP: &str = "metadata: {annotations: {cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size: '2',
     capacity.cluster-autoscaler.kubernetes.io/labels: 'disk=ssd'}}";
+
+const WEBHOOKS: &str = "webhooks: [{name: w, clientConfig: {service: {namespace: ns, name: a}},
+    rules: [{apiGroups: [''], resources: [pods], operations: [CREATE]}]}]";
 
 fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[random.usize(..choices.len())]
@@ -234,7 +241,7 @@ fn an_updated_view_equals_a_fresh_one() {
             let before = world.view.take().unwrap();
             let updated = analyze(&world.cluster, &world.settings, Some(&before), world.now);
             let (fresh, at) = (afresh(&world, before), format!("seed {seed}, step {step}"));
-            assert!(updated.workloads.keys().eq(fresh.workloads.keys()), "{at}");
+            assert_eq!(Vec::from_iter(updated.workloads.keys()), Vec::from_iter(fresh.workloads.keys()), "{at}");
             for (updated, fresh) in updated.workloads.values().zip(fresh.workloads.values()) {
                 assert_eq!(updated, fresh, "{at}");
             }

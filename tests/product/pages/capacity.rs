@@ -53,7 +53,7 @@ fn commands_and_the_server_give_the_same_answers() {
 
     let explained = &ask("explain sts/web -n shop -o json").json()["workloads"][0];
     assert_eq!(explained["moreReplicas"], 2);
-    assert_eq!(explained["limitedBy"], server.json("/api/v1/explain?subject=StatefulSet/shop/web")["limitedBy"]);
+    assert_eq!(explained["limitedBy"], server.json("/api/v1/workloads/StatefulSet/shop/web")["limitedBy"]);
     assert_says(&server.html("/workloads/StatefulSet/shop/web"), ".note", "2 more replicas fit now");
 
     let moved = ask("what-if --policy platform -o json").json();

@@ -40,12 +40,13 @@ fn search_takes_what_an_alert_or_kubectl_gives() {
 #[test]
 fn the_link_for_nodes_without_a_label_opens_only_those() {
     let server = serve(&[node("fast", json!({"disk": "ssd"})), node("bare", json!({}))], "");
-    let from_map = hrefs(&server.html("/pools?by=disk"), "#pools h2 a").pop().unwrap();
+    let group = server.html(&hrefs(&server.html("/pools?by=disk"), "#pools h2 a").pop().unwrap());
+    assert_eq!(texts(&group, ".tile b"), ["bare"]);
     let from_label = hrefs(&server.html("/labels/disk"), ".stats a").pop().unwrap();
-    for link in [&from_map, &from_label, "/nodes?label=disk!%3Dssd"] {
+    for link in [&from_label, "/nodes?label=disk!%3Dssd"] {
         assert_eq!(texts(&server.html(link), "#nodes td.main"), ["bare"], "{link}");
     }
-    assert_eq!(server.json(&format!("/api/v1{from_map}"))["items"][0]["name"], "bare");
+    assert_eq!(server.json(&format!("/api/v1{from_label}"))["items"][0]["name"], "bare");
 }
 
 #[test]
