@@ -23,7 +23,7 @@ auth:
     # In a fleet: other clusters in which a namespace of the same name is theirs too, or "*".
     clusters: []
 
-# The settings file (docs/settings.md). A change takes effect without a restart.
+# The settings file (docs/reference/settings.md). A change takes effect without a restart.
 # Each adapter under operands.adapters extends the ClusterRole and the webhook; give its `plural` if that is irregular.
 settings: {}
 

@@ -110,7 +110,8 @@ fn for_team(moment: &Moment, asked: &Proposal) -> Result<Proposal, Error> {
     let mut own = Proposal { workloads, replicas, select, tolerate, constraints, ..Proposal::default() };
     if own != *asked {
         return Err(Error::forbidden(
-            "You see only your own namespaces, so you can try changes only to your own workloads.",
+            "You see only your own namespaces, so you can try changes only to your own workloads, \
+             and cannot add, edit or remove nodes, or move a policy.",
         ));
     }
     for written in &mut own.workloads {

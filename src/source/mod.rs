@@ -4,5 +4,3 @@ pub mod audit;
 pub mod files;
 mod json;
 pub mod live;
-
-pub(crate) use crate::text;

@@ -75,7 +75,7 @@ fn crawl(server: &Server, start: &str, check: impl Fn(&str, &str)) -> BTreeSet<S
         let is_before_it_existed = response.status == 404 && path.contains("at=");
         assert!(response.status == 200 || is_before_it_existed, "{path} answers {}", response.status);
         check(&path, &response.body);
-        let links = hrefs(&Html::parse_document(&response.body), "a[href^='/']:not([download])");
+        let links = hrefs(&Html::parse_document(&response.body), "a[href^='/']:not([href*='format='])");
         queue.extend(links.into_iter().filter(|href| kind(href).is_some_and(|kind| seen.insert(kind))));
     }
     seen
@@ -198,7 +198,7 @@ fn the_demo_answers_the_auditor() {
     assert!(!texts(&history, ".entries .gap").is_empty() && !texts(&history, "#coverage .lane .gap").is_empty());
     assert_eq!(server.get("/nodes/data-3").status, 404);
     assert_says(&server.html(&hrefs(&history, ".entries .subject")[0]), "h1", "data-3");
-    let export = server.get(&hrefs(&history, "[download]")[0]).success();
+    let export = server.get(&hrefs(&history, "a[href*='format=']")[0]).success();
     assert!(export.body.contains("Node/data-3") && !export.body.contains("Node/data-1"), "{}", export.body);
     let compared = server.html(&format!("/history/compare?from={}&type=node-changed&pool=data", hours_ago(1)));
     assert_says(&compared, "#differences li", r#"from "ssd" to "nvme""#);

@@ -141,8 +141,13 @@ pub fn answer(
             .chain(invalid)
             .try_for_each(|key| moment.may_apply(key))?;
         let cluster = view.cluster.clone().ok_or_else(|| Error::unavailable("The cluster has not been read yet."))?;
-        let reports = [judge(cluster, &manifests, Some(view), Timestamp::now())];
+        let mut reports = [judge(cluster, &manifests, Some(view), Timestamp::now())];
         exit_code = args.exit_code(&reports);
+        // The verdict still counts another team's pods, but their sizes and places are not the viewer's to know.
+        let [Report { findings, ignored, plan, .. }] = &mut reports;
+        let is_visible = |it: &report::Reported| it.location.is_some() || moment.may_see(&it.finding.subject);
+        [findings, ignored].into_iter().for_each(|list| list.retain(is_visible));
+        plan.iter_mut().for_each(|plan| plan.bystanders.retain(|it| moment.may_see(&it.judged.subject)));
         Ok(args.render(&reports)?)
     })?;
     Ok(Printed { stdout, exit_code })

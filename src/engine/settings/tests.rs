@@ -112,7 +112,8 @@ fn a_built_in_adapter_says_where_its_kind_is_served() {
 
 #[test]
 fn the_example_in_the_docs_shows_the_defaults() {
-    let example = include_str!("../../../docs/settings.md").split("```").nth(1).unwrap().trim_start_matches("yaml");
+    let example =
+        include_str!("../../../docs/reference/settings.md").split("```").nth(1).unwrap().trim_start_matches("yaml");
     let shown = Settings {
         pools: Pools::default(),
         policies: Vec::new(),

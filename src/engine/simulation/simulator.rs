@@ -167,7 +167,7 @@ pub struct MoreNodes {
     pub is_lower_bound: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct NodesLike {
     pub node: Arc<Node>,
     pub pool: Text,

@@ -14,8 +14,8 @@ use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 
 use super::tree::{Hash, sha256};
-use crate::source::text;
 use crate::store::db::file::{private, with_suffix};
+use crate::text;
 
 /// The number of Ed25519 in a signed note.
 const ALGORITHM: u8 = 1;

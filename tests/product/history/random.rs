@@ -13,7 +13,7 @@ use super::record;
 use crate::notify::Inbox;
 use crate::notify::receivers::Alertmanager;
 use crate::support::objects::{self, merged};
-use crate::support::{Bayplan, ControlPlane, Kubelets, Server, arg, elements, eventually, eventually_eq, text};
+use crate::support::{Bayplan, ControlPlane, Kubelets, Server, arg, elements, eventually_eq, text};
 
 const CHANGES_PER_ROUND: usize = 8;
 const DISKS: [&str; 3] = ["ssd", "hdd", "nvme"];

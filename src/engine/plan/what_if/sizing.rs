@@ -83,6 +83,28 @@ fn from_description(view: &View, name: &Text, size: &Resources) -> Option<Arc<No
     node.allocatable.contains_key("cpu").then(|| node.into())
 }
 
+/// A copy of a node that only the search has added is named after what the user can ask for: a real node, or the pool.
+fn add_to(total: &mut MoreNodes, more: MoreNodes, view: &View, proposal: &Proposal) {
+    let is_alike = |one: &Node, other: &Node| {
+        one.allocatable == other.allocatable && one.labels.get(label::ZONE) == other.labels.get(label::ZONE)
+    };
+    total.is_lower_bound |= more.is_lower_bound;
+    for mut like in more.like {
+        if view.nodes.get(&like.node.name).is_none() {
+            let members =
+                view.nodes.pools().get(&like.pool).into_iter().flat_map(|pool| view.nodes.members(&pool.nodes));
+            let real = members.cloned().find(|node| is_alike(node, &like.node));
+            let described =
+                || from_description(view, &like.pool, &proposal.size).filter(|node| is_alike(node, &like.node));
+            like.node = real.or_else(described).unwrap_or(like.node);
+        }
+        match total.like.iter_mut().find(|known| known.node.name == like.node.name) {
+            Some(known) => known.count += like.count,
+            None => total.like.push(like),
+        }
+    }
+}
+
 fn needs_nodes(forecast: &Forecast) -> bool {
     forecast.pods.iter().any(|pod| pod.cause.unschedulable().is_some() || matches!(pod.cause, Cause::Autoscaler { .. }))
 }
@@ -112,13 +134,7 @@ pub fn size(
     };
     if needs_nodes(forecast) {
         let more = more_after(&more_nodes, &scenario.steps);
-        more_nodes.is_lower_bound = more.is_lower_bound;
-        for like in more.like {
-            match more_nodes.like.iter_mut().find(|first| first.pool == like.pool && is_empty(&like.pool)) {
-                Some(first) => first.count += like.count,
-                None => more_nodes.like.push(like),
-            }
-        }
+        add_to(&mut more_nodes, more, view, proposal);
     }
     let is_about_size = proposal.add.is_some()
         || proposal.policy.is_some()
@@ -128,7 +144,10 @@ pub fn size(
         let changes: Vec<Change> = scenario.changes.iter().cloned().chain(more_nodes.changes()).collect();
         let losses: Option<Vec<Text>> = baseline.after(&changes, |simulator| {
             let forecast = Some(simulator.forecast(&scenario.steps)).filter(|it| it.outcome <= Outcome::Uncertain)?;
-            let used = forecast.pods.iter().filter_map(|pod| simulator.cluster().find::<Node>("", pod.to.as_ref()?));
+            let workloads = proposal.workloads.iter().filter_map(|subject| view.workloads.get(subject));
+            let staying = workloads.filter(|_| proposal.select.is_empty()).flat_map(|it| it.pods_by_node.iter());
+            let used = staying.map(|(node, _)| node).chain(forecast.pods.iter().filter_map(|pod| pod.to.as_ref()));
+            let used = used.filter_map(|node| simulator.cluster().find::<Node>("", node));
             // The worst to lose is taken to be the largest of some zone.
             let mut largest: BTreeMap<Option<&Text>, &Arc<Node>> = BTreeMap::new();
             for node in used {
@@ -139,9 +158,13 @@ pub fn size(
         });
         let losses: Vec<Text> = losses?;
         let lose = |node: Text| Step::Outage { nodes: vec![node], is_out_of_service: true };
-        let each =
-            losses.into_iter().map(|node| more_after(&more_nodes, &[&scenario.steps[..], &[lose(node)]].concat()));
-        Some(each.max_by_key(MoreNodes::count).unwrap_or_default())
+        // Any one of them may be lost, so what each loss needs is added to what the others did.
+        let mut extra = MoreNodes::default();
+        for node in losses {
+            let known = MoreNodes { like: [&more_nodes.like[..], &extra.like].concat(), is_lower_bound: false };
+            add_to(&mut extra, more_after(&known, &[&scenario.steps[..], &[lose(node)]].concat()), view, proposal);
+        }
+        Some(extra)
     });
     Sizing { more_nodes, to_lose_one: to_lose_one.flatten() }
 }

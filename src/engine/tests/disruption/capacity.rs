@@ -149,3 +149,16 @@ fn the_removable_set_is_within_one_node_of_the_best() {
     }
     eprintln!("{short} of {seeds} removable sets were one node short of the best");
 }
+
+#[test]
+fn a_zone_spread_needs_a_spare_node_in_each_zone() {
+    let zoned = |name, zone: &str| node(name, &format!("topology.kubernetes.io/zone: {zone}"));
+    let spread = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, \
+        whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]";
+    let web = deployment("web", &format!("{}, {spread}", cpu("1")), &["a", "b"]);
+    let world = cluster([vec![zoned("a", "x"), zoned("b", "z")], web]);
+    let spare = try_out(&world, "workload=web&replicas=6").sizing.to_lose_one.unwrap();
+    let mut spare: Vec<_> = spare.like.iter().map(|like| (like.node.name.as_str(), like.count)).collect();
+    spare.sort();
+    assert_eq!(spare, [("a", 1), ("b", 1)]);
+}
