@@ -61,7 +61,7 @@ pub fn runs_nowhere(workload: &Workload) -> bool {
 
 /// A CronJob that has no pod now, and whose next would have a node.
 pub fn is_between_runs(workload: &Workload) -> bool {
-    let has_pods = workload.facts.unbound > 0 || workload.pods.missing > 0 || !workload.pods_by_node.is_empty();
+    let has_pods = workload.account.unplaced() > 0 || !workload.pods_by_node.is_empty();
     workload.subject.is(crate::engine::model::Kind::CronJob) && !has_pods && !workload.eligible.is_empty()
 }
 

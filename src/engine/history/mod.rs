@@ -21,7 +21,7 @@ mod workloads;
 
 pub use self::actor::{Actor, AuditEvent, Match, Verb};
 pub use self::attribution::Attribution;
-pub use self::bounds::{Bounds, Interruptions};
+pub use self::bounds::Interruptions;
 pub use self::difference::{compare, entries, to_record};
 pub use self::edits::{Edit, Edits};
 pub use self::entry::{Dating, Detail, Entry, EntryType, FindingName, Gap, Trigger};

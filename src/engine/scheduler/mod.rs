@@ -16,7 +16,7 @@ mod selectors;
 mod spread;
 
 pub use cache::{Cache, Delta, PodInfo, Supply};
-pub use filter::{Filter, Rejection};
+pub use filter::Filter;
 pub use nodes::{NodeInfo, NodeState, unreachable};
 pub use preemption::{Preemption, Victim, select_victims};
 pub use queued_pod::{Constraint, QueuedPod, QueuedPods};

@@ -8,7 +8,7 @@ mod selector;
 mod shortfall;
 mod usage;
 
-pub use allocator::{Allocation, allocate, has_counters, may_meet_error};
+pub use allocator::{allocate, has_counters, may_meet_error};
 pub use claims::{ClaimSource, PodClaims, UnallocatedClaim, supplying_class, uses_devices};
 pub use inventory::{DeviceInventory, NodeDevice, NodeDevices};
 pub use selector::DeviceSelector;

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use self::reasons::{Autoscaler, Reason};
-pub use self::replicas::{MoreReplicas, ReplicaCounter};
 use super::resilience::Resilience;
 use crate::engine::analysis::View;
 use crate::engine::model::{Activity, Cluster, Key, Kind, Node, Text, label, quantity, words};

@@ -65,7 +65,7 @@ fn is_editable(view: &View, owner: &Key) -> bool {
 }
 
 /// The workloads that a policy wants on its nodes.
-pub fn covered<'v>(view: &'v View, policy: &'v Policy) -> impl Iterator<Item = &'v Workload> {
+fn covered<'v>(view: &'v View, policy: &'v Policy) -> impl Iterator<Item = &'v Workload> {
     editable(view).filter(|workload| policy.covers(&workload.subject) && workload.profile.mode == Mode::Scheduled)
 }
 
