@@ -102,6 +102,20 @@ fn a_rejection_names_what_sends_the_pods_back() {
 }
 
 #[test]
+fn a_rejected_pod_that_fits_on_no_node_is_told_to_lower_its_request() {
+    let spec = "nodeName: n1, containers: [{name: main, resources: {requests: {cpu: 6}}}]";
+    let web = controller("Deployment", "web", 1, spec);
+    let set = owned_by(&web, controller("ReplicaSet", "web-1", 1, spec));
+    let failed = ["web-1-a", "web-1-b"].map(|name| rejected(&set, name, "n1", "OutOfcpu"));
+    let next = in_state(pod_of(&set, "web-1-c", "n1"), "phase: Pending");
+    let mut world = World::new(&[&[node("n1", ""), node("n2", ""), web, set, next], &failed[..]].concat());
+    assert_eq!(world.wait(3).alarms(), ["error pod-rejected web"]);
+    assert_has(&all_said(world.finding("web")), "Lower its cpu request to 3000m");
+    let commands = world.commands("web").concat();
+    assert!(!commands.contains("nodeName") && !commands.contains("maxSurge"), "{commands}");
+}
+
+#[test]
 fn what_a_reboot_leaves_behind_is_no_finding_even_while_the_workload_is_short() {
     let web = controller("ReplicaSet", "web", 2, "containers: [{name: main, resources: {requests: {cpu: 3}}}]");
     let leftovers = ["old-1", "old-2"].map(|name| rejected(&web, name, "n1", "NodeAffinity"));

@@ -25,7 +25,7 @@ pub use draft::{Draft, replace_requirement};
 pub use installers::update_installers;
 pub use labels::{for_mismatch, widened};
 pub use managed::{lead_with_lasting_change, with_lasting_change};
-pub use needs::{for_obstacles, priority_class_for};
+pub use needs::{for_obstacles, lower_request, priority_class_for};
 pub use node_edit::NodeEditEffect;
 pub use nodes::{relabel, restore_label};
 pub use pods::{move_pods, old_pod_first, renew, replace_stuck};

@@ -124,7 +124,7 @@ fn honour_taints(cx: &RuleContext, spec: &Spec, spread: &Spread) -> Option<Fix> 
 
 /// To three quarters of the most with which every replica fits, so that it does not take all that is free.
 /// Only a pod with one container leaves no doubt about whose to lower.
-fn lower_request(cx: &RuleContext, spec: &Spec, resource: &Text, most_free: i64) -> Option<Fix> {
+pub fn lower_request(cx: &RuleContext, spec: &Spec, resource: &Text, most_free: i64) -> Option<Fix> {
     let template = spec.template.as_ref()?;
     let demand = template.needs.demand.as_ref().filter(|demand| !demand.pod_requests.contains_key(resource))?;
     let [container] = &demand.containers[..] else { return None };

@@ -10,7 +10,7 @@ use super::trial::{Recreate, Trial};
 use crate::engine::findings::diagnosis::owner::operator_of;
 use crate::engine::findings::diagnosis::rejection::Rejections;
 use crate::engine::findings::{RuleContext, SpecSource};
-use crate::engine::model::{Controller, FieldPath, Key, Kind, Pod, Strategy, words};
+use crate::engine::model::{Controller, FieldPath, Key, Kind, Pod, Quota, Strategy, words};
 use crate::engine::placement::NodeSet;
 
 /// The labels that tie a Job's pods to that one Job.
@@ -99,7 +99,15 @@ fn can_surge(after: Trial) -> bool {
     let is_held = claims.any(|claim| claim.access_modes.iter().all(|mode| mode.starts_with("ReadWriteOnce")))
         && cx.subject.live_pods().any(|pod| pod.node.is_some())
         && !cx.subject.is_daemon_set();
-    !is_held && after.run(Recreate::AllByItsStrategy).is_some()
+    !is_held && (old_pods_hold_nothing(cx) || after.run(Recreate::AllByItsStrategy).is_some())
+}
+
+/// A pod that its kubelet is about to reject takes nothing from a new pod, except quota.
+fn old_pods_hold_nothing(cx: &RuleContext) -> bool {
+    let about_to_fail: usize = Rejections::of(cx).iter().map(|it| it.next_pods.len()).sum();
+    about_to_fail > 0
+        && about_to_fail == cx.subject.live_pods().count()
+        && cx.cluster().all::<Quota>(Some(&cx.subject.key.namespace)).next().is_none()
 }
 
 fn roll_out(after: Trial, controller: &Controller, mut patch: Patch) -> Restart {

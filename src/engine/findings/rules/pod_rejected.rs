@@ -230,7 +230,11 @@ impl Evidence for Rejected {
         let avoid = Requirement { key: label::HOSTNAME.into(), operator: Operator::NotIn, values: hosts };
         let os = spec.profile.own.os.as_ref().or_else(|| spec.template.as_ref()?.labels.get(label::OS));
         let fix = match (&self.sender, os) {
-            (Sender::NodeName(_), _) if is_filtered || reason == "Evicted" => fixes::without_node_name(cx, spec),
+            (Sender::NodeName(_), _) if is_filtered || reason == "Evicted" => {
+                let lacking = reason.strip_prefix("OutOf").filter(|name| ["cpu", "memory"].contains(name));
+                fixes::without_node_name(cx, spec)
+                    .or_else(|| fixes::lower_request(cx, spec, &Text::from(lacking?), i64::MAX))
+            }
             (Sender::NodeName(_), _) => None,
             (Sender::Toleration(toleration, _), _) if toleration.is_wildcard() => {
                 elsewhere(draft.without_wildcard().tolerating_what_it_must())
