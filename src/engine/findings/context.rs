@@ -266,10 +266,19 @@ impl<'a> RuleContext<'a> {
         Some(self.first_seen(state, Timestamp::MIN)).filter(|since| *since != Timestamp::MIN)
     }
 
+    /// Whether the subject was in this state when it was last judged.
+    pub(super) fn was_noticed(&self, state: &'static str) -> bool {
+        self.subject.noticed.iter().flatten().any(|(known, _)| *known == state)
+    }
+
     fn first_seen(&self, state: &'static str, at_first_look: Timestamp) -> Timestamp {
-        let since = self.subject.noticed.as_ref().map_or(at_first_look, |earlier| {
-            earlier.iter().find(|(known, _)| *known == state).map_or(self.now, |(_, since)| *since)
-        });
+        self.notice_from(state, if self.subject.noticed.is_some() { self.now } else { at_first_look })
+    }
+
+    /// As `notice`, for a state that began at `start` unless the subject was in it already.
+    pub(super) fn notice_from(&self, state: &'static str, start: Timestamp) -> Timestamp {
+        let mut earlier = self.subject.noticed.iter().flatten();
+        let since = earlier.find(|(known, _)| *known == state).map_or(start, |(_, since)| *since);
         let noticed = &mut self.reads.borrow_mut().noticed;
         if !noticed.contains(&(state, since)) {
             noticed.push((state, since));

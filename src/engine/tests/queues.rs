@@ -141,6 +141,15 @@ fn a_gate_is_a_warning_only_once_it_has_kept_a_service_short() {
 }
 
 #[test]
+fn replacing_a_gated_pod_does_not_restart_the_clock() {
+    let service = workload("StatefulSet", "it", "schedulingGates: [{name: example.com/approval}]");
+    let mut world = World::new(&[node("w1", ""), pod_of(&service, "it-0", ""), service.clone()]);
+    assert_eq!(world.wait(60).findings(), ["warning not-admitted it"]);
+    let next = with(pod_of(&service, "it-0", ""), &format!("metadata: {{creationTimestamp: '{}'}}", world.now));
+    assert_eq!(world.delete("Pod/ns/it-0").apply(&[next]).findings(), ["warning not-admitted it"]);
+}
+
+#[test]
 fn a_gang_says_which_pod_fits_nowhere_and_what_the_others_hold() {
     let member = |name: &str, node: &str, cpu: u8| {
         let spec =

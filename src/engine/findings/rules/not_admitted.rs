@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::engine::findings::diagnosis::mismatch::Mismatch;
@@ -18,8 +18,14 @@ use crate::engine::model::{
 const KUEUE_GATE_PREFIX: &str = "kueue.x-k8s.io/";
 /// The Kueue Workloads to assess for one subject. Each pod of a Deployment has its own, and they are alike.
 const MAX_ASSESSED: usize = 4;
+/// The state of a subject that has a SchedulingGated pod.
+const GATED: &str = "gated";
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
+    // The clock runs on between the deletion of a gated pod and the creation of its replacement.
+    if cx.was_noticed(GATED) && cx.subject.absent_pods() > 0 {
+        cx.notice_from(GATED, cx.now);
+    }
     let queued = queued(cx);
     let held_by_kueue = !queued.is_empty();
     let queued = queued.into_iter().map(|(owner, workload)| in_queue(cx, owner, workload));
@@ -28,6 +34,14 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
 
 fn gated_pods<'a>(cx: &RuleContext<'a>) -> impl Iterator<Item = &'a Arc<Pod>> + Clone + use<'a> {
     cx.subject.live_pods().filter(|pod| pod.node.is_none() && !pod.template.needs.gates.is_empty())
+}
+
+/// Whether a pod has been gated for this long, or one pod after another with none let through meanwhile.
+fn is_gated_for(cx: &RuleContext, length: SignedDuration) -> bool {
+    let Some(oldest) = gated_pods(cx).map(|pod| pod.since.unwrap_or(Timestamp::MIN)).min() else { return false };
+    let ungated = cx.subject.live_pods().filter(|pod| pod.template.needs.gates.is_empty());
+    let unbroken = ungated.filter_map(|pod| pod.since).fold(cx.notice_from(GATED, oldest), Timestamp::max);
+    cx.has_lasted(Some(oldest.min(unbroken)), length)
 }
 
 /// The subject's Kueue Workloads that are not admitted, each with the object that it stands for.
@@ -317,7 +331,7 @@ fn severity_of_gate(cx: &RuleContext) -> Severity {
     let wanted = subject.controller.filter(|_| subject.key.is_any(&services)).map(|own| own.wanted).or(of_runs);
     let ungated = subject.live_pods().count() - gated_pods(cx).count();
     let is_short = wanted.is_some_and(|wanted| ungated < wanted as usize);
-    let is_stalled = is_short && gated_pods(cx).any(|pod| cx.has_lasted(pod.since, cx.settings.operands.stall_after));
+    let is_stalled = is_short && is_gated_for(cx, cx.settings.operands.stall_after);
     if is_stalled { Severity::Warning } else { Severity::Info }
 }
 
@@ -334,7 +348,7 @@ fn gated(cx: &RuleContext, held_by_kueue: bool) -> Option<Fault> {
     let is_reported = |gate: &&Text| !(held_by_kueue && gate.starts_with(KUEUE_GATE_PREFIX));
     let pods = gated_pods(cx).filter(|pod| pod.template.needs.gates.iter().any(|gate| is_reported(&gate)));
     let oldest = pods.clone().min_by_key(|pod| pod.since)?;
-    if !cx.has_lasted(oldest.since, cx.settings.grace_period) {
+    if !is_gated_for(cx, cx.settings.grace_period) {
         return None;
     }
     let gates: BTreeSet<Text> =
