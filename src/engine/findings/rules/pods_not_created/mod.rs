@@ -8,7 +8,7 @@ mod usage;
 use crate::engine::placement::admission::denial::{Denial, Plugin, Why};
 use crate::engine::placement::admission::new_pod::NewPod;
 use message::Message;
-use shortfall::{SHORT, Short};
+use shortfall::{REFUSED, SHORT, Short};
 
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Voice, fixes};
 use crate::engine::model::{Code, Key, Kind, Severity, words};
@@ -82,7 +82,10 @@ fn check_short<'a>(cx: &RuleContext<'a>, short: &Short<'a>) -> Option<Fault> {
     };
     match told.or_else(inferred) {
         Some((denial, _)) if is_freed_soon(cx, short, &denial) => None,
-        Some((denial, since)) => Some(refused(cx, denial, Some((short.key.clone(), short.missing))).since(since)),
+        Some((denial, since)) => {
+            cx.notice(REFUSED);
+            Some(refused(cx, denial, Some((short.key.clone(), short.missing))).since(since))
+        }
         None => unexplained::catch_all(cx, short, complaint.map(|complaint| complaint.said)),
     }
 }

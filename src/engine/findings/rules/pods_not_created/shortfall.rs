@@ -11,6 +11,8 @@ use crate::engine::model::{Activity, Controller, Event, EventReason, Key, Kind, 
 
 /// The state of a subject whose controller should be making a pod.
 pub const SHORT: &str = "short of pods";
+/// The state of a subject whose pods were refused, until they exist.
+pub const REFUSED: &str = "refused";
 
 /// The subject's own controller, or one of its ReplicaSets and Jobs.
 pub struct Short<'a> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::shortfall::{SHORT, Short};
+use super::shortfall::{REFUSED, SHORT, Short};
 use crate::engine::findings::{Evidence, Fault, Row, RuleContext, Voice};
 use crate::engine::model::{Code, Key, Kind, Pod, Text, words};
 use crate::engine::placement::admission::denial::Plugin;
@@ -50,9 +50,14 @@ pub fn catch_all<'a>(cx: &RuleContext<'a>, short: &Short<'a>, lapsed: Option<&Te
     let is_dated = !controller.may_back_off || since.is_some() && counts_plainly;
     let is_overdue =
         [since, fixed, short.last_progress(cx)].into_iter().all(|since| cx.has_lasted(since, grace)) && is_dated;
+    // A refusal that has been reported goes on until the pods exist, so that one fault is not alerted twice.
+    let is_continued = cx.was_noticed(REFUSED) && !cx.is_supposed();
+    if is_continued {
+        cx.notice(REFUSED);
+    }
     let evidence = Unexplained { missing, wanted: controller.wanted, maker: key.clone(), lapsed: lapsed.cloned() };
     let fault = Fault::new(Code::PodsNotCreated, Plugin::Unknown.cause(&cx.subject.key), evidence).since(since);
-    (is_overdue && !key.is(Kind::CronJob) && cx.cluster().is_listed(Kind::Pod))
+    ((is_overdue || is_continued) && !key.is(Kind::CronJob) && cx.cluster().is_listed(Kind::Pod))
         .then_some(Fault { is_fallback: true, ..fault })
 }
 

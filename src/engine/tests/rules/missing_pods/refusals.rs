@@ -85,14 +85,17 @@ fn the_model_tells_the_same_once_the_event_has_expired() {
 }
 
 #[test]
-fn an_event_does_not_outlive_its_cause_or_the_shortage() {
+fn a_lifted_refusal_keeps_its_cause_until_the_pods_exist() {
     for (gate, spec, said, _, fixed) in refusals() {
         let set = short("StatefulSet", "db", &spec);
         let objects = [node("a", ""), gate, refusal(&set, said), set.clone()];
         assert_eq!(World::new(&objects).apply(&[pod_of(&set, "db-0", "a")]).wait(60).alarms(), NONE, "{said}");
         let mut world = World::new(&objects);
-        assert_eq!(world.wait(60).apply(&[fixed]).alarms(), NONE, "{said}");
-        assert_has(&world.wait(2).finding("db").summary, "no longer holds, but the controller has not tried again");
+        let first = world.finding("db").clone();
+        assert!(world.wait(60).apply(&[fixed]).finding("db").is_same(&first), "{said}");
+        assert_has(&world.finding("db").summary, "no longer holds, but the controller has not tried again");
+        assert!(world.wait(2).finding("db").is_same(&first), "{said}");
+        assert_eq!(world.apply(&[pod_of(&set, "db-0", "a")]).alarms(), NONE, "{said}");
     }
 }
 
