@@ -198,3 +198,21 @@ fn more_requests_than_devices_are_refused_without_trying_every_order() {
     let world = pending(&[slice("a", &["h100"; 16]), many]);
     assert_has(&world.finding("it").summary, "for all of the pod's requests together");
 }
+
+#[test]
+fn a_running_workload_whose_devices_are_no_longer_published_is_a_finding() {
+    let owner = workload("StatefulSet", "it", USES_TEMPLATE);
+    let running = pod_of(&owner, "it-0", "a");
+    let unpublished = [node("a", ""), class(), template(""), held("it-0", "it-0", "a", 0), running, owner];
+    let mut world = World::new(&unpublished);
+    assert_eq!(world.alarms(), ["error unschedulable it"]);
+    assert_has(&world.finding("it").summary, "no driver has published a device in any ResourceSlice");
+    assert_eq!(world.apply(&[slice("a", &["h100"])]).wait(3).alarms(), NONE);
+    assert_eq!(world.apply(&[slice("a", &[])]).alarms(), NONE);
+    assert_eq!(world.wait(3).alarms(), ["error unschedulable it"]);
+    assert_eq!(world.forbid("ResourceSlice").alarms(), NONE);
+
+    let spec = "spec: {template: {spec: {nodeClassRef: {group: karpenter.k8s.aws}, requirements: []}}}";
+    let pool = object("karpenter.sh/v1", "NodePool", "pool", spec);
+    assert_eq!(World::new(&[&unpublished[..], &[pool]].concat()).wait(3).alarms(), NONE);
+}

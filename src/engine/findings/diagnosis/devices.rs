@@ -96,6 +96,16 @@ impl DeviceShortage {
         self.typo.is_none() && !self.nearest.reason.stops_every_node()
     }
 
+    /// Whether no node of the cluster, eligible or not, publishes enough such devices, free or not.
+    pub fn is_unpublished(&self, cx: &RuleContext) -> bool {
+        cx.nodes().iter().all(|(slot, _)| {
+            matches!(
+                self.demand.shortfall(slot).map(|it| &it.reason),
+                Some(Reason::NoDevices | Reason::NoneOfClass { .. } | Reason::NoMatch { .. } | Reason::TooFew { .. })
+            )
+        })
+    }
+
     pub fn is_modelled(&self) -> bool {
         !matches!(self.nearest.reason, Reason::NotModelled(_))
     }

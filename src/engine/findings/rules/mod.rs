@@ -64,7 +64,7 @@ const RULES: &[Rule] = &[
     rule(drain_blocked::check).even_without_nodes(),
     rule(manifest_rollout::check).yielding(&[(KEEPS_PODS_AWAY, says_more), (&[Code::NotAdmitted], is_error)]),
     rule(next_pod::check).yielding(&[(QUEUED, is_error)]),
-    rule(no_matching_device::check),
+    rule(no_matching_device::check).yielding(&[(&[Code::Unschedulable, Code::NodePluginMissing], is_error_about_pods)]),
     rule(no_matching_node::check).yielding(&[
         (QUEUED, is_error),
         (NO_NODE, is_of_later_spec),
@@ -134,6 +134,10 @@ impl Rule {
 
 fn is_error(other: &Fault, _: &Fault) -> bool {
     other.severity == Severity::Error
+}
+
+fn is_error_about_pods(other: &Fault, own: &Fault) -> bool {
+    is_error(other, own) && !other.pods.is_empty()
 }
 
 fn covers_its_pods(other: &Fault, own: &Fault) -> bool {

@@ -1,5 +1,5 @@
 //! `unschedulable` before any pod is Pending: the ResourceClaims of a manifest, or of a workload that has no pods yet,
-//! could not be allocated even if every device were free.
+//! could not be allocated even if every device were free. For a running workload, no ResourceSlice has its devices any more.
 
 use crate::engine::findings::diagnosis::autoscaler::asked_of_a_new_node;
 use crate::engine::findings::diagnosis::obstacle::Obstacles;
@@ -8,6 +8,9 @@ use crate::engine::model::{Activity, Code, Kind, Severity};
 use crate::engine::placement::devices::PodClaims;
 use crate::engine::placement::filters::dynamic_resources;
 use crate::engine::placement::{Candidate, Profile, checks, growth};
+
+/// The state of a workload that ran on devices which are no longer published.
+const DEVICES_LOST: &str = "devices lost";
 
 #[derive(Debug)]
 struct NoMatchingDevice(Obstacles);
@@ -19,27 +22,40 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
 fn check_spec(cx: &RuleContext, spec: &Spec) -> Option<Fault> {
     let subject = cx.subject;
     let is_dormant = subject.pods.is_empty() && (subject.key.is(Kind::CronJob) || subject.activity == Activity::Idle);
-    let template = spec.template.as_ref().filter(|_| subject.is_manifest() || is_dormant)?;
+    let is_live = !subject.is_manifest() && !is_dormant;
+    let has_run = || subject.live_pods().any(|pod| pod.running) || cx.was_noticed(DEVICES_LOST);
+    let template = spec.template.as_ref().filter(|_| !is_live || has_run())?;
     let claims = PodClaims::of(cx.cluster(), &subject.key.namespace, &template.needs);
     if claims.is_empty() || spec.eligible.is_empty() {
         return None;
     }
     let (namespace, profile) = (&subject.key.namespace, &*spec.profile);
-    let candidate =
-        Candidate { namespace, labels: &template.labels, profile, needs: &template.needs, leave_out: &subject.pods };
+    // Which devices are held makes no difference to a live workload, and this way like claims are allocated only once.
+    let leave_out = if is_live { &subject.pods[..0] } else { &subject.pods[..] };
+    let candidate = Candidate { namespace, labels: &template.labels, profile, needs: &template.needs, leave_out };
     let mut checks = checks(profile, cx.nodes());
     checks.extend(dynamic_resources::checks(cx.state(), &candidate, &checks));
     let obstacles = Obstacles::find(cx, &checks, &spec.eligible)?;
+    let can_grow = || {
+        let (profile, requests) = asked_of_a_new_node(cx, spec, Profile::clone(&spec.profile));
+        growth(&profile, &requests, cx.nodes()).is_some_and(|(_, bar)| bar.is_none())
+    };
     let severity = match obstacles.devices() {
+        shortage if is_live => {
+            let is_lost = shortage.is_some_and(|it| it.is_unpublished(cx)) && !can_grow();
+            // A driver that restarts withdraws its ResourceSlices for a moment.
+            if !is_lost || !cx.has_lasted(cx.notice(DEVICES_LOST), cx.settings.grace_period) {
+                return None;
+            }
+            Severity::Error
+        }
         Some(shortage) if shortage.is_for_now() => return None,
         // Nodes with devices are costly, so their pool is often at zero until a pod needs one.
         Some(shortage) if shortage.is_lack_of_devices() => {
-            let (profile, requests) = asked_of_a_new_node(cx, spec, Profile::clone(&spec.profile));
             if !subject.is_manifest() {
                 return None;
             }
-            let can_grow = growth(&profile, &requests, cx.nodes()).is_some_and(|(_, bar)| bar.is_none());
-            if can_grow || !shortage.is_modelled() { Severity::Warning } else { Severity::Error }
+            if can_grow() || !shortage.is_modelled() { Severity::Warning } else { Severity::Error }
         }
         None if claims.unusable.is_none() => return None,
         _ if subject.is_manifest() => Severity::Error,
@@ -62,5 +78,9 @@ impl Evidence for NoMatchingDevice {
 
     fn fixes(&self, cx: &RuleContext, _: &Spec) -> Vec<Option<Fix>> {
         self.0.devices().map(|shortage| shortage.fix(cx)).into_iter().collect()
+    }
+
+    fn next_step(&self, _: &RuleContext, _: &Voice) -> Option<String> {
+        self.0.devices()?.next_step().map(str::to_owned)
     }
 }
