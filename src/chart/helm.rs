@@ -68,8 +68,9 @@ impl HelmError {
 
     /// The innermost template that it names. The line is 0 for broken YAML, where Helm counts lines of the output.
     pub fn place(&self) -> Option<TemplateLine> {
-        let words = self.0.split([' ', '(', ')']).filter(|word| word.contains("/templates/") && !word.contains('"'));
-        let mut parts = words.last()?.split(':');
+        let mut words =
+            self.0.split([' ', '(', ')']).filter(|word| word.contains("/templates/") && !word.contains('"'));
+        let mut parts = words.next_back()?.split(':');
         let template = parts.next()?.to_owned();
         Some(TemplateLine { template, line: parts.next().and_then(|line| line.parse().ok()).unwrap_or(0) })
     }

@@ -99,7 +99,7 @@ impl Report {
             false => "without a cluster".to_owned(),
         };
         let (judged, passed_over) = (manifests.judged_count, manifests.object_count - manifests.judged_count);
-        let others = (passed_over > 0).then(|| format!(", and passed over {passed_over}")).unwrap_or_default();
+        let others = if passed_over > 0 { format!(", and passed over {passed_over}") } else { String::new() };
         let mut report = Self {
             scope: format!("{} {against}{others}", words::count(judged, "object")),
             not_checked: view.cluster_wide.not_checked.clone(),

@@ -155,7 +155,7 @@ fn spec(
 ) -> Spec {
     let profile = profile.into();
     let eligible = Eligible::new(analysis.eligible(&profile), &analysis.state.cluster.log);
-    Spec { written, source, eligible, profile, template, is_witnessed: false }
+    Spec { written, source, eligible, profile, template }
 }
 
 fn written(kind: &Text, template: &Template) -> Placement {
@@ -182,10 +182,7 @@ pub fn spec_of_pod(analysis: &Analysis, pod: &Pod, is_manifest: bool) -> Spec {
     } else {
         (if pod.node.is_some() { SpecSource::BoundPod } else { SpecSource::Written }, admit_pod(&analysis.state, pod))
     };
-    Spec {
-        is_witnessed: pod.is_admitted() && !is_lost,
-        ..spec(analysis, written, source, profile, Some(pod.template.clone()))
-    }
+    spec(analysis, written, source, profile, Some(pod.template.clone()))
 }
 
 fn of_controller(
@@ -230,7 +227,7 @@ fn of_controller(
         add_flavor_tolerations(analysis.state.cluster, &key.namespace, queue, &mut profile);
     }
     template.labels = labels.unwrap_or(template.labels);
-    Spec { is_witnessed: witness.is_some(), ..spec(analysis, written, SpecSource::Written, profile, Some(template)) }
+    spec(analysis, written, SpecSource::Written, profile, Some(template))
 }
 
 /// For an owner whose own spec is not read: the spec of its latest ReplicaSet or Job, else of its latest pod.

@@ -35,8 +35,6 @@ pub struct Spec {
     pub eligible: Eligible,
     /// `None` for a custom resource, which does not show its pods' labels and needs.
     pub template: Option<Template>,
-    /// One of its own live pods shows what admission does to it.
-    pub is_witnessed: bool,
 }
 
 /// What the simulator says of one workload once manifests are applied.

@@ -16,10 +16,6 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    pub fn exactly(time: Timestamp) -> Self {
-        Self { earliest: Some(time), latest: time }
-    }
-
     /// The time from here to `end`: `6s`, `between 6s and 47s` or `at least 6s`.
     pub fn length_until(self, end: Self) -> String {
         let shortest = end.earliest.map_or(SignedDuration::ZERO, |end| end.duration_since(self.latest));
@@ -163,6 +159,6 @@ mod tests {
         let known = interruptions(&[(10, Some(20)), (50, Some(55))], &unlisted);
         let earliest = [20, 30, 40, 45, 55].map(|time| known.bounds(at(time)).earliest.unwrap().as_second());
         assert_eq!(earliest, [10, 10, 10, 45, 50]);
-        assert_eq!(known.bounds_of_now(at(60)), Bounds::exactly(at(60)));
+        assert_eq!(known.bounds_of_now(at(60)), Bounds { earliest: Some(at(60)), latest: at(60) });
     }
 }

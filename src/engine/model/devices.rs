@@ -126,7 +126,9 @@ pub enum SelectorResult {
 
 /// Each expression's results on a slice's devices. A slice never changes, so they hold as long as the slice does.
 #[derive(Clone, Debug, Default)]
-pub struct SelectorResults(Arc<Mutex<Vec<(Text, Box<[SelectorResult]>)>>>);
+pub struct SelectorResults(Arc<Mutex<Vec<ExpressionResults>>>);
+
+type ExpressionResults = (Text, Box<[SelectorResult]>);
 
 impl SelectorResults {
     const MAX_EXPRESSIONS: usize = 128;

@@ -88,7 +88,7 @@ impl<'a> PodFactory<'a> {
         }
         let keeps_its_spec = |set: &Controller| ordinal(pod).is_some_and(|at| at < set.rollout.partition);
         let mut spec = match controller.filter(|set| !keeps_its_spec(set)) {
-            Some(controller) => self.from_template(owner, &pod.key.name, &controller.template, Some(pod))?,
+            Some(controller) => self.of_template(owner, &pod.key.name, &controller.template, Some(pod))?,
             None => {
                 let spec = PodSpec { cost: self.cost_of(pod), ..self.existing(pod) };
                 self.with_admission_kinds(spec)
@@ -107,7 +107,7 @@ impl<'a> PodFactory<'a> {
     }
 
     /// The pod `name` of `owner`, made from `written`. A live `sibling` shows what webhooks add to the owner's pods.
-    pub fn from_template(
+    pub fn of_template(
         &self,
         owner: &Key,
         name: &str,

@@ -161,7 +161,7 @@ impl<'a> Snapshot<'a> {
         let key = (pod.owner.as_ref().filter(|_| !is_unique).unwrap_or(&pod.key).clone(), pod.template.clone());
         self.replacements.get(&key).cloned().unwrap_or_else(|| {
             let spec = match given {
-                Some(template) => self.factory.from_template(&pod.key, &pod.key.name, template, None),
+                Some(template) => self.factory.of_template(&pod.key, &pod.key.name, template, None),
                 None => self.factory.replacement(pod),
             };
             let next = spec.map(|spec| self.prepare(&pod.key.namespace, spec));
@@ -205,7 +205,7 @@ impl<'a> Snapshot<'a> {
                 labels.extend(REVISION_LABELS.map(|label| (label.into(), "next".into())));
             }
             let written = Template { labels: labels.into(), ..written.clone() };
-            let spec = self.factory.from_template(owner, name, &written, sibling.map(|pod| &**pod));
+            let spec = self.factory.of_template(owner, name, &written, sibling.map(|pod| &**pod));
             let waits_for_old_pod = owner.is(Kind::StatefulSet);
             let next = spec.map(|it| self.prepare(&owner.namespace, PodSpec { is_ordered, waits_for_old_pod, ..it }));
             self.new_pods.insert(key, next.clone());

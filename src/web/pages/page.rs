@@ -74,11 +74,6 @@ impl Page {
         self.namespaces().is_none() || self.routes.all.iter().any(|route| route.path == section && route.is_for_teams)
     }
 
-    /// Whether a filter is unset, or set to this value.
-    pub fn allows(&self, name: &str, value: &str) -> bool {
-        self.params.get(name).is_none_or(|wanted| wanted == value)
-    }
-
     /// A page of this cluster, by its escaped path.
     pub fn url<'a>(&self, path: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
         url(&format!("{}{path}", self.base), pairs)

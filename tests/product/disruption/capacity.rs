@@ -5,7 +5,7 @@ use serde_json::json;
 use super::lab::{AFTER_BACKOFF, Lab};
 use super::sample::Sample;
 use super::{samples, serve};
-use crate::support::{Bayplan, elements, text};
+use crate::support::{Bayplan, elements, eventually_eq, text};
 
 #[test]
 #[ignore = "needs a control plane; run scripts/test"]
@@ -20,10 +20,12 @@ fn removable_nodes_drain_together_and_exactly_more_replicas_run() {
         let Some(deployment) = objects.iter().find(|object| object["kind"] == "Deployment") else { continue };
         let name = text(&deployment["metadata"]["name"]);
         let explained = user.run(&["explain", name, "-n", namespace, "--from", &saved, "-o", "json"]).json();
+        let explained = &explained["workloads"][0];
         let total = hosts[name].len() as u64 + explained["moreReplicas"].as_u64().unwrap();
         lab.plane.api.patch(deployment, &json!({"spec": {"replicas": total + 2}}));
         expected.push((namespace, name, total, explained["limitedBy"].clone()));
     }
+    eventually_eq("the capacity table", 200, || server.get("/api/v1/capacity").status);
     let pools = server.items("/api/v1/capacity");
     let removable = |sample: &Sample| {
         let pool = pools.iter().find(|pool| pool["name"] == sample.namespace).unwrap();

@@ -76,7 +76,9 @@ impl Lab {
         let lab = Self { kubelets, _processes: [scheduler, controllers], plane };
         lab.settle(AFTER_BACKOFF, |pods| {
             let claims = lab.plane.api.list("/api/v1/persistentvolumeclaims");
-            pods.iter().all(|pod| condition(pod, "Ready") == "True")
+            let has_all = |it: &Sample| own(it, pods).count() >= it.hosts.values().map(Vec::len).sum();
+            samples.iter().all(has_all)
+                && pods.iter().all(|pod| condition(pod, "Ready") == "True")
                 && claims.iter().all(|claim| claim["status"]["phase"] == "Bound")
         });
         samples.iter().flat_map(|sample| &sample.later).for_each(|object| _ = lab.plane.api.create(object));

@@ -68,7 +68,8 @@ fn words_of(path: &Path) -> Vec<String> {
     let source = whole.split("#[cfg(test)]\nmod tests {").next().unwrap();
     let mut text = match path.extension().is_some_and(|extension| extension == "rs") {
         true => without_placeholders(&literals(source)),
-        false => source.to_owned(),
+        // An adapter's path is a nest of keys in a patch.
+        false => format!("{source} {}", source.replace('.', " ")),
     };
     // The fields of serialized structs are the names in JSON, and the table of kinds spells each as an identifier.
     let (mut has_fields, is_kinds) = (false, path.ends_with("model/kind.rs"));

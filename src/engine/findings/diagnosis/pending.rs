@@ -127,7 +127,6 @@ pub fn spec_of(cx: &RuleContext, pod: &Pod) -> Spec {
         eligible: Eligible::new(cx.eligible(&profile), &cx.cluster().log),
         profile,
         template: Some(pod.template.clone()),
-        is_witnessed: true,
     }
 }
 

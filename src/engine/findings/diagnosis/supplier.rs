@@ -315,7 +315,7 @@ fn state_on(cx: &RuleContext, key: &Key, controller: &Controller, node: &Node) -
             .affinity
             .iter()
             .flatten()
-            .map(|term| Vec::from_iter(term.match_expressions.iter().cloned().filter(is_unmet)));
+            .map(|term| Vec::from_iter(term.match_expressions.iter().filter(|it| is_unmet(it)).cloned()));
         let closest_term = of_terms.min_by_key(Vec::len).unwrap_or_default();
         return State::NotSelected(
             Requirement::each_of(&own.node_selector).filter(is_unmet).chain(closest_term).collect(),

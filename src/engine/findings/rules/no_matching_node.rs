@@ -45,7 +45,7 @@ enum Note {
     Lost(Nodes),
     StillRunning,
     /// The installer that sets the label.
-    Installer(Supplier),
+    Installer(Box<Supplier>),
 }
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
@@ -109,7 +109,7 @@ fn unmatched(cx: &RuleContext, spec: &Spec, waiting: &[&Arc<Pod>]) -> Fault {
                 lost(cx, &mismatch).map(Note::Lost),
                 outlook.map(Note::Autoscaler),
                 running,
-                installer.clone().map(Note::Installer),
+                installer.clone().map(|it| Note::Installer(it.into())),
             ];
             (Severity::Error, notes.into_iter().flatten().collect())
         }
@@ -181,7 +181,7 @@ impl Note {
 impl NoMatch {
     fn installer(&self) -> Option<&Supplier> {
         let Self::Selectors { notes, .. } = self else { return None };
-        notes.iter().find_map(|note| if let Note::Installer(installer) = note { Some(installer) } else { None })
+        notes.iter().find_map(|note| if let Note::Installer(installer) = note { Some(&**installer) } else { None })
     }
 }
 

@@ -56,14 +56,15 @@ fn fault(cx: &RuleContext, missing: Missing) -> Fault {
 }
 
 fn of_bound_pods(cx: &RuleContext) -> Vec<Missing> {
-    let mut victims: BTreeMap<Plugin, BTreeMap<&Text, (&Node, Lack, Vec<Arc<Pod>>)>> = BTreeMap::new();
+    type Pods = Vec<Arc<Pod>>;
+    let mut victims: BTreeMap<Plugin, BTreeMap<&Text, (&Node, Lack, Pods)>> = BTreeMap::new();
     for pod in cx.subject.live_pods().filter(|pod| pod.lacks_sandbox() && pod.is_admitted() && cx.is_overdue(pod)) {
         let Some(node) = pod.node.as_ref().and_then(|name| cx.node(name)) else { continue };
         let Some(lack) = lack(cx, pod, node).filter(|_| !is_joining(cx, node)) else { continue };
         let on_node = victims.entry(lack.plugin.clone()).or_default().entry(&node.name);
         on_node.or_insert_with(|| (node, lack, Vec::new())).2.push(pod.clone());
     }
-    let mut groups: BTreeMap<_, (Lack, Option<Supplier>, Vec<Arc<Pod>>)> = BTreeMap::new();
+    let mut groups: BTreeMap<_, (Lack, Option<Supplier>, Pods)> = BTreeMap::new();
     for (plugin, by_node) in victims {
         let mut supplier = None;
         for (position, (node, lack, pods)) in by_node.into_values().enumerate() {

@@ -63,7 +63,7 @@ impl PoolCapacity {
     /// The pool and its nodes.
     pub fn subjects(&self) -> impl Iterator<Item = Key> {
         let nodes = self.removable.iter().chain(self.kept.iter().map(|(node, _)| node));
-        [Key::new("Pool", "", &self.name)].into_iter().chain(nodes.map(|node| Key::node(node)))
+        [Key::new("Pool", "", &self.name)].into_iter().chain(nodes.map(Key::node))
     }
 
     pub fn describe_unusable(&self) -> Option<String> {

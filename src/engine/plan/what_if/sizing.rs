@@ -91,9 +91,9 @@ fn add_to(total: &mut MoreNodes, more: MoreNodes, view: &View, proposal: &Propos
     total.is_lower_bound |= more.is_lower_bound;
     for mut like in more.like {
         if view.nodes.get(&like.node.name).is_none() {
-            let members =
+            let mut members =
                 view.nodes.pools().get(&like.pool).into_iter().flat_map(|pool| view.nodes.members(&pool.nodes));
-            let real = members.cloned().find(|node| is_alike(node, &like.node));
+            let real = members.find(|node| is_alike(node, &like.node)).cloned();
             let described =
                 || from_description(view, &like.pool, &proposal.size).filter(|node| is_alike(node, &like.node));
             like.node = real.or_else(described).unwrap_or(like.node);

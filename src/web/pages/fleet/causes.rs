@@ -96,11 +96,10 @@ fn compare(code: Code, here: Option<&Workload>, there: &Workload) -> (&'static s
         return (UNCHECKED, format!(", where policy {} does not apply to it", words::some(missing)));
     }
     let [own, other] = [here, there].map(|it| constraints(it).map(|(text, _)| text).collect::<BTreeSet<_>>());
-    let differences =
-        [("lacks", &own, &other), ("has", &other, &own)].into_iter().filter_map(|(verb, with, without)| {
-            (!with.is_subset(without))
-                .then(|| format!("{verb} the constraint {}", words::some(with.difference(without))))
-        });
+    let sides = [("lacks", &own, &other), ("has", &other, &own)].into_iter();
+    let differences = sides
+        .filter(|(_, with, without)| !with.is_subset(without))
+        .map(|(verb, with, without)| format!("{verb} the constraint {}", words::some(with.difference(without))));
     let difference = match words::all(differences) {
         none if none.is_empty() => {
             let eligible = words::count(there.eligible.len(), "eligible node");
