@@ -86,7 +86,8 @@ pub struct Service {
     published: Arc<Published>,
     record: Record,
     resilience: Tables<Resilience>,
-    capacity: Tables<Capacity>,
+    /// Kept up to date once anyone has asked for it.
+    capacity: Arc<std::sync::OnceLock<Tables<Capacity>>>,
     /// Or why nothing can be written here.
     commands: Result<mpsc::UnboundedSender<Command>, &'static str>,
     audit: AuditIntake,
@@ -184,8 +185,7 @@ impl Service {
     fn new(record: Record, commands: Result<mpsc::UnboundedSender<Command>, &'static str>, audit: AuditIntake) -> Self {
         let published = audit.published.clone();
         let resilience = Tables::of_resilience(published.clone());
-        let capacity = Tables::of_capacity(published.clone(), resilience.clone());
-        Self { resilience, capacity, published, record, commands, audit }
+        Self { resilience, capacity: Arc::default(), published, record, commands, audit }
     }
 
     /// `why` is what a write is refused with.
@@ -224,7 +224,7 @@ impl Service {
     }
 
     pub fn capacity(&self) -> &Tables<Capacity> {
-        &self.capacity
+        self.capacity.get_or_init(|| Tables::of_capacity(self.published.clone(), self.resilience.clone()))
     }
 
     pub fn resilience(&self) -> &Tables<Resilience> {

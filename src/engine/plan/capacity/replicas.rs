@@ -8,8 +8,8 @@ use crate::engine::simulation::{Headroom, Simulator};
 
 /// Counting stops here. Each replica with a topology spread or a PVC of its own costs more, so those stop at a tenth.
 const MAX_COUNTED: usize = 10_000;
-/// When many workloads are asked about, they share this many.
-const MAX_COUNTED_IN_ALL: usize = 100_000;
+/// When many workloads are asked about, they share this many, and each gets at least one.
+const MAX_COUNTED_IN_ALL: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MoreReplicas {
@@ -39,7 +39,7 @@ impl View {
 
     /// For asking about this many workloads, at less cost than one by one.
     pub fn count_replicas<T>(&self, workloads: usize, ask: impl FnOnce(&mut ReplicaCounter) -> T) -> Option<T> {
-        let most = (MAX_COUNTED_IN_ALL / workloads.max(1)).clamp(10, MAX_COUNTED);
+        let most = (MAX_COUNTED_IN_ALL / workloads.max(1)).clamp(1, MAX_COUNTED);
         Some(self.baseline()?.after(&[], |simulator| ask(&mut ReplicaCounter { simulator, most })))
     }
 }
