@@ -4,15 +4,15 @@ use serde_json::json;
 
 use super::lab::{AFTER_BACKOFF, Lab};
 use super::sample::Sample;
-use super::{samples, serve};
-use crate::support::{Bayplan, elements, eventually_eq, text};
+use super::{samples, save};
+use crate::support::{Bayplan, elements, text};
 
 #[test]
 #[ignore = "needs a control plane; run scripts/test"]
 fn removable_nodes_drain_together_and_exactly_more_replicas_run() {
     let samples = samples(24, false);
     let (lab, user) = (Lab::build(&samples), Bayplan::new());
-    let (server, saved) = serve(&lab, &user);
+    let (saved, settings) = save(&lab, &user);
     let (scaled, drained) = samples.split_at(samples.len() / 2);
 
     let mut expected = Vec::new();
@@ -25,8 +25,8 @@ fn removable_nodes_drain_together_and_exactly_more_replicas_run() {
         lab.plane.api.patch(deployment, &json!({"spec": {"replicas": total + 2}}));
         expected.push((namespace, name, total, explained["limitedBy"].clone()));
     }
-    eventually_eq("the capacity table", 200, || server.get("/api/v1/capacity").status);
-    let pools = server.items("/api/v1/capacity");
+    let table = user.run(&["capacity", "-o", "json", "--from", &saved, "--config", &settings]).success().json();
+    let pools = elements(&table["items"]);
     let removable = |sample: &Sample| {
         let pool = pools.iter().find(|pool| pool["name"] == sample.namespace).unwrap();
         assert_eq!(elements(&pool["removable"]).len() + elements(&pool["kept"]).len(), sample.nodes.len());
@@ -34,7 +34,6 @@ fn removable_nodes_drain_together_and_exactly_more_replicas_run() {
     };
     let sets: Vec<_> =
         drained.iter().map(|sample| (sample, removable(sample))).filter(|(_, it)| !it.is_empty()).collect();
-    drop(server);
 
     let drains: Vec<_> = sets.iter().map(|(sample, nodes)| (*sample, &nodes[..])).collect();
     for ((sample, nodes), outcome) in drains.iter().zip(lab.drain(&drains)) {

@@ -23,10 +23,16 @@ fn samples(count: u64, has_jobs: bool) -> Vec<Sample> {
     (first..first + count).map(|seed| Sample::new(seed, has_jobs)).collect()
 }
 
-/// Serves a snapshot of the lab, in which each sample is a pool. Gives the file's path too.
-fn serve(lab: &Lab, user: &Bayplan) -> (Server, String) {
+/// A snapshot of the lab, and settings under which each sample is a pool.
+fn save(lab: &Lab, user: &Bayplan) -> (String, String) {
     let (saved, settings) = (user.path("cluster.json"), user.write("settings.yaml", "pools: {labels: [sample]}"));
     user.run(&["snapshot", &saved, "--kubeconfig", lab.plane.kubeconfig()]).success();
+    (saved, settings)
+}
+
+/// Gives the snapshot's path too.
+fn serve(lab: &Lab, user: &Bayplan) -> (Server, String) {
+    let (saved, settings) = save(lab, user);
     (user.start(&["serve", "--from", &saved, "--config", &settings]), saved)
 }
 
@@ -38,10 +44,15 @@ fn compare(
     act: impl FnOnce(&Lab, &[Sample]) -> Vec<&'static str>,
 ) -> BTreeMap<String, u64> {
     let (lab, user, first) = (Lab::build(&samples), Bayplan::new(), &samples[0].namespace);
-    let (server, saved) = serve(&lab, &user);
-    let answers: Vec<Value> =
-        samples.iter().map(|it| server.json(&format!("/api/v1/what-if?{}", question(it)))).collect();
-    drop(server);
+    let (saved, settings) = save(&lab, &user);
+    // A command has no time limit, which a request to an unoptimized build could meet on a busy machine.
+    let predict = |sample: &Sample| {
+        let query = question(sample).replace("action=", "");
+        let flags: Vec<String> = query.split('&').map(|flag| format!("--{flag}")).collect();
+        let args = ["what-if", "-o", "json", "--from", &saved, "--config", &settings];
+        user.run(&args.into_iter().chain(flags.iter().map(String::as_str)).collect::<Vec<_>>()).success().json()
+    };
+    let answers: Vec<Value> = samples.iter().map(predict).collect();
 
     let (mut tally, mut wrong) = (BTreeMap::new(), Vec::new());
     for ((sample, answer), real) in samples.iter().zip(&answers).zip(act(&lab, &samples)) {
