@@ -98,7 +98,8 @@ fn without_manifests_the_cluster_is_checked() {
     let bayplan = Bayplan::new();
     let run = |flags: &[&str]| bayplan.run(&[&["check", "--from", &cluster(&bayplan), "-o", "json"], flags].concat());
     assert_eq!(findings(&run(&[]).expect_code(1)), ["no-matching-node Deployment/other/stuck null"]);
-    assert!(findings(&run(&["-n", "shop"]).success()).is_empty());
+    assert_eq!(findings(&run(&["-n", "other"]).expect_code(1)).len(), 1);
+    assert!(findings(&run(&["-n", "shop"]).expect_code(2)).is_empty(), "the cluster has no such namespace");
 }
 
 #[test]

@@ -61,6 +61,7 @@ pub struct Simulations {
     pub run: usize,
     /// Those that end blocked, or with some pod not Running.
     pub failed: usize,
+    pub blocked: usize,
 }
 
 /// A pool that an autoscaler would have to grow.

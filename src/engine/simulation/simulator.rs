@@ -310,7 +310,8 @@ impl<'a> Simulator<'a> {
             }
         }
         let failed = outcomes.iter().filter(|outcome| **outcome >= Outcome::Breaks).count();
-        forecast.simulations = Some(Simulations { run: outcomes.len(), failed });
+        let blocked = outcomes.iter().filter(|outcome| **outcome == Outcome::Blocked).count();
+        forecast.simulations = Some(Simulations { run: outcomes.len(), failed, blocked });
         if outcomes.iter().all(|outcome| *outcome == forecast.outcome) {
             return;
         }

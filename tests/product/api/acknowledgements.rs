@@ -68,7 +68,7 @@ fn only_someone_signed_in_on_this_site_acknowledges_and_is_named() {
 #[test]
 fn a_second_note_from_a_page_does_not_replace_the_first() {
     let server = Bayplan::new().start(&["demo"]);
-    let cause = text(&server.items("findings?severity=error")[0]["cause"]).to_owned();
+    let cause = text(&server.items("/api/v1/findings?severity=error")[0]["cause"]).to_owned();
     let form = [("content-type", "application/x-www-form-urlencoded")];
     let post = |body| server.send("POST", &format!("/acknowledgements/{cause}"), &form, body);
     assert!(post("note=first").status < 400);

@@ -204,7 +204,7 @@ fn lost(name: &str, release: &str, tier: &str) -> Value {
 fn findings_are_grouped_by_release() {
     let manifests = [lost("one", "shop", "x"), lost("two", "blog", "x"), lost("three", "shop", "x")];
     let report = check(&cluster("1"), &manifests, "text").expect_code(1).stdout;
-    let (blog, shop) = report.split_once("Helm release blog:\n").unwrap().1.split_once("Helm release shop:\n").unwrap();
+    let (shop, blog) = report.split_once("Helm release shop:\n").unwrap().1.split_once("Helm release blog:\n").unwrap();
     assert_eq!([blog, shop].map(|part| part.matches("error[no-matching-node]").count()), [1, 1], "{report}");
     assert!(shop.contains("Deployment/default/three (<stdin>:1)"), "{report}");
 }

@@ -58,7 +58,8 @@ fn compare(
     for ((sample, answer), real) in samples.iter().zip(&answers).zip(act(&lab, &samples)) {
         let predicted = text(&answer["outcome"]);
         *tally.entry(predicted.to_owned()).or_default() += 1;
-        if predicted != "uncertain" && predicted != real {
+        let may_block = answer["notes"].to_string().contains("of them never finish");
+        if predicted != "uncertain" && predicted != real && !(may_block && real == "blocked") {
             let fates = elements(&answer["pods"])
                 .iter()
                 .map(|pod| format!("\n  {} {}: {}", pod["fate"], pod["pod"], pod["why"]));

@@ -118,5 +118,8 @@ fn attempt(baseline: &Baseline, scenario: &Scenario, earlier: Option<&Remedy>, c
         command = earlier.command.as_ref().zip(command).map(|(first, second)| format!("{first} && {second}"));
     }
     let forecast = baseline.forecast(&scenario);
-    Attempt { remedy: Remedy { summary, command, outcome: forecast.outcome }, scenario, forecast }
+    // A remedy must not promise that a drain finishes if it does so only in some orders.
+    let may_block = forecast.outcome == Outcome::Breaks && forecast.simulations.is_some_and(|it| it.blocked > 0);
+    let outcome = if may_block { Outcome::Blocked } else { forecast.outcome };
+    Attempt { remedy: Remedy { summary, command, outcome }, scenario, forecast }
 }

@@ -114,6 +114,12 @@ impl WhatIf {
             0 => {
                 format!("No pod is left down in {} simulations with other orders of pods and choices of node.", it.run)
             }
+            all if all == it.run && (1..all).contains(&it.blocked) => {
+                format!(
+                    "All {all} simulations fail, and {} of them never finish; the results shown are those of one.",
+                    it.blocked
+                )
+            }
             all if all == it.run => format!("All {all} simulations fail; the results shown are those of one."),
             some => {
                 format!("{some} of {} simulations fail. They look for the worst case, so these are not odds.", it.run)
