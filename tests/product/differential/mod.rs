@@ -72,7 +72,9 @@ fn so_do_verdicts_on_resource_claims() {
         let gates: &[&str] = if generator.alpha { &[devices::ALPHA_GATES] } else { &[] };
         let mut written = generator.cluster();
         let workloads: Vec<_> = (0..PODS_PER_CLUSTER).map(|number| generator.workload(number, &mut written)).collect();
-        let plane = ControlPlane::start_with(gates, &[]);
+        // With device taints on, the scheduler waits until it can list DeviceTaintRules.
+        let plane =
+            ControlPlane::start_with(&[gates, &["--runtime-config=resource.k8s.io/v1alpha3=true"]].concat(), &[]);
         oracle::load(&plane.api, &written);
         let truth = oracle::ask_scheduler(&plane, &workloads, gates);
 

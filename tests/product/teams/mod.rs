@@ -199,5 +199,5 @@ fn a_signed_out_link_to_an_export_leads_to_the_sign_in() {
     assert!(page.status == 401 && page.body.contains("/sign-in") && page.body.contains(export), "{page:?}");
     assert!(scene.server.get(export).json()["error"].is_string());
     // With this attribute a browser would save the sign-in page as the file.
-    assert!(hrefs(&scene.page("ann", "/history"), "a[href*='format=']").is_empty());
+    assert!(hrefs(&scene.page("ann", "/history"), "a[download]").is_empty());
 }

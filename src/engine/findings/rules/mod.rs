@@ -154,7 +154,9 @@ fn explains(other: &Fault, own: &Fault) -> bool {
 
 /// The simulator names the last obstacle, and a rule its reason and its fixes.
 fn says_more(other: &Fault, own: &Fault) -> bool {
-    !other.is_fallback && other.severity >= own.severity
+    // A pod that the API server refuses never meets the scheduler.
+    let is_earlier = own.code == Code::PodsNotCreated && other.code == Code::Unschedulable;
+    !other.is_fallback && other.severity >= own.severity && !is_earlier
 }
 
 fn is_alarm_on_same_key(other: &Fault, own: &Fault) -> bool {
