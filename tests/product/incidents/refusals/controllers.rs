@@ -103,7 +103,10 @@ pub fn refuse_and_fix(plane: &ControlPlane) {
     run_fix(plane, &server, "CronJob/jobs/cronjob");
     run_fix(plane, &server, "StatefulSet/quota/statefulset");
     let quota = namespaced("ResourceQuota", "quota", "budget", Value::Null);
-    eventually_eq("the quota to be raised", "300m", || api.get(&Api::path_of(&quota))["status"]["hard"]["cpu"].clone());
+    // A pod for each of the seven workloads, and one for the Deployment's next rollout.
+    eventually_eq("the quota to be raised", "2400m", || {
+        api.get(&Api::path_of(&quota))["status"]["hard"]["cpu"].clone()
+    });
     gates.push(quota);
     gates.iter().for_each(|gate| api.delete(gate));
     api.create(&priority_class("silver"));
