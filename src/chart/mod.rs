@@ -22,7 +22,7 @@ pub use self::field::Field;
 use self::helm::Helm;
 pub use self::helm::Release;
 use self::package::Package;
-use self::probe::Survey;
+use self::probe::ProbeResults;
 use self::render::Renderer;
 use self::report::Reporter;
 pub use self::report::{Located, Report, Workload};
@@ -42,9 +42,9 @@ pub fn inspect(release: &Release, goal: &Goal, settings: Arc<Settings>, on_rende
         [] => Vec::new(),
         objects => discovery::candidates(&package, &values, objects),
     };
-    let survey = Survey::run(&mut renderer, candidates, &values)?;
-    let file = (!goal.is_empty()).then(|| ValuesFile::build(goal, &survey, &values, &mut renderer)).transpose()?;
+    let results = ProbeResults::run(&mut renderer, candidates, &values)?;
+    let file = (!goal.is_empty()).then(|| ValuesFile::build(goal, &results, &values, &mut renderer)).transpose()?;
     let (now, report) = (Timestamp::now(), Report::default());
-    let reporter = Reporter { package: &package, values: &values, renderer: &renderer, survey: &survey, now, report };
+    let reporter = Reporter { package: &package, values: &values, renderer: &renderer, results: &results, now, report };
     Ok(reporter.finish(goal, file))
 }

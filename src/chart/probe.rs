@@ -32,7 +32,7 @@ pub struct Target {
 }
 
 /// What the renders showed.
-pub struct Survey {
+pub struct ProbeResults {
     pub candidates: Vec<Candidate>,
     pub targets: Vec<Target>,
     /// The values that cannot be set.
@@ -43,10 +43,10 @@ pub struct Survey {
     pub strays: BTreeMap<(ValueId, usize), FieldPath>,
 }
 
-impl Survey {
+impl ProbeResults {
     pub fn run(renderer: &mut Renderer, candidates: Vec<Candidate>, values: &Value) -> Result<Self> {
         let count = candidates.len();
-        let survey = Self {
+        let results = Self {
             candidates,
             targets: Vec::new(),
             failures: BTreeMap::new(),
@@ -55,7 +55,7 @@ impl Survey {
         };
         let none = FixedBitSet::with_capacity(count);
         let mut probe =
-            Probe { renderer, values, survey, rendered: none.clone(), refused_by_schema: none.clone(), dropped: none };
+            Probe { renderer, values, results, rendered: none.clone(), refused_by_schema: none.clone(), dropped: none };
         for (index, object) in probe.renderer.baseline.objects.clone().iter().enumerate() {
             for placement in object.placements.iter().filter(|placement| !placement.is_tentative) {
                 probe.target(index, placement);
@@ -63,7 +63,7 @@ impl Survey {
         }
         // Each field alone at first, so that a selector that shows only while tolerations are set does not count.
         for field in Field::ALL {
-            probe.try_values(&Vec::from_iter((0..count).filter(|id| probe.survey.candidates[*id].field == field)))?;
+            probe.try_values(&Vec::from_iter((0..count).filter(|id| probe.results.candidates[*id].field == field)))?;
         }
         loop {
             let batch: Vec<_> = Field::ALL.into_iter().flat_map(|field| probe.next_batch(field)).collect();
@@ -73,27 +73,27 @@ impl Survey {
             probe.try_values(&batch)?;
         }
         let selectors =
-            probe.survey.targets.iter().flat_map(|target| probe.survey.reaching(target, Field::NodeSelector));
+            probe.results.targets.iter().flat_map(|target| probe.results.reaching(target, Field::NodeSelector));
         let selectors: BTreeSet<_> =
             selectors.filter(|id| !probe.dropped[*id] && !probe.refused_by_schema[*id]).collect();
         probe.try_two_entries(&Vec::from_iter(selectors))?;
-        let Probe { mut survey, dropped, renderer, .. } = probe;
-        for target in &mut survey.targets {
+        let Probe { mut results, dropped, renderer, .. } = probe;
+        for target in &mut results.targets {
             target.reached_by.retain(|id, _| !dropped[*id]);
             // It failed in one form, but works in another.
-            survey.failures.retain(|id, _| !target.reached_by.contains_key(id));
+            results.failures.retain(|id, _| !target.reached_by.contains_key(id));
         }
         // Any key of a map that is printed whole lands in the object, whether or not its operator reads it.
-        survey.targets.retain(|Target { object, placement, reached_by, .. }| {
+        results.targets.retain(|Target { object, placement, reached_by, .. }| {
             let is_written = |field| !placement.entries(field, &renderer.baseline.objects[*object].body).is_empty();
             let is_proof = |id: &ValueId| {
-                let candidate = &survey.candidates[*id];
+                let candidate = &results.candidates[*id];
                 candidate.basis > Basis::Guess || is_written(candidate.field)
             };
             !placement.is_tentative || reached_by.keys().any(is_proof)
         });
-        survey.targets.sort_by_key(|target| target.object);
-        Ok(survey)
+        results.targets.sort_by_key(|target| target.object);
+        Ok(results)
     }
 
     /// The values that set this field of the target.
@@ -109,7 +109,7 @@ impl Survey {
 struct Probe<'a, 'helm> {
     renderer: &'a mut Renderer<'helm>,
     values: &'a Value,
-    survey: Survey,
+    results: ProbeResults,
     /// The values that have been in a render that succeeded.
     rendered: FixedBitSet,
     /// The schema allows these values, but not a marker in them.
@@ -125,7 +125,7 @@ impl Probe<'_, '_> {
         }
         let mut overlay = json!({});
         for &id in batch {
-            let candidate = &self.survey.candidates[id];
+            let candidate = &self.results.candidates[id];
             candidate.write(
                 &[candidate.field.marked_entry(&format!("{MARKER_PREFIX}{id}"))],
                 self.values,
@@ -141,7 +141,7 @@ impl Probe<'_, '_> {
             },
             (Err(failure), _) => {
                 let is_forbidden = |id: &ValueId| {
-                    let Candidate { basis, path, .. } = &self.survey.candidates[*id];
+                    let Candidate { basis, path, .. } = &self.results.candidates[*id];
                     *basis == Basis::Guess && matches!(&failure, Failure::Helm(error) if error.forbids(path))
                 };
                 let (forbidden, rest): (Vec<_>, Vec<_>) = batch.iter().copied().partition(is_forbidden);
@@ -164,10 +164,10 @@ impl Probe<'_, '_> {
         }
         let entries = ["first", "second"].map(|key| Field::NodeSelector.marked_entry(key));
         let mut overlay = json!({});
-        batch.iter().for_each(|id| self.survey.candidates[*id].write(&entries, self.values, &mut overlay));
+        batch.iter().for_each(|id| self.results.candidates[*id].write(&entries, self.values, &mut overlay));
         match (self.renderer.render(&overlay.to_string(), true)?, batch) {
             (Ok(_), _) => {}
-            (Err(failure), &[id]) => drop(self.survey.failures_with_two.insert(id, failure)),
+            (Err(failure), &[id]) => drop(self.results.failures_with_two.insert(id, failure)),
             (Err(failure), _) => {
                 let (suspects, others) = self.split(batch, &failure);
                 self.try_two_entries(&others)?;
@@ -186,7 +186,7 @@ impl Probe<'_, '_> {
         };
         let is_guess = |candidate: &Candidate| candidate.basis == Basis::Guess;
         let tests: [&dyn Fn(&Candidate) -> bool; 2] = [&is_guess, &is_named];
-        let mut splits = tests.iter().map(|test| batch.iter().partition(|id| test(&self.survey.candidates[**id])));
+        let mut splits = tests.iter().map(|test| batch.iter().partition(|id| test(&self.results.candidates[**id])));
         let (first, second) = batch.split_at(batch.len() / 2);
         let is_useful = |(suspects, others): &(Vec<_>, Vec<_>)| !suspects.is_empty() && !others.is_empty();
         splits.find(is_useful).unwrap_or_else(|| (first.to_vec(), second.to_vec()))
@@ -194,13 +194,13 @@ impl Probe<'_, '_> {
 
     /// After a value has failed alone: whether there is another way to write it.
     fn find_another_way(&mut self, id: ValueId, failure: Failure) -> bool {
-        let candidate = &mut self.survey.candidates[id];
+        let candidate = &mut self.results.candidates[id];
         let said = if let Failure::Helm(error) = &failure { error.0.to_lowercase() } else { String::new() };
         let is_schema = matches!(&failure, Failure::Helm(error) if error.is_from_schema());
         let wants_text = ["expected string", "expected: string", "object, want string", "array, want string"];
         let current = candidate.path.get(self.values);
         let other_form = match candidate.form {
-            _ if self.survey.failures.contains_key(&id) => None,
+            _ if self.results.failures.contains_key(&id) => None,
             Form::Plain if wants_text.iter().any(|phrase| said.contains(phrase)) => Some(Form::Text),
             _ if candidate.basis == Basis::Guess => None,
             Form::Plain if candidate.field == Field::NodeSelector && current.is_some_and(Value::is_array) => {
@@ -215,12 +215,12 @@ impl Probe<'_, '_> {
             self.refused_by_schema.insert(id);
             return true;
         }
-        self.survey.failures.entry(id).or_insert(failure);
+        self.results.failures.entry(id).or_insert(failure);
         other_form.inspect(|form| candidate.form = *form).is_some()
     }
 
     fn target(&mut self, object: usize, placement: &Placement) -> &mut Target {
-        let targets = &mut self.survey.targets;
+        let targets = &mut self.results.targets;
         let known = targets.iter().position(|target| target.object == object && target.placement.at == placement.at);
         let index = known.unwrap_or_else(|| {
             let mut unsettled = self.rendered.clone();
@@ -237,7 +237,7 @@ impl Probe<'_, '_> {
             let mut markers = Vec::new();
             find_markers(&object.body, &mut FieldPath::default(), &mut markers);
             for (id, path) in markers.into_iter().filter(|(id, _)| batch.contains(id)) {
-                let field = self.survey.candidates[id].field;
+                let field = self.results.candidates[id].field;
                 let is_in =
                     |placement: &Placement, field| placement.path(field).is_some_and(|it| path.0.starts_with(&it.0));
                 if let Some(placement) = object.placements.iter().find(|placement| is_in(placement, field)) {
@@ -254,14 +254,14 @@ impl Probe<'_, '_> {
                     }
                 // Some charts turn a selector into node affinity on purpose.
                 } else if object.is_built_in() && !object.placements.iter().any(|it| is_in(it, Field::Affinity)) {
-                    self.survey.strays.entry((id, index)).or_insert(path);
+                    self.results.strays.entry((id, index)).or_insert(path);
                 }
             }
         }
-        for target in &mut self.survey.targets {
+        for target in &mut self.results.targets {
             let is_free =
                 Field::ALL.map(|field| !occupied.contains(&(target.object, target.placement.at.to_string(), field)));
-            let settled = batch.iter().filter(|id| is_free[self.survey.candidates[**id].field as usize]);
+            let settled = batch.iter().filter(|id| is_free[self.results.candidates[**id].field as usize]);
             settled.for_each(|id| target.unsettled.remove(*id));
         }
         self.rendered.extend(batch.iter().copied());
@@ -269,7 +269,7 @@ impl Probe<'_, '_> {
 
     /// The values to set so that the next render settles as much of a field as it can. Empty when all is settled.
     fn next_batch(&self, field: Field) -> Vec<ValueId> {
-        let Survey { candidates, targets, .. } = &self.survey;
+        let ProbeResults { candidates, targets, .. } = &self.results;
         let mut left_out = self.dropped.clone();
         left_out.extend((0..candidates.len()).filter(|id| candidates[*id].field != field));
         let (mut chosen, mut settled) = (Vec::new(), 0);

@@ -1,4 +1,4 @@
-//! Puts a survey into words: the values of each workload, and the findings.
+//! Puts the results of probing into words: the values of each workload, and the findings.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::candidate::{Basis, Form, TemplateLine};
 use super::field::Field;
 use super::package::Package;
-use super::probe::{Survey, Target, ValueId};
+use super::probe::{ProbeResults, Target, ValueId};
 use super::render::{Failure, Renderer};
-use super::values_file::{Disproof, Goal, ValuesFile};
+use super::values_file::{Goal, NotOffered, ValuesFile};
 use super::workload::{Object, Role};
 use crate::engine::findings::Finding;
 use crate::engine::model::{Code, Key, Severity, words};
@@ -45,7 +45,7 @@ pub struct Reporter<'a> {
     pub package: &'a Package,
     pub values: &'a Value,
     pub renderer: &'a Renderer<'a>,
-    pub survey: &'a Survey,
+    pub results: &'a ProbeResults,
     pub now: Timestamp,
     pub report: Report,
 }
@@ -58,17 +58,17 @@ impl<'a> Reporter<'a> {
             let place = self.place_in(&malformed.template, &subject);
             self.add(Code::InvalidManifest, Severity::Error, &subject, malformed.summary.clone(), Some(place));
         }
-        for (id, failure) in &self.survey.failures {
+        for (id, failure) in &self.results.failures {
             self.report_failure(*id, failure);
         }
-        for (id, failure) in &self.survey.failures_with_two {
+        for (id, failure) in &self.results.failures_with_two {
             let subject = self.subject_of(failure);
             let place = failure.template().map(|template| self.place_of(*id, &template, &subject));
             let summary = format!("Giving {} more than one entry {}", self.name(*id), describe(failure, ""));
             self.add(Code::ValueBreaksChart, Severity::Warning, &subject, summary, place);
         }
         self.report_strays();
-        for target in &self.survey.targets {
+        for target in &self.results.targets {
             self.report_missing(target, Field::NodeSelector);
             self.report_replaced_defaults(target);
             self.report_shared_values(target);
@@ -110,24 +110,24 @@ impl<'a> Reporter<'a> {
 
     /// Where the object's template reads the value, or where a named template does.
     fn place_of(&self, id: ValueId, template: &str, subject: &Key) -> TemplateLine {
-        let read_at = &self.survey.candidates[id].read_at;
+        let read_at = &self.results.candidates[id].read_at;
         let in_helper = || read_at.iter().find(|place| place.template.contains("/_"));
         let place = read_at.iter().find(|place| place.template == template).or_else(in_helper);
         place.cloned().unwrap_or_else(|| self.place_in(template, subject))
     }
 
     fn name(&self, id: ValueId) -> String {
-        format!("`{}`", self.survey.candidates[id].path)
+        format!("`{}`", self.results.candidates[id].path)
     }
 
     fn list_workloads(&mut self) {
         let listed: Vec<_> =
-            self.survey.targets.iter().filter(|it| it.placement.role != Role::DefaultPodTemplate).collect();
+            self.results.targets.iter().filter(|it| it.placement.role != Role::DefaultPodTemplate).collect();
         for targets in listed.chunk_by(|a, b| a.object == b.object) {
             let object = self.object(targets[0].object);
             let values = Field::ALL.map(|field| {
-                let ids: BTreeSet<_> = targets.iter().flat_map(|target| self.survey.reaching(target, field)).collect();
-                ids.into_iter().map(|id| self.survey.candidates[id].path.to_string()).collect()
+                let ids: BTreeSet<_> = targets.iter().flat_map(|target| self.results.reaching(target, field)).collect();
+                ids.into_iter().map(|id| self.results.candidates[id].path.to_string()).collect()
             });
             let (subject, template) = (object.key.clone(), object.template.clone());
             if self.renderer.renamed.contains(&targets[0].object) {
@@ -140,16 +140,16 @@ impl<'a> Reporter<'a> {
         }
         self.report.workloads.sort_by(|a, b| a.subject.cmp(&b.subject));
         let takes_text = |id: &ValueId| {
-            self.survey.candidates[*id].form == Form::Text && self.survey.reached_by(*id).next().is_some()
+            self.results.candidates[*id].form == Form::Text && self.results.reached_by(*id).next().is_some()
         };
-        let texts = words::all((0..self.survey.candidates.len()).filter(takes_text).map(|id| self.name(id)));
+        let texts = words::all((0..self.results.candidates.len()).filter(takes_text).map(|id| self.name(id)));
         self.report.notes.extend((!texts.is_empty()).then(|| format!("Write {texts} as a string that holds YAML.")));
     }
 
     /// The workload that a failure is about, if it names exactly one.
     fn subject_of(&self, failure: &Failure) -> Key {
         let template = failure.template().unwrap_or_default();
-        let objects = self.survey.targets.iter().map(|target| self.object(target.object));
+        let objects = self.results.targets.iter().map(|target| self.object(target.object));
         let mut keys: BTreeSet<_> = objects.filter(|it| it.template == template).map(|it| &it.key).collect();
         if let Failure::Malformed(malformed) = failure
             && keys.len() != 1
@@ -160,7 +160,7 @@ impl<'a> Reporter<'a> {
     }
 
     fn report_failure(&mut self, id: ValueId, failure: &Failure) {
-        let (candidate, name, subject) = (&self.survey.candidates[id], self.name(id), self.subject_of(failure));
+        let (candidate, name, subject) = (&self.results.candidates[id], self.name(id), self.subject_of(failure));
         if candidate.basis == Basis::Guess {
             return;
         }
@@ -188,13 +188,13 @@ impl<'a> Reporter<'a> {
     }
 
     fn report_strays(&mut self) {
-        for (&(id, index), path) in &self.survey.strays {
-            let (candidate, object) = (&self.survey.candidates[id], self.object(index));
+        for (&(id, index), path) in &self.results.strays {
+            let (candidate, object) = (&self.results.candidates[id], self.object(index));
             // An operator may be given the value, for the pods that it creates.
             let is_argument = path.0.iter().any(|step| ["args", "command", "env"].contains(&step.as_str()));
             if candidate.basis > Basis::Guess
                 && !is_argument
-                && self.survey.reached_by(id).all(|target| target.object != index)
+                && self.results.reached_by(id).all(|target| target.object != index)
             {
                 let (name, field) = (self.name(id), candidate.field.name());
                 let summary = format!("{name} lands in the wrong place: in `{path}`, and not in the pod's {field}.");
@@ -206,10 +206,10 @@ impl<'a> Reporter<'a> {
 
     fn report_missing(&mut self, target: &Target, field: Field) {
         let (object, role) = (self.object(target.object), target.placement.role);
-        if self.survey.reaching(target, field).next().is_some() || role == Role::DefaultPodTemplate {
+        if self.results.reaching(target, field).next().is_some() || role == Role::DefaultPodTemplate {
             return;
         }
-        let is_one_of_several = self.survey.targets.iter().filter(|other| other.object == target.object).count() > 1;
+        let is_one_of_several = self.results.targets.iter().filter(|other| other.object == target.object).count() > 1;
         let part = if is_one_of_several { format!(" under `{}`", target.placement.at) } else { String::new() };
         let (severity, advice) = match role {
             Role::PerNode => (Severity::Info, "That matters only if it should stay off some nodes."),
@@ -229,7 +229,7 @@ impl<'a> Reporter<'a> {
     fn report_replaced_defaults(&mut self, target: &Target) {
         let object = self.object(target.object);
         for (&id, removed) in target.reached_by.iter().filter(|(_, removed)| !removed.is_empty()) {
-            let (name, field, removed) = (self.name(id), self.survey.candidates[id].field.name(), words::all(removed));
+            let (name, field, removed) = (self.name(id), self.results.candidates[id].field.name(), words::all(removed));
             let summary =
                 format!("Setting {name} replaces the default {field} {removed}. Repeat it in the value to keep it.");
             let place = self.place_of(id, &object.template, &object.key);
@@ -239,7 +239,7 @@ impl<'a> Reporter<'a> {
 
     /// Reports the selectors that move workloads, and also pin this target, which should stay where it is.
     fn report_shared_values(&mut self, target: &Target) {
-        let (survey, object) = (self.survey, self.object(target.object));
+        let (results, object) = (self.results, self.object(target.object));
         let (code, harm) = match target.placement.role {
             Role::PerNode => (Code::CoverageGap, "would then leave every other node"),
             Role::DefaultPodTemplate => {
@@ -247,10 +247,10 @@ impl<'a> Reporter<'a> {
             }
             Role::Workload | Role::PodTemplate => return,
         };
-        for id in survey.reaching(target, Field::NodeSelector) {
-            let moved: Vec<_> = survey.reached_by(id).filter(|other| other.placement.role.should_move()).collect();
-            let is_shared = |other: ValueId| survey.reached_by(other).any(|it| !it.placement.role.should_move());
-            let stuck = moved.iter().filter(|other| survey.reaching(other, Field::NodeSelector).all(is_shared));
+        for id in results.reaching(target, Field::NodeSelector) {
+            let moved: Vec<_> = results.reached_by(id).filter(|other| other.placement.role.should_move()).collect();
+            let is_shared = |other: ValueId| results.reached_by(other).any(|it| !it.placement.role.should_move());
+            let stuck = moved.iter().filter(|other| results.reaching(other, Field::NodeSelector).all(is_shared));
             let stuck = stuck.filter(|other| !self.object(other.object).is_test());
             let stuck = words::some(stuck.map(|other| &self.object(other.object).key));
             let (severity, way_out) = match stuck.is_empty() {
@@ -268,14 +268,14 @@ impl<'a> Reporter<'a> {
         let names = words::some(file.chosen.iter().map(|id| self.name(*id)));
         if let Some(disproof) = &file.disproof {
             let (subject, template, effect) = match disproof {
-                Disproof::Failure(failure) => (self.subject_of(failure), failure.template(), describe(failure, "")),
-                Disproof::Wrong { object, effect } => {
+                NotOffered::Failure(failure) => (self.subject_of(failure), failure.template(), describe(failure, "")),
+                NotOffered::Wrong { object, effect } => {
                     let Object { key, template, .. } = self.object(*object);
                     (key.clone(), Some(template.clone()), format!("does not work: {key} {effect}."))
                 }
             };
             let place = template.map(|template| {
-                let mut reads = file.chosen.iter().flat_map(|id| &self.survey.candidates[*id].read_at);
+                let mut reads = file.chosen.iter().flat_map(|id| &self.results.candidates[*id].read_at);
                 reads.find(|it| it.template == template).cloned().unwrap_or_else(|| self.place_in(&template, &subject))
             });
             let summary = format!("There is no values file, because setting {names} as asked {effect}");
@@ -283,7 +283,7 @@ impl<'a> Reporter<'a> {
         }
         let mut comments = String::new();
         for &(index, field) in &file.unmet {
-            let target = &self.survey.targets[index];
+            let target = &self.results.targets[index];
             let object = self.object(target.object);
             comments +=
                 &words::one_line(&format!("# Not set by this file: the {} of {}", field.name(), object.key), 400);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::candidate::to_yaml;
 use super::field::Field;
-use super::probe::{Survey, Target, ValueId};
+use super::probe::{ProbeResults, Target, ValueId};
 use super::render::{Failure, Renderer};
 use super::workload::{Object, Role};
 use crate::engine::model::{Labels, Taint, Toleration};
@@ -50,7 +50,7 @@ impl Goal {
 }
 
 /// Why a values file cannot be offered.
-pub enum Disproof {
+pub enum NotOffered {
     Failure(Failure),
     /// It renders, but does this to the baseline's object at this index.
     Wrong {
@@ -64,33 +64,39 @@ pub struct ValuesFile {
     pub chosen: Vec<ValueId>,
     /// The targets, by index, that the file leaves without a field of the goal.
     pub unmet: BTreeSet<(usize, Field)>,
-    pub disproof: Option<Disproof>,
+    pub disproof: Option<NotOffered>,
 }
 
 impl ValuesFile {
-    pub fn build(goal: &Goal, survey: &Survey, values: &Value, renderer: &mut Renderer) -> Result<Self> {
-        let chooser = Chooser { goal, survey, baseline: &renderer.baseline.objects };
+    pub fn build(goal: &Goal, results: &ProbeResults, values: &Value, renderer: &mut Renderer) -> Result<Self> {
+        let chooser = Chooser { goal, results, baseline: &renderer.baseline.objects };
         let (mut overlay, mut chosen, mut unmet) = (json!({}), Vec::new(), BTreeSet::new());
         for field in [Field::NodeSelector, Field::Tolerations] {
             let (ids, left) = chooser.choose(field);
             for &id in &ids {
                 let entries = [chooser.restored(id), goal.lacking(field, &[])].concat();
-                survey.candidates[id].write(&entries, values, &mut overlay);
+                results.candidates[id].write(&entries, values, &mut overlay);
             }
             chosen.extend(ids);
             unmet.extend(left.into_iter().map(|target| (target, field)));
         }
         let mut file = Self { yaml: to_yaml(&overlay), chosen, unmet, disproof: None };
         file.disproof = match renderer.render(&file.yaml, true)? {
-            Ok(objects) => file.compare(goal, survey, &renderer.baseline.objects, &objects),
-            Err(failure) => Some(Disproof::Failure(failure)),
+            Ok(objects) => file.compare(goal, results, &renderer.baseline.objects, &objects),
+            Err(failure) => Some(NotOffered::Failure(failure)),
         };
         Ok(file)
     }
 
-    fn compare(&self, goal: &Goal, survey: &Survey, before: &[Object], after: &[Option<Object>]) -> Option<Disproof> {
-        survey.targets.iter().enumerate().find_map(|(index, Target { object, placement, .. })| {
-            let wrong = |effect: String| Some(Disproof::Wrong { object: *object, effect });
+    fn compare(
+        &self,
+        goal: &Goal,
+        results: &ProbeResults,
+        before: &[Object],
+        after: &[Option<Object>],
+    ) -> Option<NotOffered> {
+        results.targets.iter().enumerate().find_map(|(index, Target { object, placement, .. })| {
+            let wrong = |effect: String| Some(NotOffered::Wrong { object: *object, effect });
             let Some(now) = &after[*object] else { return wrong("is no longer rendered".into()) };
             Field::ALL.into_iter().find_map(|field| {
                 let (old, new) = (placement.entries(field, &before[*object].body), placement.entries(field, &now.body));
@@ -116,7 +122,7 @@ fn may_also_reach(role: Role, field: Field) -> bool {
 
 struct Chooser<'a> {
     goal: &'a Goal,
-    survey: &'a Survey,
+    results: &'a ProbeResults,
     baseline: &'a [Object],
 }
 
@@ -127,15 +133,15 @@ impl Chooser<'_> {
 
     /// The defaults that setting the value would remove, and that it must therefore repeat.
     fn restored(&self, id: ValueId) -> Vec<Value> {
-        let field = self.survey.candidates[id].field;
-        let removed = self.survey.reached_by(id).flat_map(|target| &target.reached_by[&id]);
+        let field = self.results.candidates[id].field;
+        let removed = self.results.reached_by(id).flat_map(|target| &target.reached_by[&id]);
         removed.filter(|entry| !self.goal.overrides(field, entry)).cloned().collect()
     }
 
     /// Whether the value also changes what should stay, or spreads one workload's default to another.
     fn has_side_effects(&self, id: ValueId) -> bool {
-        let (field, restored) = (self.survey.candidates[id].field, self.restored(id));
-        self.survey.reached_by(id).any(|target| {
+        let (field, restored) = (self.results.candidates[id].field, self.restored(id));
+        self.results.reached_by(id).any(|target| {
             let entries = self.entries(target, field);
             !target.placement.role.should_move() || restored.iter().any(|entry| !entries.contains(entry))
         })
@@ -143,14 +149,15 @@ impl Chooser<'_> {
 
     /// The values to set, and the targets that none of them reaches.
     fn choose(&self, field: Field) -> (Vec<ValueId>, BTreeSet<usize>) {
-        let Survey { candidates, targets, .. } = self.survey;
+        let ProbeResults { candidates, targets, .. } = self.results;
         let is_needed = |index: &usize| {
             let target = &targets[*index];
             target.placement.role.should_move() && !self.goal.lacking(field, &self.entries(target, field)).is_empty()
         };
         let needed: BTreeSet<usize> = (0..targets.len()).filter(is_needed).collect();
-        let usable: BTreeSet<_> = needed.iter().flat_map(|at| self.survey.reaching(&targets[*at], field)).collect();
-        let is_harmless = |id: &ValueId| self.survey.reached_by(*id).all(|it| may_also_reach(it.placement.role, field));
+        let usable: BTreeSet<_> = needed.iter().flat_map(|at| self.results.reaching(&targets[*at], field)).collect();
+        let is_harmless =
+            |id: &ValueId| self.results.reached_by(*id).all(|it| may_also_reach(it.placement.role, field));
         let (last_resort, clean): (Vec<_>, Vec<_>) =
             usable.into_iter().filter(is_harmless).partition(|id| self.has_side_effects(*id));
 

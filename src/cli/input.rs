@@ -55,7 +55,7 @@ impl Input {
         Connection::find_each(self.kubeconfig.as_deref(), &self.context).map(Some)
     }
 
-    /// The cluster, and the moment to judge it at: now, unless a snapshot says when it was taken.
+    /// The cluster, and the moment to evaluate it at: now, unless a snapshot says when it was taken.
     pub async fn cluster(&self, settings: &Arc<Settings>) -> Result<(Cluster, Timestamp)> {
         if self.from.is_empty() {
             let mut cluster = live::load(&self.connection().await?, settings.clone()).await?;

@@ -49,7 +49,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn verify_each(postgres: &Postgres, only: Option<&str>, trust: &Trust) -> Result<bool> {
-    let all: Vec<_> = postgres.standings().await?.into_iter().map(|standing| standing.name).collect();
+    let all: Vec<_> = postgres.collector_statuses().await?.into_iter().map(|state| state.name).collect();
     ensure!(!all.is_empty(), "nothing is recorded in {postgres}");
     let names: Vec<_> = all.iter().filter(|name| only.is_none_or(|only| *name == only)).collect();
     if let Some(only) = only.filter(|_| names.is_empty()) {

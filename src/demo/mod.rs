@@ -100,8 +100,8 @@ mod tests {
                 cluster.apply(change);
             }
             for node in cluster.nodes() {
-                for (resource, room) in &node.allocatable {
-                    assert!(cluster.requested(&node.name, resource) <= *room, "{resource} on {}", node.name);
+                for (resource, allocatable) in &node.allocatable {
+                    assert!(cluster.requested(&node.name, resource) <= *allocatable, "{resource} on {}", node.name);
                 }
             }
         }

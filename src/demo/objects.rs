@@ -109,13 +109,13 @@ pub fn node(pool: &str, number: usize) -> Value {
         "gpu" => json!({"nvidia.com/gpu.present": "true"}),
         _ => json!({}),
     };
-    let room = json!({"cpu": cpus.to_string(), "memory": format!("{}Gi", cpus * 4), "pods": "110"});
+    let resources = json!({"cpu": cpus.to_string(), "memory": format!("{}Gi", cpus * 4), "pods": "110"});
     let taints = Vec::from_iter(taint.map(|(key, value)| json!({"key": key, "value": value, "effect": "NoSchedule"})));
     json!({
         "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": merged(labels, special)},
         "spec": {"taints": taints},
         "status": {
-            "allocatable": merged(room, json!({"nvidia.com/gpu": (pool == "gpu").then_some("4")})),
+            "allocatable": merged(resources, json!({"nvidia.com/gpu": (pool == "gpu").then_some("4")})),
             "conditions": [{"type": "Ready", "status": "True"}],
         },
     })

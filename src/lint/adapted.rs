@@ -74,10 +74,10 @@ pub fn examine(
         }
         has_embedded = true;
         let graft = |inner: &Node| grafted(&tree, &path.0, inner);
-        let demerits = |inner: &Node| walk::problems(&graft(inner), &shape).faults.len();
+        let problem_count = |inner: &Node| walk::problems(&graft(inner), &shape).faults.len();
         // A string that is one whole field, and not a template, is read by its operator as JSON.
         let is_json = is_built_in(adapter) && adapter.placements.iter().all(|fields| !fields.at.0.starts_with(&path.0));
-        let inner = parse_embedded(entry, is_json, file, Explainer { demerits: &demerits, budget })?;
+        let inner = parse_embedded(entry, is_json, file, Explainer { problem_count: &problem_count, budget })?;
         tree = graft(&inner.map(|inner| quoted(adapter, &inner, false)).unwrap_or_else(|fault| {
             faults.push(Fault { summary: format!("In `{path}`: {}", fault.summary), ..fault });
             Node { value: Value::Null, span: entry.value.span }

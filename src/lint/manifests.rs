@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::fault::Fault;
 use super::location::{self, File, Location, Origin};
 use super::undecodable::{advice, culprit, drop_blank_items};
-use super::values::is_slip;
+use super::values::is_typo;
 use super::written::{self, ItemType, Written, flatten};
 use super::{adapted, items, schema, syntax, walk};
 use crate::engine::decode::Decoder;
@@ -21,7 +21,7 @@ const MAX_DOCUMENTS: usize = 200_000;
 /// How much YAML may be parsed again, in all, to explain broken documents.
 const EXPLAINING_BYTES: usize = 16 << 20;
 
-/// An object that is fit to be judged.
+/// An object that is fit to be evaluated.
 pub struct Manifest {
     pub key: Key,
     pub object: Object,
@@ -38,7 +38,7 @@ pub struct Invalid {
 
 /// A document that was passed over, and may or may not have mattered.
 pub struct Skipped {
-    /// Set if it is of a kind that Bayplan would have judged.
+    /// Set if it is of a kind that Bayplan would have evaluated.
     pub kind: Option<Text>,
     pub why: String,
     pub location: Location,
@@ -53,7 +53,7 @@ pub struct Manifests {
     /// Of every kind, also those that have nothing to do with placement. A broken document counts as one.
     pub object_count: usize,
     /// Those of them that are sound or invalid.
-    pub judged_count: usize,
+    pub evaluated_count: usize,
     namespace: String,
     explaining_budget: usize,
 }
@@ -81,7 +81,7 @@ impl Manifests {
             invalid: Vec::new(),
             skipped: Vec::new(),
             object_count: 0,
-            judged_count: 0,
+            evaluated_count: 0,
             namespace: namespace.to_owned(),
             explaining_budget: EXPLAINING_BYTES,
         }
@@ -141,11 +141,12 @@ impl Manifests {
 
     fn add_broken(&mut self, broken: Document, error: yaml::Error, item_type: ItemType, origin: &Origin) -> Result<()> {
         let Problem::Syntax(message) = &error.problem else { return Err(error.into()) };
-        let demerits = |root: &Node| flatten(root, item_type).iter().map(|it| it.demerits(&self.settings)).sum();
-        let mut explainer = syntax::Explainer { demerits: &demerits, budget: &mut self.explaining_budget };
+        let problem_count =
+            |root: &Node| flatten(root, item_type).iter().map(|it| it.problem_count(&self.settings)).sum();
+        let mut explainer = syntax::Explainer { problem_count: &problem_count, budget: &mut self.explaining_budget };
         let (fault, readable) = explainer.explain(broken, error.at, message);
         self.object_count += 1;
-        self.judged_count += 1;
+        self.evaluated_count += 1;
         let objects = readable.as_ref().map(|root| flatten(root, item_type)).unwrap_or_default();
         let holder = objects.iter().rfind(|written| written.node.span.start.line <= fault.span.start.line);
         let subject = holder.and_then(|written| self.key_of(written)).filter(|key| !key.name.is_empty());
@@ -203,13 +204,13 @@ impl Manifests {
         } else {
             faults.into_iter().for_each(|fault| self.reject(&key, fault, origin));
         }
-        self.judged_count += usize::from(self.sound.len() + self.invalid.len() > known);
+        self.evaluated_count += usize::from(self.sound.len() + self.invalid.len() > known);
         Ok(())
     }
 
     /// Else `kind: deployment` would pass as checked.
     fn note_misspelt_kind(&mut self, key: &Key, origin: &Origin, span: Span) {
-        if let Some(meant) = Kind::ALL.iter().find(|kind| kind.info().warned && is_slip(&key.kind, kind.as_str())) {
+        if let Some(meant) = Kind::ALL.iter().find(|kind| kind.info().warned && is_typo(&key.kind, kind.as_str())) {
             self.skip_misspelt(key, meant.text().clone(), origin, span);
         }
     }

@@ -2,7 +2,7 @@
 
 use super::fault::Fault;
 use super::shape::{Record, Role, Shape};
-use super::values::{either, is_slip, shortened};
+use super::values::{either, is_typo, shortened};
 use crate::text::yaml::{Entry, Node, Span};
 
 /// Names that, in a built-in kind, mean placement wherever they are written.
@@ -222,7 +222,7 @@ pub fn among_labels(frames: &[Frame], entry: &Entry) -> Option<String> {
 pub fn in_record(frames: &[Frame], record: &Record, entry: &Entry) -> Option<String> {
     let (name, path) = (&*entry.name, path_of(frames));
     let own_fields = || record.fields.iter().filter(|(_, shape)| shape.is_placement()).map(|(field, _)| field.as_str());
-    let meant = own_fields().filter(|field| is_slip(name, field)).min_by_key(|field| strsim::osa_distance(name, field));
+    let meant = own_fields().filter(|field| is_typo(name, field)).min_by_key(|field| strsim::osa_distance(name, field));
     let misspelled = |meant: &str| format!("`{}` {} is not a field; write `{meant}`.", shortened(name), under(&path));
     if record.role == Role::Placement {
         if path.rsplit('.').next() == Some(name) {
@@ -294,7 +294,7 @@ impl Search<'_> {
 fn placement_name(entry: &Entry) -> Option<&'static str> {
     let name = &*entry.name;
     let exact = PLACEMENT_NAMES.into_iter().find(|known| *known == name);
-    let slipped = || PLACEMENT_NAMES.into_iter().find(|known| entry.value.is_collection() && is_slip(name, known));
+    let slipped = || PLACEMENT_NAMES.into_iter().find(|known| entry.value.is_collection() && is_typo(name, known));
     exact.or_else(slipped)
 }
 

@@ -12,7 +12,7 @@ const LOOK_BACK: usize = 12;
 
 pub struct Explainer<'a> {
     /// How much is amiss in a document that parses; less is better.
-    pub demerits: &'a dyn Fn(&Node) -> usize,
+    pub problem_count: &'a dyn Fn(&Node) -> usize,
     /// How many more bytes may be parsed in trials, so that a file full of faults still ends quickly.
     pub budget: &'a mut usize,
 }
@@ -97,7 +97,7 @@ impl Explainer<'_> {
                 4 => 1,
                 _ => 2,
             };
-            let rank = (unread, (self.demerits)(&root), oddness);
+            let rank = (unread, (self.problem_count)(&root), oddness);
             if best.as_ref().is_none_or(|(best_rank, _)| rank < *best_rank) {
                 best = Some((rank, (candidate, root)));
             }

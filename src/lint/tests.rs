@@ -112,7 +112,7 @@ fn faulty_pod_fields_are_explained_in_every_kind() {
     }
 }
 
-/// The line and subject of each fault, and the names of the objects that were judged.
+/// The line and subject of each fault, and the names of the objects that were evaluated.
 fn outcome(text: &str) -> (Vec<String>, Vec<String>) {
     let manifests = read(text);
     let subject = |it: &Invalid| it.subject.as_ref().map_or("", |key| key.name.as_str()).to_owned();
@@ -143,7 +143,7 @@ fn every_form_of_a_broken_list_keeps_its_sound_items() {
     let json =
         |name: &str, end: &str| format!("    {{\"kind\": \"Pod\", \"metadata\": {{\"name\": \"{name}\"}}{end}\n");
     let in_json = |items: &[String]| format!("{{\n  \"items\": [\n{}  ],\n  \"kind\": \"List\"\n}}", items.concat());
-    for (text, faults, judged) in [
+    for (text, faults, evaluated) in [
         (format!("{typed}{a}{b}{c}"), &["7 b"][..], &["a", "c"][..]),
         (format!("{typed}{b}{a}{b}"), &["5 b", "9 b"], &["a"]),
         (format!("{typed}{}{c}{}", pod("b", "spec: &s a: b"), pod("d", "")), &["5 b"], &["d"]),
@@ -152,7 +152,7 @@ fn every_form_of_a_broken_list_keeps_its_sound_items() {
         (in_json(&[json("a", "}"), json("c", "}")]), &["4 "], &["a", "c"]),
     ] {
         let found = outcome(&text);
-        assert!(found.0 == faults && found.1 == judged, "{found:?} in\n{text}");
+        assert!(found.0 == faults && found.1 == evaluated, "{found:?} in\n{text}");
     }
 }
 
@@ -214,8 +214,8 @@ fn sound_workloads_have_no_fault() {
 #[test]
 fn what_only_looks_like_placement_is_left_alone() {
     let manifests = assert_sound(include_str!("cases/sound.yaml"));
-    let judged: Vec<_> = manifests.sound.iter().map(|manifest| manifest.key.kind.as_str()).collect();
-    assert_eq!(judged, ["Deployment", "Prometheus", "Cluster", "ConfigMap", "ConfigMap"]);
+    let evaluated: Vec<_> = manifests.sound.iter().map(|manifest| manifest.key.kind.as_str()).collect();
+    assert_eq!(evaluated, ["Deployment", "Prometheus", "Cluster", "ConfigMap", "ConfigMap"]);
     assert_eq!(manifests.skipped.len(), 2);
 }
 

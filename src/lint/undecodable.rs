@@ -9,7 +9,7 @@ use crate::engine::model::{Change, FieldPath, Key};
 /// How many values are tried.
 const MAX_SUSPECTS: usize = 1000;
 
-/// A blank item in a placement field is a fault. Anywhere else it is no reason to leave the object unjudged.
+/// A blank item in a placement field is a fault. Anywhere else it is no reason to leave the object unchecked.
 pub fn drop_blank_items(value: &mut Json) {
     match value {
         Json::Object(fields) => fields.values_mut().for_each(drop_blank_items),

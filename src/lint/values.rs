@@ -101,7 +101,7 @@ fn go_hint(node: &Node) -> &'static str {
 
 fn not_one_of(text: &str, allowed: &[&str]) -> Option<String> {
     (!text.is_empty() && !allowed.contains(&text)).then(|| {
-        let meant = allowed.iter().find(|word| is_slip(text, word));
+        let meant = allowed.iter().find(|word| is_typo(text, word));
         format!(
             "is {}, and must be {}",
             quoted(text),
@@ -111,7 +111,7 @@ fn not_one_of(text: &str, allowed: &[&str]) -> Option<String> {
 }
 
 /// Whether `written` is `word` with a slip in it: letter case, separators, a letter or two.
-pub fn is_slip(written: &str, word: &str) -> bool {
+pub fn is_typo(written: &str, word: &str) -> bool {
     if written.len().abs_diff(word.len()) > 6 {
         return false;
     }

@@ -58,7 +58,7 @@ impl Written<'_> {
     }
 
     /// How much is amiss in it, placement or not.
-    pub fn demerits(&self, settings: &Settings) -> usize {
+    pub fn problem_count(&self, settings: &Settings) -> usize {
         let Some(kind) = &self.kind else { return 1 };
         let name = self.node.get("metadata").and_then(|metadata| metadata.text("name")).unwrap_or_default();
         let key = Key::new(kind, "", name);

@@ -125,7 +125,7 @@ mod tests {
         let mut backlog = Backlog::default();
         for (number, causes) in (1..).zip(messages) {
             let notices = causes.iter().map(|cause| Notice { cause: (*cause).into(), ..notice() }).collect();
-            backlog.push(number, "id", vec![Message { time: jiff::Timestamp::UNIX_EPOCH, standing: false, notices }]);
+            backlog.push(number, "id", vec![Message { time: jiff::Timestamp::UNIX_EPOCH, is_initial: false, notices }]);
         }
         backlog
     }

@@ -21,9 +21,9 @@ pub fn split(message: Message, channel: Channel, links: &Links) -> Vec<Message> 
     while let Some(mut part) = rest.pop() {
         match &mut part {
             part if fits(part) => {}
-            Message { time, standing, notices } if notices.len() > 1 => {
+            Message { time, is_initial, notices } if notices.len() > 1 => {
                 let second =
-                    Message { time: *time, standing: *standing, notices: notices.split_off(notices.len() / 2) };
+                    Message { time: *time, is_initial: *is_initial, notices: notices.split_off(notices.len() / 2) };
                 rest.extend([second, part]);
                 continue;
             }
@@ -66,7 +66,7 @@ mod tests {
             ..notice()
         };
         let notices = [large.clone(), notice(), notice(), large].to_vec();
-        let message = Message { time: jiff::Timestamp::UNIX_EPOCH, standing: false, notices };
+        let message = Message { time: jiff::Timestamp::UNIX_EPOCH, is_initial: false, notices };
         let parts = split(message, Channel::Webhook, &links);
         assert!(parts.iter().all(|part| webhook::body(part, &links).to_string().len() < MAX_BYTES));
         let notices: Vec<_> = parts.iter().flat_map(|part| &part.notices).collect();

@@ -123,7 +123,7 @@ mod tests {
         let (peers, receiver) = (Peer::group(2), Text::from("chat"));
         let sends = |peer: usize, second, notice: Notice| {
             let mut message =
-                Message { time: Timestamp::from_second(second).unwrap(), standing: false, notices: vec![notice] };
+                Message { time: Timestamp::from_second(second).unwrap(), is_initial: false, notices: vec![notice] };
             peers[peer].remove_duplicates(&receiver, &mut message);
             peers[peer].note_delivery(&receiver, &message);
             !message.notices.is_empty()

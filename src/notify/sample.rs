@@ -30,7 +30,7 @@ pub async fn send_sample(receiver: &Receiver, links: &Links) -> Result<(), Strin
         alert["endsAt"] = serde_json::json!(now.saturating_add(FIRES_FOR).unwrap_or(now));
         destination.send_alerts(&[alert]).await
     } else {
-        destination.send(&id, &Message { time: now, standing: false, notices: vec![notice] }, links).await
+        destination.send(&id, &Message { time: now, is_initial: false, notices: vec![notice] }, links).await
     };
     outcome.unwrap_or_else(Some).map_or(Ok(()), |failure| Err(failure.cause))
 }

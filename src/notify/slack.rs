@@ -103,7 +103,7 @@ mod tests {
     use crate::engine::alerts::tests::notice;
 
     fn texts(notices: Vec<Notice>) -> (Value, Vec<String>) {
-        let message = Message { time: jiff::Timestamp::UNIX_EPOCH, standing: false, notices };
+        let message = Message { time: jiff::Timestamp::UNIX_EPOCH, is_initial: false, notices };
         let body = body(&message, &"https://plan.example/".parse().unwrap());
         let blocks = body["blocks"].as_array().unwrap().iter();
         let texts = blocks.map(|block| block["text"]["text"].as_str().unwrap().to_owned()).collect();

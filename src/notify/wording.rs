@@ -21,7 +21,7 @@ pub fn summary(message: &Message) -> String {
     let causes = words::count(message.notices.len(), "cause");
     let remaining = message.notices.iter().filter(|notice| notice.remains.is_some()).count();
     match message.notices.iter().any(Notice::is_firing) {
-        true if message.standing => format!("{causes} were already open when notifications began."),
+        true if message.is_initial => format!("{causes} were already open when notifications began."),
         true => format!("{causes} opened at about the same time."),
         false if remaining > 0 => {
             format!("{causes} closed, {remaining} of them still there but ignored, milder or elsewhere.")

@@ -81,7 +81,7 @@ pub async fn breaches(
     };
     let mut page = paging.page(moment, wanted, |breach| (Reverse(breach.since), breach.value.clone()), json)?;
     if is_cut {
-        page.standing.warn(format!("Only the latest {MAX_BREACHES} breaches are listed; `at` reaches earlier ones."));
+        page.freshness.warn(format!("Only the latest {MAX_BREACHES} breaches are listed; `at` reaches earlier ones."));
     }
     Ok(page)
 }

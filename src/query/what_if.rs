@@ -137,7 +137,7 @@ struct DeletedPodJson {
 
 impl From<&WhatIf> for WhatIfJson {
     fn from(answer: &WhatIf) -> Self {
-        let WhatIf { forecast, aftermath, .. } = answer;
+        let WhatIf { forecast, impact, .. } = answer;
         let causes = forecast.by_cause().into_iter().map(|row| CauseJson {
             fate: row.cause.pod_outcome().as_str(),
             why: row.cause.to_string(),
@@ -174,11 +174,11 @@ impl From<&WhatIf> for WhatIfJson {
             needs_force: strings(&answer.needs_force),
             needs_delete_emptydir_data: strings(&answer.needs_delete_emptydir_data),
             edited_nodes: strings(&answer.edited_nodes),
-            opened: aftermath.opened.iter().map(FindingJson::from).collect(),
-            closed: aftermath.closed.iter().map(FindingJson::from).collect(),
-            stranded: strings(&aftermath.stranded),
-            moved: aftermath.moved.iter().map(moved).collect(),
-            topology_users: strings(&aftermath.topology_users),
+            opened: impact.opened.iter().map(FindingJson::from).collect(),
+            closed: impact.closed.iter().map(FindingJson::from).collect(),
+            stranded: strings(&impact.stranded),
+            moved: impact.moved.iter().map(moved).collect(),
+            topology_users: strings(&impact.topology_users),
             deleted: answer.deleted.iter().map(DeletedPodJson::from).collect(),
             not_checked: strings(&answer.not_checked),
         }

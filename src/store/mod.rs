@@ -11,13 +11,13 @@ mod seal;
 mod tests;
 mod write;
 
-pub use self::audit::Audited;
+pub use self::audit::AuditWrite;
 pub use self::db::backup::backup;
 pub use self::db::copy::verify;
 pub use self::db::file::default_path;
 pub use self::db::folder::{file_in, files_in};
 pub use self::db::location::Location;
-pub use self::db::postgres::{Follower, Migrated, Postgres, Standing, migrate};
+pub use self::db::postgres::{CollectorStatus, Follower, Migrated, Postgres, migrate};
 pub use self::db::{Unavailable, plain_cause};
 pub use self::read::entries::Filter;
 pub use self::read::moment::Coverage;

@@ -27,11 +27,11 @@ pub fn of(reports: &[Report]) -> Value {
         let plan = json!({
             "outcome": worst.outcome.as_str(),
             "summary": report.placed(&worst.summary),
-            "objects": {"judged": report.judged, "passedOver": report.passed_over},
+            "objects": {"judged": report.evaluated, "passedOver": report.passed_over},
             "pods": each(|report| of_forecast(report, |it| it.pods.iter().map(|pod| json!(PodJson::from(pod))).collect())),
             "pools": each(|report| of_forecast(report, |it| it.details.pools.iter().map(|pool| json!(PoolUsageJson::from(pool))).collect())),
             "remedies": each(|report| report.plan.iter().flat_map(|plan| &plan.remedies).map(|it| placed(report, json!(RemedyJson::from(it)))).collect()),
-            "otherWorkloads": each(|report| report.plan.iter().flat_map(|plan| &plan.bystanders).map(|it| placed(report, change(it))).collect()),
+            "otherWorkloads": each(|report| report.plan.iter().flat_map(|plan| &plan.other_workloads).map(|it| placed(report, change(it))).collect()),
             "unavailable": each(|report| of_forecast(report, |it| it.details.unavailable.iter().map(|key| json!(key)).collect())),
             "notModelled": plans.flat_map(|(_, plan)| not_modelled(plan)).collect::<BTreeSet<_>>(),
         });
@@ -104,7 +104,7 @@ fn change(workload: &PlannedWorkload) -> Value {
     let state =
         |it: &WorkloadState| json!({"replicas": it.replicas, "requests": it.requests, "podsByPool": it.pods_by_pool});
     json!({
-        "subject": workload.judged.subject,
+        "subject": workload.evaluated.subject,
         "change": workload.effect.as_str(),
         "before": state(&workload.before),
         "after": state(&workload.after),

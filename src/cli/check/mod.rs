@@ -44,7 +44,7 @@ Examples:
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Manifests to judge as if applied: files, folders, or `-` for standard input. Without any, the cluster is checked
+    /// Manifests to evaluate as if applied: files, folders, or `-` for standard input. Without any, the cluster is checked
     #[arg(value_name = "FILE|DIR|-")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -141,13 +141,13 @@ pub fn answer(
             .chain(invalid)
             .try_for_each(|key| moment.may_apply(key))?;
         let cluster = view.cluster.clone().ok_or_else(|| Error::unavailable("The cluster has not been read yet."))?;
-        let mut reports = [judge(cluster, &manifests, Some(view), Timestamp::now())];
+        let mut reports = [evaluate(cluster, &manifests, Some(view), Timestamp::now())];
         exit_code = args.exit_code(&reports);
         // The verdict still counts another team's pods, but their sizes and places are not the viewer's to know.
         let [Report { findings, ignored, plan, .. }] = &mut reports;
         let is_visible = |it: &report::Reported| it.location.is_some() || moment.may_see(&it.finding.subject);
         [findings, ignored].into_iter().for_each(|list| list.retain(is_visible));
-        plan.iter_mut().for_each(|plan| plan.bystanders.retain(|it| moment.may_see(&it.judged.subject)));
+        plan.iter_mut().for_each(|plan| plan.other_workloads.retain(|it| moment.may_see(&it.evaluated.subject)));
         Ok(args.render(&reports)?)
     })?;
     Ok(Printed { stdout, exit_code })
@@ -187,7 +187,7 @@ async fn check_manifests(args: &Args, rendered: &Rendered, settings: Arc<Setting
         None => args.input.cluster(&settings).await?,
     };
     cluster.set_context(args.input.context()?);
-    Ok(judge(cluster, &manifests, None, now))
+    Ok(evaluate(cluster, &manifests, None, now))
 }
 
 /// One report for each context, in order.
@@ -209,7 +209,7 @@ async fn check_fleet(
             ));
         }
         let namespace = args.namespace.as_deref().unwrap_or(connection.namespace());
-        Ok(judge(cluster, &rendered.manifests(settings.clone(), namespace)?, None, now))
+        Ok(evaluate(cluster, &rendered.manifests(settings.clone(), namespace)?, None, now))
     };
     let named = async |(context, connection): (String, Result<Connection>)| {
         let report: Result<Report> = async { check(&context, connection?).await }.await;
@@ -220,7 +220,7 @@ async fn check_fleet(
 }
 
 /// `known` is a view of the cluster whose results can be reused.
-fn judge(mut cluster: Cluster, manifests: &Manifests, known: Option<&View>, now: Timestamp) -> Report {
+fn evaluate(mut cluster: Cluster, manifests: &Manifests, known: Option<&View>, now: Timestamp) -> Report {
     // What workloads refer to, such as a RuntimeClass, is not missing just because its manifest has a fault.
     for key in manifests.invalid.iter().filter_map(|invalid| invalid.subject.as_ref()) {
         if Kind::of(&key.kind).is_some_and(|kind| !kind.info().warned) {

@@ -12,13 +12,13 @@ pub const POOL_COLUMNS: [&str; 4] = ["Pool", "Nodes", "CPU requested", "Memory r
 /// The workloads that change: those of the manifests, and then the others.
 pub fn workload_rows(plan: &Plan) -> Vec<[String; 5]> {
     let own = plan.workloads.iter().filter(|it| it.changes()).map(|it| row(it, false));
-    own.chain(plan.bystanders.iter().filter(|it| it.changes()).map(|it| row(it, true))).collect()
+    own.chain(plan.other_workloads.iter().filter(|it| it.changes()).map(|it| row(it, true))).collect()
 }
 
-fn row(workload: &PlannedWorkload, is_bystander: bool) -> [String; 5] {
-    let PlannedWorkload { judged, effect, before, after, restarts, possible_restarts, preempted } = workload;
+fn row(workload: &PlannedWorkload, is_outside_manifests: bool) -> [String; 5] {
+    let PlannedWorkload { evaluated, effect, before, after, restarts, possible_restarts, preempted } = workload;
     let mark = match effect {
-        _ if is_bystander => " (not in the manifests)",
+        _ if is_outside_manifests => " (not in the manifests)",
         Effect::Create => " (new)",
         _ => "",
     };
@@ -32,10 +32,11 @@ fn row(workload: &PlannedWorkload, is_bystander: bool) -> [String; 5] {
         _ => from_to(cell(before), cell(after)),
     };
     let cells = [both(|it| it.replicas.to_string()), both(requests), both(pools), restarts];
-    let is_simulated = is_bystander || Kind::of(&judged.subject.kind).is_some_and(|kind| kind != Kind::CronJob);
+    let is_simulated =
+        is_outside_manifests || Kind::of(&evaluated.subject.kind).is_some_and(|kind| kind != Kind::CronJob);
     let [replicas, _, pools, restarts] = cells.clone().map(|cell| if is_simulated { cell } else { "-".to_owned() });
-    let requests = if is_simulated || judged.subject.is(Kind::CronJob) { &cells[1] } else { "-" }.to_owned();
-    [format!("{}{mark}", judged.subject), replicas, requests, pools, restarts]
+    let requests = if is_simulated || evaluated.subject.is(Kind::CronJob) { &cells[1] } else { "-" }.to_owned();
+    [format!("{}{mark}", evaluated.subject), replicas, requests, pools, restarts]
 }
 
 fn from_to(before: String, after: String) -> String {
@@ -69,7 +70,7 @@ pub fn remarks(plan: &Plan) -> Vec<String> {
     let unchanged = plan.workloads.iter().filter(|it| !it.changes());
     let (may_restart, same): (Vec<_>, Vec<_>) = unchanged.partition(|it| it.possible_restarts > 0);
     let pods = words::count(may_restart.iter().map(|it| it.possible_restarts).sum(), "pod");
-    let may_restart = words::some(may_restart.iter().map(|it| &it.judged.subject));
+    let may_restart = words::some(may_restart.iter().map(|it| &it.evaluated.subject));
     let down = words::some(plan.forecast.iter().flat_map(|forecast| &forecast.details.unavailable));
     let remarks = [
         (!may_restart.is_empty()).then(|| {

@@ -54,8 +54,8 @@ pub struct Report {
     pub reach: Vec<Reach>,
     /// Set for manifests.
     pub plan: Option<Plan>,
-    /// How many of the manifests' objects were judged, and how many were passed over.
-    pub judged: usize,
+    /// How many of the manifests' objects were evaluated, and how many were passed over.
+    pub evaluated: usize,
     pub passed_over: usize,
 }
 
@@ -73,7 +73,7 @@ impl Report {
                 .filter(|it| is_wanted(&it.subject) && !it.account.shortages.is_empty())
                 .cloned()
                 .collect(),
-            incomplete: view.cannot_vouch_for(namespace),
+            incomplete: view.why_incomplete(namespace),
             not_checked: view.cluster_wide.not_checked.clone(),
             ..Self::default()
         };
@@ -98,13 +98,13 @@ impl Report {
             true => format!("against {}", words::count(plan.nodes.nodes().len(), "node")),
             false => "without a cluster".to_owned(),
         };
-        let (judged, passed_over) = (manifests.judged_count, manifests.object_count - manifests.judged_count);
+        let (evaluated, passed_over) = (manifests.evaluated_count, manifests.object_count - manifests.evaluated_count);
         let others = if passed_over > 0 { format!(", and passed over {passed_over}") } else { String::new() };
         let mut report = Self {
-            scope: format!("{} {against}{others}", words::count(judged, "object")),
+            scope: format!("{} {against}{others}", words::count(evaluated, "object")),
             not_checked: view.cluster_wide.not_checked.clone(),
             notes: std::mem::take(&mut plan.notes),
-            judged,
+            evaluated,
             passed_over,
             ..Self::default()
         };
@@ -147,7 +147,7 @@ impl Report {
         report.note_skipped(manifests);
         if has_cluster {
             report.note_policies(view, &plan);
-            report.reach = plan.workloads.iter().map(|workload| reach(&workload.judged, &plan.nodes)).collect();
+            report.reach = plan.workloads.iter().map(|workload| reach(&workload.evaluated, &plan.nodes)).collect();
         } else {
             report.notes.push(
                 "With no cluster, it was not checked whether any node matches a selector, tolerates a workload or has \
@@ -219,7 +219,7 @@ impl Report {
     fn note_policies(&mut self, view: &View, plan: &Plan) {
         for report in view.policies() {
             // A policy that covers nothing in the cluster may be waiting for just these manifests.
-            let is_used = plan.workloads.iter().any(|it| it.judged.facts.verdicts.contains_key(&report.policy.name));
+            let is_used = plan.workloads.iter().any(|it| it.evaluated.facts.verdicts.contains_key(&report.policy.name));
             if !is_used || (report.nodes.is_empty() && !report.policy.node_selector.is_empty()) {
                 self.notes.extend(report.notes);
             }

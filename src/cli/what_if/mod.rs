@@ -182,7 +182,7 @@ fn proposal(args: &Args) -> Result<Proposal, Error> {
 }
 
 fn text(answer: &WhatIf, lists_pods: bool) -> String {
-    let WhatIf { forecast, aftermath, .. } = answer;
+    let WhatIf { forecast, impact, .. } = answer;
     let finding = |found: &Finding| {
         format!("{} {}: {}", label(found.severity, found.code), safe(&found.subject), safe(&found.summary))
     };
@@ -202,12 +202,12 @@ fn text(answer: &WhatIf, lists_pods: bool) -> String {
         ("Each pod", forecast.pods.iter().filter(|_| lists_pods).map(pod).collect()),
         ("Workloads with no ready pod meanwhile", forecast.details.unavailable.iter().map(safe).collect()),
         ("Requested resources in each pool, before and after", forecast.details.pools.iter().map(usage).collect()),
-        ("Findings that would open", aftermath.opened.iter().map(finding).collect()),
-        ("Findings that would close", aftermath.closed.iter().map(finding).collect()),
-        ("Workloads that would lose their last node", aftermath.stranded.iter().map(safe).collect()),
-        ("Workloads that use the label as a topologyKey", aftermath.topology_users.iter().map(safe).collect()),
+        ("Findings that would open", impact.opened.iter().map(finding).collect()),
+        ("Findings that would close", impact.closed.iter().map(finding).collect()),
+        ("Workloads that would lose their last node", impact.stranded.iter().map(safe).collect()),
+        ("Workloads that use the label as a topologyKey", impact.topology_users.iter().map(safe).collect()),
         ("DaemonSet pods that would be deleted", answer.deleted.iter().map(deleted).collect()),
-        ("Eligible nodes", aftermath.moved.iter().filter(|_| is_edit).map(moved).collect()),
+        ("Eligible nodes", impact.moved.iter().filter(|_| is_edit).map(moved).collect()),
     ];
     let mut lines = vec![format!("{} {}", outcome_label(answer.outcome), safe(&answer.summary))];
     lines.extend(answer.notes.iter().map(|note| paint(Tone::Faint, note)));

@@ -27,7 +27,7 @@ pub struct AlertState {
     /// Since when there has been something to send.
     pub pending_since: Option<Timestamp>,
     /// The cause was open before the receiver was added.
-    pub standing: bool,
+    pub is_initial: bool,
     /// The kinds that could not be read when the cause was last seen.
     pub unread: Vec<Text>,
     /// The last notice sent. For Alertmanager, which is sent alerts repeatedly, its text is kept current.

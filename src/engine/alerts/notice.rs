@@ -60,7 +60,7 @@ pub struct Notice {
 pub struct Message {
     pub time: Timestamp,
     /// The causes were open before the receiver was added.
-    pub standing: bool,
+    pub is_initial: bool,
     pub notices: Vec<Notice>,
 }
 
@@ -68,7 +68,7 @@ impl Message {
     pub fn checkpoint(text: &str, cluster: Option<&str>, time: Timestamp) -> Self {
         let (name, summary, cluster) = (NoticeType::Checkpoint.as_str(), text.to_owned(), cluster.map(Text::from));
         let notice = Notice { summary, cluster, ..Notice::new(NoticeType::Checkpoint, name, name, "", time) };
-        Self { time, standing: false, notices: vec![Notice { severity: Severity::Info, ..notice }] }
+        Self { time, is_initial: false, notices: vec![Notice { severity: Severity::Info, ..notice }] }
     }
 }
 

@@ -154,21 +154,21 @@ impl Planner<'_> {
         let is_new_receiver = current.step.before.settings.notify.iter().all(|known| known.name != self.receiver.name);
         let mut due = Vec::new();
         for (key, cause) in firing {
-            let new = || AlertState { standing: is_new_receiver, ..AlertState::default() };
+            let new = || AlertState { is_initial: is_new_receiver, ..AlertState::default() };
             let (alert, namespaces) = (log.alerts.entry(key.clone()).or_insert_with(new), cause.by_namespace());
             alert.resolution = None;
             alert.unread.clone_from(&current.events.unread);
             alert.namespaces.retain(|namespace, _| namespaces.contains_key(namespace));
             let lead = self.finding_to_send(alert, cause, &namespaces, current);
             if self.is_due(alert, lead.is_some()) {
-                due.extend(lead.map(|lead| (key, cause, lead, alert.standing)));
+                due.extend(lead.map(|lead| (key, cause, lead, alert.is_initial)));
             } else if self.is_alertmanager() {
                 self.refresh(alert, cause);
             }
         }
         due.sort_by_key(|(_, cause, ..)| Reverse((cause.severity(), cause.subjects.len())));
-        let standing = due.iter().all(|(.., standing)| *standing);
-        let max_single = if standing { MAX_INITIAL_MESSAGES } else { MAX_SINGLE_MESSAGES };
+        let is_initial = due.iter().all(|(.., is_initial)| *is_initial);
+        let max_single = if is_initial { MAX_INITIAL_MESSAGES } else { MAX_SINGLE_MESSAGES };
         let Some(size) = self.message_size(&mut log.opened_limit, due.len(), max_single) else { return };
 
         for batch in due.chunks(size) {
@@ -189,7 +189,7 @@ impl Planner<'_> {
                 notices.extend(self.mark_sent(alert, notice));
                 self.plan.leads.insert(lead.cause.clone(), lead.clone());
             }
-            self.queue(notices, standing);
+            self.queue(notices, is_initial);
         }
     }
 
@@ -315,14 +315,14 @@ impl Planner<'_> {
     fn mark_sent(&self, alert: &mut AlertState, notice: Notice) -> Vec<Notice> {
         let notice = Notice { cluster: self.input.cluster.map(Text::from), ..notice };
         let replaced = alert.sent.replace(Arc::new(notice.clone())).filter(|sent| sent.labels != notice.labels);
-        (alert.sent_at, alert.pending_since, alert.standing) = (Some(self.input.time), None, false);
+        (alert.sent_at, alert.pending_since, alert.is_initial) = (Some(self.input.time), None, false);
         let resolution = replaced.filter(|_| self.is_alertmanager()).map(|sent| sent.resolution());
         [notice].into_iter().chain(resolution).collect()
     }
 
-    fn queue(&mut self, notices: Vec<Notice>, standing: bool) {
+    fn queue(&mut self, notices: Vec<Notice>, is_initial: bool) {
         if !notices.is_empty() {
-            let message = Message { time: self.input.time, standing, notices };
+            let message = Message { time: self.input.time, is_initial, notices };
             self.plan.messages.push((self.receiver.name.clone(), message));
         }
     }

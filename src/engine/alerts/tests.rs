@@ -264,9 +264,9 @@ fn an_end_that_is_no_cure_says_so() {
 fn the_first_start_and_a_flood_are_one_summary() {
     let mut scene = Scene::before_the_start(CHAT);
     assert_eq!([scene.see(0, &unrelated(4)), scene.wait(30)].concat(), ["Opened 4 causes"]);
-    assert!(scene.plan.messages[0].1.standing);
+    assert!(scene.plan.messages[0].1.is_initial);
     assert_eq!([scene.see(100, &unrelated(504)), scene.wait(130)].concat(), ["Opened 500 causes"]);
-    assert!(!scene.plan.messages[0].1.standing);
+    assert!(!scene.plan.messages[0].1.is_initial);
     assert_eq!(scene.see(200, &unrelated(4)), ["Resolved 500 causes"]);
 }
 

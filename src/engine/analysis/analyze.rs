@@ -1,4 +1,4 @@
-//! Works out a view, judging again only the subjects that a change can affect.
+//! Works out a view, evaluating again only the subjects that a change can affect.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,9 +7,9 @@ use imbl::OrdMap;
 use jiff::Timestamp;
 
 use super::View;
-use super::judging::{guarded, judge_all, judge_node};
+use super::evaluate::{evaluate_all, evaluate_node, guarded};
+use super::index_nodes::{bears_on_nodes, index_nodes};
 use super::stale::{every_subject, stale_subjects};
-use super::survey::{bears_on_nodes, survey};
 use crate::engine::findings::{Analysis, Finding, FormerLabels, Subject};
 use crate::engine::model::{Cluster, Key, Labels, Text, Unread};
 use crate::engine::placement::{ClusterState, NodeIndex, Owners};
@@ -22,17 +22,17 @@ pub fn analyze(cluster: &Cluster, settings: &Arc<Settings>, previous: Option<&Vi
 }
 
 /// What a what-if knows beforehand.
-pub struct Supposition<'a> {
+pub struct WhatIfInput<'a> {
     /// An index that is closer to the cluster's nodes than the view's.
     pub nodes: Option<&'a NodeIndex>,
-    /// The only subjects that are worth judging again.
+    /// The only subjects that are worth evaluating again.
     pub subjects: Option<BTreeSet<Key>>,
 }
 
 impl View {
     /// This view on another cluster. Not for serving: what it had already found may be stale.
-    pub fn supposing(&self, cluster: &Cluster, supposition: Supposition) -> Self {
-        work_out(cluster, &self.settings, Some(self), self.time, Some(supposition))
+    pub fn what_if_view(&self, cluster: &Cluster, what_if: WhatIfInput) -> Self {
+        work_out(cluster, &self.settings, Some(self), self.time, Some(what_if))
     }
 
     /// A view that was read back from the store shows them in its fixes, and in its own nodes' labels.
@@ -69,26 +69,26 @@ fn work_out(
     settings: &Arc<Settings>,
     previous: Option<&View>,
     now: Timestamp,
-    supposition: Option<Supposition>,
+    what_if: Option<WhatIfInput>,
 ) -> View {
-    let earlier = supposition.as_ref().and_then(|it| it.nodes).or(previous.map(|view| &*view.nodes));
+    let earlier = what_if.as_ref().and_then(|it| it.nodes).or(previous.map(|view| &*view.nodes));
     let (nodes, mut cluster_wide) = match previous.filter(|view| view.has_nodes_of(cluster, settings, now)) {
         Some(view) => (view.nodes.clone(), view.cluster_wide.clone()),
-        None => survey(cluster, settings, previous, earlier.unwrap_or(&NodeIndex::default()), now),
+        None => index_nodes(cluster, settings, previous, earlier.unwrap_or(&NodeIndex::default()), now),
     };
     let tracked = cluster.tracked();
     let mut analysis = Analysis::new(ClusterState::new(&tracked, &nodes), settings, now);
-    analysis.is_supposed = supposition.is_some();
+    analysis.is_what_if = what_if.is_some();
     analysis.labels_lost_earlier = previous.map(|view| view.labels_lost_before(&nodes)).unwrap_or_default();
     let owners = Owners { cluster, settings };
-    let subjects = supposition.and_then(|it| it.subjects).or_else(|| stale_subjects(previous?, &analysis, owners));
-    let workloads = judge_all(&analysis, subjects.unwrap_or_else(|| every_subject(owners, previous)), previous);
-    let JudgedNodes { findings: node_findings, reviews: node_reviews, failed: failed_nodes } =
-        judge_nodes(&analysis, previous);
+    let subjects = what_if.and_then(|it| it.subjects).or_else(|| stale_subjects(previous?, &analysis, owners));
+    let workloads = evaluate_all(&analysis, subjects.unwrap_or_else(|| every_subject(owners, previous)), previous);
+    let EvaluatedNodes { findings: node_findings, reviews: node_reviews, failed: failed_nodes } =
+        evaluate_nodes(&analysis, previous);
 
     let failed = workloads.values().filter(|workload| workload.has_failed).map(|workload| &workload.subject);
     cluster_wide.not_checked = cluster.unread();
-    cluster_wide.not_checked.extend(failed.chain(&failed_nodes).map(Unread::unjudged));
+    cluster_wide.not_checked.extend(failed.chain(&failed_nodes).map(Unread::not_evaluated));
     cluster_wide.not_checked.sort_by(|a, b| a.kind.cmp(&b.kind));
     cluster_wide.not_checked.dedup_by(|a, b| a.kind == b.kind);
     let reviews = workloads.values().filter_map(|workload| workload.reads.review);
@@ -110,26 +110,26 @@ fn work_out(
 }
 
 #[derive(Default)]
-struct JudgedNodes {
+struct EvaluatedNodes {
     findings: OrdMap<Key, Vec<Finding>>,
     reviews: Vec<Timestamp>,
     /// The nodes on which a rule panicked.
     failed: Vec<Key>,
 }
 
-fn judge_nodes(analysis: &Analysis, previous: Option<&View>) -> JudgedNodes {
+fn evaluate_nodes(analysis: &Analysis, previous: Option<&View>) -> EvaluatedNodes {
     let nodes = analysis.state.nodes;
     let joining = nodes.taints().iter().filter(|(taint, _)| taint.is_for_startup());
-    let mut judged = JudgedNodes::default();
+    let mut evaluated = EvaluatedNodes::default();
     for node in nodes.members(&joining.fold(nodes.none(), |set, (_, tainted)| set.or(tainted))) {
         let subject = Subject { key: Key::node(&node.name), ..Subject::default() };
         let earlier = previous.and_then(|view| view.node_findings.get(&subject.key)).map_or(&[][..], Vec::as_slice);
-        let (findings, review) = guarded(|| judge_node(analysis, &subject, earlier)).unwrap_or_else(|| {
-            judged.failed.push(subject.key.clone());
+        let (findings, review) = guarded(|| evaluate_node(analysis, &subject, earlier)).unwrap_or_else(|| {
+            evaluated.failed.push(subject.key.clone());
             (earlier.to_vec(), None)
         });
-        judged.findings.extend((!findings.is_empty()).then_some((subject.key, findings)));
-        judged.reviews.extend(review);
+        evaluated.findings.extend((!findings.is_empty()).then_some((subject.key, findings)));
+        evaluated.reviews.extend(review);
     }
-    judged
+    evaluated
 }

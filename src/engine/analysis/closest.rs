@@ -6,16 +6,16 @@ use crate::engine::model::{Requirement, Term, label};
 use crate::engine::placement::{Check, NodeIndex, Rule, is_pool_label};
 
 /// Fixing a typo in a label that was meant to match.
-const SLIP: u32 = 50;
+const TYPO_COST: u32 = 50;
 /// Any lack of free resources. Up to twice as much again comes on top, by the share of the request that is missing.
-const ROOM: u32 = 1000;
-/// Waiting for, or moving, another pod; or a node's getting well.
-const FOR_NOW: u32 = 2000;
-const TOLERATION: u32 = 3100;
-const OTHER_VALUE: u32 = 7000;
-const NEW_LABEL: u32 = 10_000;
+const RESOURCES_COST: u32 = 1000;
+/// Waiting for, or moving, another pod; or a node's becoming Ready.
+const TRANSIENT_COST: u32 = 2000;
+const TOLERATION_COST: u32 = 3100;
+const OTHER_VALUE_COST: u32 = 7000;
+const NEW_LABEL_COST: u32 = 10_000;
 /// What a node is, such as its role, zone or name: no label makes it something else.
-const OTHER_NODE: u32 = 50_000;
+const OTHER_NODE_COST: u32 = 50_000;
 
 impl Explanation {
     /// By slot; 0 for a node that passes every check.
@@ -37,22 +37,22 @@ fn costs(check: &Check, nodes: &NodeIndex) -> Vec<u32> {
         Rule::Label(wanted, _) => label_costs(wanted, nodes),
         Rule::AnyTerm(terms) => {
             let ways: Vec<Vec<u32>> = terms.iter().map(|term| term_costs(term, nodes)).collect();
-            each(&|slot| ways.iter().map(|way| way[slot]).filter(|cost| *cost > 0).min().unwrap_or(OTHER_NODE))
+            each(&|slot| ways.iter().map(|way| way[slot]).filter(|cost| *cost > 0).min().unwrap_or(OTHER_NODE_COST))
         }
         Rule::Resource { requested, free, .. } => each(&|slot| {
             let share = free.get(slot).map_or(0.0, |free| *free as f64 / *requested as f64).clamp(0.0, 1.0);
-            ROOM + (f64::from(2 * ROOM) * (1.0 - share)) as u32
+            RESOURCES_COST + (f64::from(2 * RESOURCES_COST) * (1.0 - share)) as u32
         }),
-        Rule::Taint(taint) => each(&|_| if taint.is_passing() { FOR_NOW } else { TOLERATION }),
-        Rule::Provisioning(..) => each(&|_| OTHER_NODE),
-        _ => each(&|_| if check.lasting { OTHER_NODE } else { FOR_NOW }),
+        Rule::Taint(taint) => each(&|_| if taint.is_transient() { TRANSIENT_COST } else { TOLERATION_COST }),
+        Rule::Provisioning(..) => each(&|_| OTHER_NODE_COST),
+        _ => each(&|_| if check.lasting { OTHER_NODE_COST } else { TRANSIENT_COST }),
     }
 }
 
 fn term_costs(term: &Term, nodes: &NodeIndex) -> Vec<u32> {
     let of_field = |wanted| {
         let matching = nodes.matching_field(wanted);
-        (0..nodes.slot_count()).map(|slot| if matching.contains(slot) { 0 } else { OTHER_NODE }).collect()
+        (0..nodes.slot_count()).map(|slot| if matching.contains(slot) { 0 } else { OTHER_NODE_COST }).collect()
     };
     let of_labels = term.match_expressions.iter().map(|wanted| label_costs(wanted, nodes));
     sum(nodes, of_labels.chain(term.match_fields.iter().map(of_field)))
@@ -67,10 +67,10 @@ fn label_costs(wanted: &Requirement, nodes: &NodeIndex) -> Vec<u32> {
     let (matching, near) = (nodes.matching(wanted), near_misses(wanted, nodes));
     let cost = |slot| match nodes.at(slot) {
         _ if matching.contains(slot) => 0,
-        _ if near.iter().any(|miss| miss.nodes.contains(slot)) => SLIP,
-        _ if is_identity => OTHER_NODE,
-        Some(node) if node.labels.contains_key(&wanted.key) => OTHER_VALUE,
-        _ => NEW_LABEL,
+        _ if near.iter().any(|miss| miss.nodes.contains(slot)) => TYPO_COST,
+        _ if is_identity => OTHER_NODE_COST,
+        Some(node) if node.labels.contains_key(&wanted.key) => OTHER_VALUE_COST,
+        _ => NEW_LABEL_COST,
     };
     (0..nodes.slot_count()).map(cost).collect()
 }

@@ -77,7 +77,7 @@ impl View {
     }
 
     /// Why a check of the cluster, or of one namespace, can promise nothing.
-    pub fn cannot_vouch_for(&self, namespace: Option<&str>) -> Option<String> {
+    pub fn why_incomplete(&self, namespace: Option<&str>) -> Option<String> {
         let is_vital = |it: &&Unread| {
             (it.kind == Kind::Pod || it.kind == Kind::Node) && !it.partial && it.reason != Unread::NOT_SAVED
         };

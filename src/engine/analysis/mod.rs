@@ -2,16 +2,16 @@
 
 mod analyze;
 mod closest;
+mod evaluate;
 mod explain;
 mod find;
-mod judging;
+mod index_nodes;
 mod policies;
 mod preview;
 mod stale;
-mod survey;
 mod view;
 
-pub use analyze::{Supposition, analyze};
+pub use analyze::{WhatIfInput, analyze};
 pub use explain::{Explanation, ReplicaCount};
 pub use policies::PolicyReport;
 pub use preview::preview;

@@ -26,9 +26,9 @@ impl View {
         let knows_nodes = !self.cluster_wide.not_checked.iter().any(|it| it.kind == Kind::Node && !it.partial);
         let reports = self.settings.policies.iter().map(|policy| {
             let Policy { name, node_selector, .. } = policy;
-            let judged =
+            let evaluated =
                 self.workloads.values().filter_map(|workload| Some((&**workload, *workload.facts.verdicts.get(name)?)));
-            let workloads: Vec<(&Workload, Verdict)> = judged.collect();
+            let workloads: Vec<(&Workload, Verdict)> = evaluated.collect();
             let covered = workloads.iter().filter(|(_, verdict)| *verdict != Verdict::Intruder).count();
             let mut notes = policy_notes(policy, knows_nodes.then_some(&self.nodes), covered);
             if covered > 0 {
@@ -39,7 +39,7 @@ impl View {
         reports.collect()
     }
 
-    /// A misspelt name hides behind the right ones beside it: what it was meant to cover goes unjudged.
+    /// A misspelt name hides behind the right ones beside it: what it was meant to cover goes unchecked.
     fn idle_patterns(&self, policy: &Policy) -> Vec<String> {
         let existing =
             self.cluster.iter().flat_map(|cluster| cluster.of_kind(Kind::Namespace)).map(|(key, _)| &*key.name);

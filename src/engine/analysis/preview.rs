@@ -1,12 +1,12 @@
-//! Judges objects as if they were applied, for `check` and the webhook.
+//! Evaluates objects as if they were applied, for `check` and the webhook.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::judging::judge;
-use super::survey::{bears_on_nodes, survey};
+use super::evaluate::evaluate;
+use super::index_nodes::{bears_on_nodes, index_nodes};
 use super::{View, Workload};
 use crate::engine::findings::{Analysis, Peer, Prediction, gather};
 use crate::engine::model::{Change, Key, Object};
@@ -35,7 +35,7 @@ pub fn preview(
         cluster.apply(Change::Apply(key.clone(), object.clone()));
     }
     if objects.iter().any(|(_, object)| bears_on_nodes(object)) {
-        nodes = survey(&cluster, &view.settings, Some(view), &view.nodes, now).0;
+        nodes = index_nodes(&cluster, &view.settings, Some(view), &view.nodes, now).0;
     }
     let analysis = Analysis::new(ClusterState::new(&cluster, &nodes), &view.settings, now);
     if with_fixes {
@@ -45,14 +45,15 @@ pub fn preview(
             .get_or_init(|| peers.map(|peer| Peer { eligible: analysis.eligible(&peer.profile), ..peer }).collect());
     }
     let manifests = objects.iter().filter(|(_, object)| is_subject(object)).map(|(key, object)| (key, Some(object)));
-    let bystanders = predictions.iter().filter(|(_, it)| it.is_bystander).map(|(key, _)| (key, cluster.get(key)));
-    let workloads = manifests.chain(bystanders).filter_map(|(key, object)| {
+    let other_workloads =
+        predictions.iter().filter(|(_, it)| it.is_outside_manifests).map(|(key, _)| (key, cluster.get(key)));
+    let workloads = manifests.chain(other_workloads).filter_map(|(key, object)| {
         let mut subject = gather(&analysis, key, object, true)?;
         let replaced = cluster.get(key).and_then(|old| gather(&analysis, key, Some(old), false));
         subject.had_nodes |= view.workloads.get(key).is_some_and(|known| known.facts.had_nodes);
         subject.prediction = predictions.get(key);
         subject.replaces = Some(replaced.map(|old| old.specs).unwrap_or_default());
-        Some(judge(&analysis, &subject, &[], &[], None, &[]))
+        Some(evaluate(&analysis, &subject, &[], &[], None, &[]))
     });
     Preview { workloads: workloads.collect(), nodes: nodes.clone() }
 }

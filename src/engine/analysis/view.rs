@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::engine::findings::{Account, Finding, FormerLabels, Peer, PodState, Reads, Verdict};
 use crate::engine::model::{Activity, Cluster, Key, ManagedBy, Node, ScalablePool, Shared, Text, Unread, Writers};
 use crate::engine::operands::Operand;
-use crate::engine::placement::{Anchor, NodeIndex, NodeSet, Profile, declared_pools};
+use crate::engine::placement::{NodeIndex, NodeSet, Profile, VolumeAffinity, declared_pools};
 use crate::engine::settings::Settings;
 
 #[derive(Debug, Default)]
@@ -63,12 +63,12 @@ pub struct Workload {
     /// The present only: each of its sets of constraints, where it has several.
     pub parts: Vec<Part>,
     /// The present only: for each replica that its own volumes hold, its node and where they are.
-    pub anchors: Arc<[(Text, Anchor)]>,
+    pub volume_affinities: Arc<[(Text, VolumeAffinity)]>,
     /// The present only: the labels that its spread and inter-pod affinity go by, and whether a node must have each.
     pub topology: Arc<[(Text, bool)]>,
     /// What became of each pod that it wants. Of the past, only the pods that had no node.
     pub account: Account,
-    /// Judging it panicked, so the rest is what was last known.
+    /// Evaluating it panicked, so the rest is what was last known.
     pub(in crate::engine) has_failed: bool,
     pub(in crate::engine) reads: Reads,
 }
@@ -90,7 +90,7 @@ pub struct Facts {
     pub unbound: u32,
     /// A DaemonSet or operand that has had a node at some time.
     pub had_nodes: bool,
-    /// Its standing under each policy that bears on it, by the policy's name.
+    /// Its verdict under each policy that bears on it, by the policy's name.
     pub verdicts: BTreeMap<Text, Verdict>,
 }
 

@@ -32,7 +32,7 @@ kubernetes_form! {
         ordinals: Ordinals,
         template: Option<PodTemplate>,
         job_template: Option<Box<Controller>>,
-        volume_claim_templates: Vec<storage::Claim>,
+        volume_claim_templates: Vec<storage::Pvc>,
     }
     pub struct UpdateStrategy { r#type: Text, rolling_update: RollingUpdate }
     pub struct RollingUpdate { max_surge: Option<IntOrPercent>, max_unavailable: Option<IntOrPercent>, partition: u32 }

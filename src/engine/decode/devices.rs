@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::meta::as_name;
 use super::wire::{Converted, Metadata, NodeSelector, Quantities, Quantity, wire};
 use crate::engine::model::{
-    self, AllocatedDevice, Counters, DeviceClaim, DeviceClaimSpec, DeviceClass, DeviceConstraint, DeviceId,
-    DeviceRequest, DeviceTaintRule, Key, Kind, NodeSelection, RequestPolicy, ResourceClaimTemplate, ResourceSlice,
-    Shared, Taint, Text, Toleration, kubernetes_form, qualified_name, quantity,
+    self, AllocatedDevice, Counters, DeviceClass, DeviceConstraint, DeviceId, DeviceRequest, DeviceTaintRule, Key,
+    Kind, NodeSelection, RequestPolicy, ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate, ResourceSlice, Shared,
+    Taint, Text, Toleration, kubernetes_form, qualified_name, quantity,
 };
 
 kubernetes_form! {
@@ -98,7 +98,7 @@ fn claim(Claim { metadata, spec, status }: Claim, key: &Key, _: &[u8]) -> Conver
         Key::new(kind, &key.namespace, &consumer.name)
     };
     let pod = metadata.owner_references.iter().find(|owner| owner.kind == Kind::Pod);
-    let claim = DeviceClaim {
+    let claim = ResourceClaim {
         spec,
         allocated: status.allocation.is_some(),
         devices: results.map(allocated_device).collect::<Result<_, _>>()?,
@@ -120,7 +120,7 @@ fn allocated_device(result: &DeviceResult) -> Result<AllocatedDevice, String> {
     })
 }
 
-fn claim_spec(ClaimSpec { devices }: ClaimSpec) -> Result<Shared<DeviceClaimSpec>, String> {
+fn claim_spec(ClaimSpec { devices }: ClaimSpec) -> Result<Shared<ResourceClaimSpec>, String> {
     let alternatives = |parent: &Request| match &parent.first_available[..] {
         [] => Ok(vec![request(parent.name.clone(), parent.exactly.as_deref().unwrap_or(parent))?]),
         several => several.iter().map(|sub| request(format!("{}/{}", parent.name, sub.name).into(), sub)).collect(),
@@ -130,7 +130,7 @@ fn claim_spec(ClaimSpec { devices }: ClaimSpec) -> Result<Shared<DeviceClaimSpec
         attribute: written.match_attribute.non_empty().unwrap_or_else(|| written.distinct_attribute.clone()),
         distinct: written.match_attribute.is_empty(),
     };
-    let spec = DeviceClaimSpec {
+    let spec = ResourceClaimSpec {
         requests: devices.requests.iter().map(alternatives).collect::<Result<_, String>>()?,
         constraints: devices.constraints.iter().map(constraint).collect(),
     };

@@ -2,7 +2,6 @@
 
 mod admission;
 mod autoscalers;
-mod budget;
 mod controller;
 mod devices;
 mod event;
@@ -10,6 +9,7 @@ mod feeds;
 mod managers;
 mod meta;
 mod node;
+mod pdb;
 mod pod;
 mod pod_spec;
 mod queues;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::meta::{meta, owner};
-use super::pod_spec::{self, PodSpec, ResourceClaim};
+use super::pod_spec::{self, PodResourceClaim, PodSpec};
 use super::storage::Present;
 use super::unknown_fields::WithUnknown;
 use super::wire::{
@@ -25,7 +25,7 @@ kubernetes_form! {
         nominated_node_name: Text,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
-        resource_claim_statuses: Vec<ResourceClaim>,
+        resource_claim_statuses: Vec<PodResourceClaim>,
     }
     pub struct ContainerStatus {
         name: Text,

@@ -26,7 +26,7 @@ kubernetes_form! {
         scheduler_name: Text,
         scheduling_gates: Vec<Name>,
         scheduling_group: SchedulingGroup,
-        resource_claims: Vec<ResourceClaim>,
+        resource_claims: Vec<PodResourceClaim>,
         topology_spread_constraints: Vec<Spread>,
         containers: Vec<Container>,
         init_containers: Vec<Container>,
@@ -42,7 +42,7 @@ kubernetes_form! {
         active_deadline_seconds: Option<i64>,
     }
     pub struct SchedulingGroup { pod_group_name: Text }
-    pub struct ResourceClaim { name: Text, resource_claim_name: Text, resource_claim_template_name: Text }
+    pub struct PodResourceClaim { name: Text, resource_claim_name: Text, resource_claim_template_name: Text }
     pub struct Affinity { node_affinity: NodeAffinity, pod_affinity: PodAffinity, pod_anti_affinity: PodAffinity }
     pub struct NodeAffinity {
         required_during_scheduling_ignored_during_execution: Option<NodeSelector>,
@@ -81,7 +81,7 @@ kubernetes_form! {
     pub struct HostPath { path: PluginHostPath }
     pub struct EmptyDir { medium: Text }
     pub struct ClaimSource { claim_name: Text }
-    pub struct Ephemeral { volume_claim_template: storage::Claim }
+    pub struct Ephemeral { volume_claim_template: storage::Pvc }
 }
 
 impl KnownFields for PodSpec {
@@ -96,7 +96,7 @@ impl KnownFields for Volume {
 pub fn template(
     metadata: Metadata,
     spec: WithUnknown<PodSpec>,
-    claim_templates: &[storage::Claim],
+    claim_templates: &[storage::Pvc],
 ) -> Result<Template, String> {
     let (constraints, mut needs) = split(&metadata, spec, false, |_, _| Ok(()))?;
     for template in claim_templates {

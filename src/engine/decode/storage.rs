@@ -6,7 +6,7 @@ use super::wire::{
 use crate::engine::model::{self, Key, Kind, Operator, Requirement, Selector, Term, Text, kubernetes_form, provider};
 
 kubernetes_form! {
-    pub struct Claim { metadata: Metadata, spec: ClaimSpec, status: Phase }
+    pub struct Pvc { metadata: Metadata, spec: ClaimSpec, status: Phase }
     pub struct ClaimSpec {
         volume_name: Text,
         storage_class_name: Option<Text>,
@@ -54,10 +54,10 @@ kubernetes_form! {
     pub struct AttachmentStatus { attached: bool }
 }
 
-wire!(Claim => |wire, _, _| Ok(Some(claim(&wire)?.into())));
+wire!(Pvc => |wire, _, _| Ok(Some(claim(&wire)?.into())));
 
-pub fn claim(Claim { metadata, spec, status }: &Claim) -> Result<model::Claim, String> {
-    Ok(model::Claim {
+pub fn claim(Pvc { metadata, spec, status }: &Pvc) -> Result<model::Pvc, String> {
+    Ok(model::Pvc {
         volume: spec.volume_name.non_empty(),
         bound: !spec.volume_name.is_empty()
             && (metadata.annotation(annotation::BIND_COMPLETED).is_some() || status.phase == "Bound"),
@@ -85,7 +85,7 @@ fn volume(Volume { metadata, spec, status }: Volume, _: &Key, _: &[u8]) -> Conve
     let plugin = in_tree.iter().find(|(source, _)| source.is_some()).map(|(_, migration)| migration.plugin.into());
     let volume = model::Volume {
         driver: spec.csi.driver.non_empty().or(plugin),
-        // A copy has no room to spare.
+        // A copy has no spare capacity.
         affinity: spec.node_affinity.required.map(|required| required.node_selector_terms.clone()),
         class: metadata.annotation(annotation::BETA_STORAGE_CLASS).cloned().unwrap_or(spec.storage_class_name),
         attributes_class: spec.volume_attributes_class_name,

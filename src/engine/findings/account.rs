@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::diagnosis::pending::lower_ordinal;
 use super::diagnosis::plugin::start_events;
 use super::diagnosis::rejection::Rejections;
-use super::{Finding, RuleContext, Voice};
+use super::{Finding, RuleContext, Wording};
 use crate::engine::model::{Activity, Code, Kind, Pod, Startup, Text, named_enum, words};
 
 named_enum! {
@@ -280,7 +280,7 @@ impl Builder<'_> {
 /// What is known of a pod that no finding is about.
 fn describe(cx: &RuleContext, pod: &Pod, state: PodState) -> String {
     let (name, node) = (&pod.key.name, pod.node.clone().unwrap_or_default());
-    let quote = |message: &Text| Voice::READER.quote(message);
+    let quote = |message: &Text| Wording::READER.quote(message);
     match state {
         PodState::Pending => match &pod.scheduler_message {
             Some(message) => format!("FailedScheduling on pod {name}: {}.", quote(message)),

@@ -39,13 +39,13 @@ pub struct Analysis<'a> {
     /// Every active workload. Fixes are offered only once this is set.
     pub peers: OnceCell<Vec<Peer>>,
     /// A what-if tells only of the findings that are new, so the rest is not brought up to date.
-    pub is_supposed: bool,
+    pub is_what_if: bool,
     pub labels_lost_earlier: FormerLabels,
     pub(super) quota_demands: Memo<Text, Charges>,
     eligible: Memo<Shared<Profile>, Arc<NodeSet>>,
     answers: Memo<(Shared<Profile>, usize), bool>,
     pub(super) facts: Memo<&'static str, bool>,
-    pub(super) witnesses: Memo<Requirement, NodeSet>,
+    pub(super) former_matches: Memo<Requirement, NodeSet>,
     pub(super) findings: Memo<Key, (Arc<[Finding]>, Option<Timestamp>)>,
     pub(super) fixes: Memo<(Key, String), Vec<Fix>>,
     about_to_be_rejected: Memo<(), Arc<[Arc<Pod>]>>,
@@ -54,21 +54,21 @@ pub struct Analysis<'a> {
 
 impl<'a> Analysis<'a> {
     pub fn new(state: ClusterState<'a>, settings: &'a Settings, now: Timestamp) -> Self {
-        let (eligible, answers, facts, witnesses, findings, fixes, about_to_be_rejected, node_edits) =
+        let (eligible, answers, facts, former_matches, findings, fixes, about_to_be_rejected, node_edits) =
             Default::default();
-        let (peers, is_supposed) = (OnceCell::new(), false);
+        let (peers, is_what_if) = (OnceCell::new(), false);
         Self {
             state,
             settings,
             now,
             peers,
-            is_supposed,
+            is_what_if,
             labels_lost_earlier: FormerLabels::default(),
             quota_demands: Memo::default(),
             eligible,
             answers,
             facts,
-            witnesses,
+            former_matches,
             findings,
             fixes,
             about_to_be_rejected,

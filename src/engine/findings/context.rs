@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::analysis::{Analysis, FormerLabels, Peer};
 use super::fixes::NodeEditEffect;
 use super::reads::{Answer, Question, Reads};
-use super::{Finding, Fix, Nodes, Spec, SpecSource, Subject, Voice, gather, judge};
+use super::{Finding, Fix, Nodes, Spec, SpecSource, Subject, Wording, evaluate, gather};
 use crate::engine::model::{Cluster, Key, Kind, Needs, Node, Pod, Requirement, Shared, Template, Text, Topic};
 use crate::engine::operands::Install;
 use crate::engine::placement::admission::quota::{Charges, charge};
@@ -24,7 +24,7 @@ pub struct RuleContext<'a> {
     pub now: Timestamp,
     analysis: &'a Analysis<'a>,
     reads: RefCell<Reads>,
-    /// It judges a subject for the sake of another. It does not go on to a third, so two cannot wait for each other.
+    /// It evaluates a subject for the sake of another. It does not go on to a third, so two cannot wait for each other.
     is_nested: bool,
     is_shortage_overdue: OnceCell<bool>,
 }
@@ -51,7 +51,7 @@ impl<'a> RuleContext<'a> {
         self.analysis.state.cluster
     }
 
-    /// After this, a change to any node judges the subject again: a rule first tries `ask` and `node`.
+    /// After this, a change to any node evaluates the subject again: a rule first tries `ask` and `node`.
     pub(super) fn state(&self) -> &'a ClusterState<'a> {
         self.cluster().log.note(Topic::Nodes);
         &self.analysis.state
@@ -67,7 +67,7 @@ impl<'a> RuleContext<'a> {
         self.analysis.state.nodes.get(name)
     }
 
-    /// A change to nodes judges the subject again only if it changes the answer.
+    /// A change to nodes evaluates the subject again only if it changes the answer.
     pub(super) fn ask(&self, profile: &Shared<Profile>, question: Question) -> bool {
         let answer = Answer { profile: profile.clone(), question, holds: self.analysis.answer(profile, question) };
         let answers = &mut self.reads.borrow_mut().answers;
@@ -99,7 +99,7 @@ impl<'a> RuleContext<'a> {
     }
 
     /// Nothing can be said about nodes.
-    pub(super) fn is_blind(&self) -> bool {
+    pub(super) fn are_nodes_unread(&self) -> bool {
         !self.cluster().is_listed(Kind::Node) && self.nodes().nodes().is_empty()
     }
 
@@ -118,7 +118,7 @@ impl<'a> RuleContext<'a> {
 
     /// `2 nodes (w1 and w2)`, for a fix: only readers are shown those.
     pub(super) fn counted(&self, set: &NodeSet) -> String {
-        Voice::READER.counted(&Nodes::of(self.nodes(), set))
+        Wording::READER.counted(&Nodes::of(self.nodes(), set))
     }
 
     pub(super) fn install(&self) -> Option<Install<'a>> {
@@ -145,8 +145,8 @@ impl<'a> RuleContext<'a> {
         self.analysis.peers.get().is_some()
     }
 
-    pub(super) fn is_supposed(&self) -> bool {
-        self.analysis.is_supposed
+    pub(super) fn is_what_if(&self) -> bool {
+        self.analysis.is_what_if
     }
 
     pub(super) fn peers(&self) -> &'a [Peer] {
@@ -164,8 +164,8 @@ impl<'a> RuleContext<'a> {
     }
 
     /// The nodes whose pods show that they once met a requirement, worked out once for all subjects.
-    pub(super) fn witnesses(&self, wanted: &Requirement, work_out: impl FnOnce() -> NodeSet) -> NodeSet {
-        self.analysis.witnesses.get(&self.cluster().log, wanted, work_out)
+    pub(super) fn former_matches(&self, wanted: &Requirement, work_out: impl FnOnce() -> NodeSet) -> NodeSet {
+        self.analysis.former_matches.get(&self.cluster().log, wanted, work_out)
     }
 
     fn in_context_of<T: Default>(&self, key: &Key, work: impl FnOnce(&RuleContext) -> T) -> T {
@@ -182,7 +182,7 @@ impl<'a> RuleContext<'a> {
         }
         let (findings, review) = self.analysis.findings.get(&self.cluster().log, key, || {
             self.in_context_of(key, |cx| {
-                let findings = judge(cx, &[], None, &[]).findings.into();
+                let findings = evaluate(cx, &[], None, &[]).findings.into();
                 (findings, cx.reads.borrow().review)
             })
         });
@@ -266,7 +266,7 @@ impl<'a> RuleContext<'a> {
         Some(self.first_seen(state, Timestamp::MIN)).filter(|since| *since != Timestamp::MIN)
     }
 
-    /// Whether the subject was in this state when it was last judged.
+    /// Whether the subject was in this state when it was last evaluated.
     pub(super) fn was_noticed(&self, state: &'static str) -> bool {
         self.subject.noticed.iter().flatten().any(|(known, _)| *known == state)
     }
@@ -286,7 +286,7 @@ impl<'a> RuleContext<'a> {
         since
     }
 
-    /// Whether the moment has come. If not, the subject is judged again then.
+    /// Whether the moment has come. If not, the subject is evaluated again then.
     pub(super) fn is_due(&self, moment: Timestamp) -> bool {
         if moment > self.now {
             let review = &mut self.reads.borrow_mut().review;

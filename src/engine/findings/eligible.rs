@@ -1,5 +1,5 @@
 //! A subject's eligible nodes, as its rules see them. Most ask only whether there are any, and a node that comes or
-//! goes among thousands should not have them all judged again.
+//! goes among thousands should not have them all evaluated again.
 
 use std::ops::Deref;
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::finding::cause_id;
-use super::{Fix, RuleContext, Spec, Voice};
+use super::{Fix, RuleContext, Spec, Wording};
 use crate::engine::model::{Code, FieldPath, Pod, Severity, Text};
 
 /// A fact's name and value.
@@ -15,10 +15,10 @@ pub type Row = (&'static str, String);
 /// The facts of one fault. Nodes, passing figures and Kubernetes' own words are said through the voice.
 pub trait Evidence: Debug + Send + Sync {
     /// One or two plain sentences.
-    fn say(&self, voice: &Voice) -> String;
+    fn say(&self, wording: &Wording) -> String;
 
     /// The same facts for a page to lay out. Empty values are left out.
-    fn rows(&self, voice: &Voice) -> Vec<Row>;
+    fn rows(&self, wording: &Wording) -> Vec<Row>;
 
     /// The safest first; `None` for one that the engine did not see work.
     fn fixes(&self, _cx: &RuleContext, _spec: &Spec) -> Vec<Option<Fix>> {
@@ -26,7 +26,7 @@ pub trait Evidence: Debug + Send + Sync {
     }
 
     /// What a person can do when no fix could be tested.
-    fn next_step(&self, _cx: &RuleContext, _voice: &Voice) -> Option<String> {
+    fn next_step(&self, _cx: &RuleContext, _voice: &Wording) -> Option<String> {
         None
     }
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::voice::Audience;
-use super::{Evidence, Fault, Fix, Row, Voice};
+use super::wording::Audience;
+use super::{Evidence, Fault, Fix, Row, Wording};
 use crate::engine::model::{Code, FieldPath, Key, Severity, Text};
 use crate::engine::placement::NodeIndex;
 
@@ -41,7 +41,7 @@ pub struct Finding {
     pub pods: Arc<[Text]>,
     /// `None` when it was read back from the store.
     #[serde(skip)]
-    pub evidence: Option<Grounds>,
+    pub evidence: Option<FaultEvidence>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,30 +52,30 @@ pub struct Ignored {
 
 /// A fault's evidence, and the part of an operand that it is about.
 #[derive(Clone, Debug)]
-pub struct Grounds {
+pub struct FaultEvidence {
     evidence: Arc<dyn Evidence>,
     part: Text,
 }
 
-impl Grounds {
+impl FaultEvidence {
     pub(super) fn of(fault: &Fault) -> Self {
         let part = fault.spec.as_ref().map(|spec| spec.written.name.clone()).unwrap_or_default();
         Self { evidence: fault.evidence.clone(), part }
     }
 
     pub(super) fn say(&self, audience: Audience) -> String {
-        let voice = Voice { audience, part: &self.part };
-        voice.finish(self.evidence.say(&voice))
+        let wording = Wording { audience, part: &self.part };
+        wording.finish(self.evidence.say(&wording))
     }
 
     fn rows(&self) -> Vec<Row> {
-        let all = [("Part", self.part.to_string())].into_iter().chain(self.evidence.rows(&Voice::READER));
+        let all = [("Part", self.part.to_string())].into_iter().chain(self.evidence.rows(&Wording::READER));
         all.filter(|(_, value)| !value.is_empty()).collect()
     }
 }
 
 /// By what it shows, since the slots in its sets of nodes differ from run to run.
-impl PartialEq for Grounds {
+impl PartialEq for FaultEvidence {
     fn eq(&self, other: &Self) -> bool {
         self.rows() == other.rows()
     }
@@ -112,17 +112,17 @@ impl Finding {
     }
 
     pub(super) fn of(fault: Fault, subject: &Key, fixes: Vec<Fix>, now: Timestamp) -> Self {
-        let grounds = Grounds::of(&fault);
-        let steady = grounds.say(Audience::Record);
+        let evidence = FaultEvidence::of(&fault);
+        let steady = evidence.say(Audience::Record);
         let of_fixes = fixes.iter().flat_map(|fix| match &fix.steady {
             Some(steady) => [Some(steady), None, None],
             None => [Some(&fix.summary), fix.command.as_ref(), fix.yaml.as_ref()],
         });
         let gist = Some(hash(of_fixes.flatten().chain([&steady]).map(String::as_str)));
         let since = fault.since.map_or(now, |since| since.min(now));
-        let told = Self::new(fault.code, fault.severity, subject, &fault.cause, grounds.say(Audience::Reader), since);
+        let told = Self::new(fault.code, fault.severity, subject, &fault.cause, evidence.say(Audience::Reader), since);
         let (cause, pods) = (fault.cause_id(), fault.pods.into());
-        Self { cause, pods, fixes, keys: fault.keys, path: fault.path, gist, evidence: Some(grounds), ..told }
+        Self { cause, pods, fixes, keys: fault.keys, path: fault.path, gist, evidence: Some(evidence), ..told }
     }
 
     pub(super) fn tells_of(&self, fault: &Fault) -> bool {
@@ -140,7 +140,7 @@ impl Finding {
 
     /// Its facts as rows of name and value; none when it was read back from the store.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
-        self.evidence.as_ref().map(Grounds::rows).unwrap_or_default()
+        self.evidence.as_ref().map(FaultEvidence::rows).unwrap_or_default()
     }
 
     /// Its summary for someone who must not learn what these nodes are called.

@@ -9,7 +9,7 @@ use crate::engine::model::{
 };
 use crate::engine::operands::{Fields, Placement, placements};
 use crate::engine::placement::admission::kueue::add_flavor_tolerations;
-use crate::engine::placement::{Added, Mode, Origin, Profile, Witness, admit, admit_pod};
+use crate::engine::placement::{Added, Mode, ObservedPod, Origin, Profile, admit, admit_pod};
 use crate::engine::placement::{Members, Owners};
 use crate::engine::settings::{Adapter, Role};
 
@@ -59,7 +59,8 @@ pub fn gather<'a>(
             let adapter = subject.adapter?;
             // With several parts, there is no telling which one a child's pod is of.
             let of_children = subject.child_pods.iter().filter(|_| adapter.placements.len() == 1);
-            let witness = newest(members.pods.iter().chain(of_children)).map(|pod| Witness { pod, certain: false });
+            let observed =
+                newest(members.pods.iter().chain(of_children)).map(|pod| ObservedPod { pod, certain: false });
             if adapter.is_idle(&resource.body) {
                 subject.activity = Activity::Idle;
             }
@@ -71,7 +72,7 @@ pub fn gather<'a>(
                 // A default template's pods are made in other namespaces.
                 let namespace =
                     if adapter.role == Role::DefaultTemplate { Default::default() } else { key.namespace.clone() };
-                let profile = admit(&analysis.state, &namespace, written.profile.clone(), &Needs::default(), witness);
+                let profile = admit(&analysis.state, &namespace, written.profile.clone(), &Needs::default(), observed);
                 subject.specs.push(spec(analysis, written, SpecSource::Written, profile, None));
             }
             if subject.specs.is_empty() {
@@ -217,12 +218,12 @@ fn of_controller(
     let has_no_link = controller.current_label.is_none() && members.runs.is_empty() && !is_manifest;
     let certain =
         newest(members.pods.iter().filter(|pod| is_certain(pod) && (!is_manifest || pod.owner.as_ref() != Some(key))));
-    let witness = certain.map(|pod| Witness { pod, certain: true }).or_else(|| {
+    let observed = certain.map(|pod| ObservedPod { pod, certain: true }).or_else(|| {
         newest(members.pods.iter().filter(|pod| has_no_link && is_plausible(pod)))
-            .map(|pod| Witness { pod, certain: false })
+            .map(|pod| ObservedPod { pod, certain: false })
     });
     let written = written(&key.kind, &template);
-    let mut profile = admit(&analysis.state, &key.namespace, written.profile.clone(), &template.needs, witness);
+    let mut profile = admit(&analysis.state, &key.namespace, written.profile.clone(), &template.needs, observed);
     if let Some(queue) = controller.queue.as_ref().or_else(|| template.labels.get(LocalQueue::LABEL)) {
         add_flavor_tolerations(analysis.state.cluster, &key.namespace, queue, &mut profile);
     }

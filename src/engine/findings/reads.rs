@@ -1,4 +1,4 @@
-//! What judging one subject has read, and so what must change before it is worth judging again.
+//! What evaluating one subject has read, and so what must change before it is worth evaluating again.
 
 use std::sync::Arc;
 

@@ -49,7 +49,7 @@ pub struct Prediction<'a> {
     /// Its manifest is known to change nothing about its pods, or is not applied at all.
     pub is_unchanged: bool,
     /// It is not among the manifests.
-    pub is_bystander: bool,
+    pub is_outside_manifests: bool,
 }
 
 #[derive(Default)]

@@ -170,7 +170,7 @@ impl<'a> FindingEntries<'a> {
             .or_else(|| of_own(EntryType::PlacementChanged).filter(|_| is_about_pods))
     }
 
-    /// Pods drift by a change to the node under them, or by arriving there. Each is judged by its own spec, so no edit
+    /// Pods drift by a change to the node under them, or by arriving there. Each is evaluated by its own spec, so no edit
     /// of the workload is to blame.
     fn drift_trigger(
         &self,

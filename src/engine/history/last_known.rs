@@ -301,9 +301,9 @@ fn with_unsure_pods(before: &View, after: &View, owners: Owners) -> FxHashSet<Ke
         let is_unread = |key: &Key| key.kind == kind && cluster.get(key).is_none();
         // A Job of its own, such as `backup-manual`, is mistaken for a run of the CronJob `backup`.
         for (subject, old) in before.workloads.iter().filter(|(subject, _)| is_unread(subject)) {
-            let supposed_owner = owners.workload_of(subject);
-            if supposed_owner != *subject && pods(old) > 0 && !cluster.pods_owned_by(subject).is_empty() {
-                unsure.extend([subject.clone(), supposed_owner]);
+            let presumed_owner = owners.workload_of(subject);
+            if presumed_owner != *subject && pods(old) > 0 && !cluster.pods_owned_by(subject).is_empty() {
+                unsure.extend([subject.clone(), presumed_owner]);
             }
         }
 

@@ -99,11 +99,13 @@ fn addition(step: Step, new: &Workload) -> Option<(EntryType, String)> {
         _ => is_intermediate_owner(&new.subject) && object.meta().is_some_and(|meta| meta.owner.is_some()),
     });
     let (kind, how) = match is_inferred(step.after, new) {
-        _ if step.dating == Dating::FirstSeen => (EntryType::FirstSeen, format!("first seen, {}", whereabouts(new))),
+        _ if step.dating == Dating::FirstSeen => {
+            (EntryType::FirstSeen, format!("first seen, {}", describe_placement(new)))
+        }
         true if is_intermediate_owner(&new.subject) => return None,
         true => (EntryType::WorkloadAdded, "appeared in owner references; Bayplan does not read the object".to_owned()),
         false if had_owner => {
-            (EntryType::FirstSeen, format!("lost its owner, and is now a workload, {}", whereabouts(new)))
+            (EntryType::FirstSeen, format!("lost its owner, and is now a workload, {}", describe_placement(new)))
         }
         false if is_old || was_unlisted => {
             let when = created.map(|created| format!("; it was created at {created:.0}")).unwrap_or_default();
@@ -271,7 +273,7 @@ fn placement(step: Step, old: Option<&Workload>, new: Option<&Workload>) -> Opti
             changes.push(FieldChange::new(Field::other("state"), Some(before), Some(after)));
         }
     }
-    let place = new.map_or_else(|| "on no node".to_owned(), whereabouts);
+    let place = new.map_or_else(|| "on no node".to_owned(), describe_placement);
     let summary = match words::all(clauses) {
         clauses if !clauses.is_empty() => format!("{clauses}; it is {place}"),
         _ if !nodes.is_empty() => format!("has its pods spread differently {place}"),
@@ -284,7 +286,7 @@ fn placement(step: Step, old: Option<&Workload>, new: Option<&Workload>) -> Opti
     Some((summary, changes))
 }
 
-fn whereabouts(workload: &Workload) -> String {
+fn describe_placement(workload: &Workload) -> String {
     let pools = &workload.pods_by_pool;
     match workload.pods_by_node.len() {
         0 => "on no node".to_owned(),

@@ -19,7 +19,7 @@ macro_rules! codes {
         }
 
         impl Code {
-            /// Its usual severity; a rule may judge one case otherwise.
+            /// Its usual severity; a rule may evaluate one case otherwise.
             pub fn severity(self) -> Severity {
                 match self { $(Self::$code => Severity::$severity),* }
             }

@@ -1,68 +1,55 @@
 //! Slim types for what bears on placement. Knows nothing of I/O, clocks or other modules.
 
-mod admission;
 mod cluster;
 mod code;
-mod constraints;
-mod controller;
-mod devices;
-mod event;
-mod failed_pod;
 mod key;
 mod kind;
 pub mod label;
-mod lookup;
-mod meta;
-mod needs;
 mod objects;
 mod path;
-mod plugin;
 pub mod provider;
 pub mod quantity;
-mod queues;
-mod reads;
-mod scalable;
 mod selector;
 mod shared;
-mod storage;
 pub mod understood;
-mod webhook;
 pub mod words;
 
-pub use admission::{
-    DefaultSelector, LimitRange, Limits, Namespace, PriorityClass, Quota, RuntimeClass, SecurityBreach, SecurityLevel,
-    ServiceAccount,
-};
+pub use cluster::reads::{Memo, ReadLog, Topic, TopicId};
 pub use cluster::{Change, Cluster, Scope, SlotsByNode, Unread};
 pub use code::{Code, Severity};
-pub use constraints::{Constraints, Operator, Requirement, Selector, Taint, Term, Toleration};
-pub use controller::{Activity, Amount, Budget, Controller, FailureAction, Retries, Rollout, Strategy, TemplateDigest};
-pub use devices::{
-    AllocatedDevice, Attribute, Capacity, Counters, Device, DeviceClaim, DeviceClaimSpec, DeviceClass,
-    DeviceConstraint, DeviceId, DeviceRequest, DeviceTaintRule, NodeSelection, RequestPolicy, ResourceClaimTemplate,
-    ResourceSlice, SelectorResult, qualified_name,
-};
-pub use event::{Event, EventReason};
-pub use failed_pod::FailedPod;
 pub use key::Key;
 pub(crate) use kind::with_kinds;
 pub use kind::{Kind, kind_info, subject_kind};
 pub use label::Labels;
-pub use meta::{ChartSource, ManagedBy, Meta, Writers};
-pub use needs::{Container, ContainerRole, Demand, DeviceNeed, HostPort, Needs, PodTerm, Spread, Template};
-pub use objects::{Node, Object, OfKind, Pod, Resource, Startup, Trouble, TroubleKind};
-pub use path::FieldPath;
-pub use plugin::PluginPath;
-pub use quantity::Resources;
-pub use queues::{
+pub use objects::admission::{
+    DefaultSelector, LimitRange, Limits, Namespace, PriorityClass, Quota, RuntimeClass, SecurityBreach, SecurityLevel,
+    ServiceAccount,
+};
+pub use objects::constraints::{Constraints, Operator, Requirement, Selector, Taint, Term, Toleration};
+pub use objects::controller::{
+    Activity, Amount, Controller, FailureAction, Pdb, Retries, Rollout, Strategy, TemplateDigest,
+};
+pub use objects::devices::{
+    AllocatedDevice, Attribute, Capacity, Counters, Device, DeviceClass, DeviceConstraint, DeviceId, DeviceRequest,
+    DeviceTaintRule, NodeSelection, RequestPolicy, ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate,
+    ResourceSlice, SelectorResult, qualified_name,
+};
+pub use objects::event::{Event, EventReason};
+pub use objects::failed_pod::FailedPod;
+pub use objects::meta::{ChartSource, ManagedBy, Meta, Writers};
+pub use objects::needs::{Container, ContainerRole, Demand, DeviceNeed, HostPort, Needs, PodTerm, Spread, Template};
+pub use objects::plugin::PluginPath;
+pub use objects::queues::{
     ClusterQueue, FlavorQuota, LocalQueue, PodSet, QueueCondition, QueuedWorkload, ResourceFlavor, ResourceGroup,
 };
-pub use reads::{Memo, ReadLog, Topic, TopicId};
-pub use scalable::{Consolidation, Hpa, PoolSource, ScalablePool};
+pub use objects::scalable::{Consolidation, Hpa, PoolSource, ScalablePool};
+pub use objects::storage::{Attachment, CsiNode, Pvc, StorageClass, Volume};
+pub use objects::webhook::{Service, Webhook, WebhookConfiguration};
+pub use objects::{Node, Object, OfKind, Pod, Resource, Startup, Trouble, TroubleKind};
+pub use path::FieldPath;
+pub use quantity::Resources;
 pub(crate) use shared::interned;
 pub use shared::{Interned, Interner, Shared, Text};
-pub use storage::{Attachment, Claim, CsiNode, StorageClass, Volume};
-pub use webhook::{Service, Webhook, WebhookConfiguration};
 
 /// Declares structs in Kubernetes' JSON form: camelCase, with null and absent both meaning the zero value.
 macro_rules! kubernetes_form {

@@ -224,7 +224,7 @@ pub struct Shared<T>(Arc<T>);
 
 impl<T: Interned> From<T> for Shared<T> {
     fn from(value: T) -> Self {
-        // A copy's vectors have no room to spare.
+        // A copy's vectors have no spare capacity.
         Self(T::interner().intern(&value, |value| value.clone().into()))
     }
 }

@@ -15,8 +15,8 @@ impl Install<'_> {
         let done = stages.iter().enumerate().filter(|(_, it)| it.stage == Stage::Done);
         let lacking = done.filter_map(|(position, stage)| {
             let node = self.state.nodes.get(&stage.node)?;
-            let is_judged = node.ready && label::contains_all(&node.labels, &provides.node_selector);
-            let why = is_judged.then(|| lack(provides, node).or_else(|| failures.get(&node.name).cloned()))??;
+            let is_evaluated = node.ready && label::contains_all(&node.labels, &provides.node_selector);
+            let why = is_evaluated.then(|| lack(provides, node).or_else(|| failures.get(&node.name).cloned()))??;
             Some((position, format!("labelled, but not working: {why}").into()))
         });
         lacking.collect()

@@ -6,9 +6,9 @@ use crate::engine::model::{Pod, Shared, Text};
 
 /// It names no claim or volume, so all the pods with a disk in one zone share one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Anchor(Shared<Profile>);
+pub struct VolumeAffinity(Shared<Profile>);
 
-impl Anchor {
+impl VolumeAffinity {
     pub fn of(state: &ClusterState, pod: &Pod) -> Option<Self> {
         let unnamed = |reach| VolumeReach { claim: Text::default(), volume: Text::default(), ..reach };
         let volumes: Vec<_> =

@@ -33,7 +33,7 @@ pub enum Rule {
     Taint(Taint),
     Volume(VolumeReach),
     /// A claim that no node can use, and why.
-    Claim(Text, String),
+    Pvc(Text, String),
     /// A claim that waits for its first pod, and its class.
     Provisioning(Text, Text),
     /// `free` is by node slot. `pods` counts as a resource.
@@ -105,7 +105,7 @@ impl Rule {
             Self::Admitted(_) => Category::Admission,
             Self::NodeName(_) | Self::Label(..) | Self::Field(_) | Self::AnyTerm(_) => Category::Labels,
             Self::Taint(_) => Category::Taints,
-            Self::Volume(_) | Self::Claim(..) | Self::Provisioning(..) => Category::Storage,
+            Self::Volume(_) | Self::Pvc(..) | Self::Provisioning(..) => Category::Storage,
             Self::Resource { .. } | Self::HostPort(..) | Self::Devices(_) => Category::Resources,
             Self::PodAffinity(_) | Self::PodAntiAffinity(_) | Self::Repelled(_) | Self::Spread(..) => {
                 Category::OtherPods
@@ -138,7 +138,7 @@ impl Rule {
             ),
             Self::Taint(taint) if *taint == Taint::cordon() => "cordoned".to_owned(),
             Self::Taint(taint) => format!("has the untolerated taint {taint}"),
-            Self::Claim(claim, why) => format!("PVC {claim} {why}"),
+            Self::Pvc(claim, why) => format!("PVC {claim} {why}"),
             Self::Resource { name, free, .. } if name != "pods" => {
                 let free = free.get(slot).copied().unwrap_or(0).max(0);
                 format!("has {} free, wants {self}", quantity::display(name, free))
@@ -180,7 +180,7 @@ impl fmt::Display for Rule {
                     reach.affinity.iter().map(|terms| either(terms)).chain(reach.zones.iter().map(ToString::to_string));
                 write!(f, "{} (for volume {} of PVC {})", words::all(places), reach.volume, reach.claim)
             }
-            Self::Claim(claim, why) => write!(f, "PVC {claim}, which {why}"),
+            Self::Pvc(claim, why) => write!(f, "PVC {claim}, which {why}"),
             Self::Provisioning(claim, class) => write!(f, "a volume of StorageClass {class} for PVC {claim}"),
             Self::Resource { name, .. } if name == "pods" => f.write_str("a free pod slot"),
             Self::Resource { name, requested, .. } => write!(f, "{} {name}", quantity::display(name, *requested)),

@@ -10,7 +10,7 @@ use crate::engine::model::{
 
 /// Why a pool whose labels would suit a pod cannot add a node for it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Bar {
+pub enum ScaleUpBlocker {
     Limit {
         resource: Text,
         limit: i64,
@@ -26,7 +26,7 @@ pub enum Bar {
 }
 
 /// A clause about the pool: `is at its limit of 8 cpu`.
-impl fmt::Display for Bar {
+impl fmt::Display for ScaleUpBlocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Limit { resource, limit, used } => {
@@ -45,7 +45,7 @@ impl fmt::Display for Bar {
 
 /// The first pool that could add a node that the profile is eligible for, whatever its pod requests.
 pub fn could_add_node<'a>(profile: &Profile, nodes: &'a NodeIndex) -> Option<&'a ScalablePool> {
-    growth(profile, &Resources::new(), nodes).filter(|(_, bar)| bar.is_none()).map(|(pool, _)| pool)
+    growth(profile, &Resources::new(), nodes).filter(|(_, blocker)| blocker.is_none()).map(|(pool, _)| pool)
 }
 
 /// A pool that could add a node for such a pod, else the one that comes nearest, with what bars it.
@@ -53,7 +53,7 @@ pub fn growth<'a>(
     profile: &Profile,
     requests: &Resources,
     nodes: &'a NodeIndex,
-) -> Option<(&'a ScalablePool, Option<Bar>)> {
+) -> Option<(&'a ScalablePool, Option<ScaleUpBlocker>)> {
     growth_among(nodes.scalable(), profile, requests, nodes)
 }
 
@@ -63,14 +63,16 @@ pub fn growth_among<'a>(
     profile: &Profile,
     requests: &Resources,
     nodes: &NodeIndex,
-) -> Option<(&'a ScalablePool, Option<Bar>)> {
+) -> Option<(&'a ScalablePool, Option<ScaleUpBlocker>)> {
     if pools.is_empty() || profile.refusal.is_some() || profile.own.node_name.is_some() {
         return None;
     }
     let ways = alternatives(profile);
     let tried = pools.iter().flat_map(|pool| ways.iter().map(move |wanted| Trial { pool, profile, nodes, wanted }));
-    let suited = tried.filter(Trial::has_the_labels).map(|trial| (trial.pool, trial.bar(requests)));
-    suited.min_by_key(|(_, bar)| bar.as_ref().map(|bar| matches!(bar, Bar::Taints(_) | Bar::Unusable)))
+    let suited = tried.filter(Trial::has_the_labels).map(|trial| (trial.pool, trial.blocker(requests)));
+    suited.min_by_key(|(_, blocker)| {
+        blocker.as_ref().map(|blocker| matches!(blocker, ScaleUpBlocker::Taints(_) | ScaleUpBlocker::Unusable))
+    })
 }
 
 /// More than any real pod has; past it, the rest are not tried.
@@ -149,7 +151,7 @@ impl Trial<'_, '_> {
         }
     }
 
-    fn bar(&self, requests: &Resources) -> Option<Bar> {
+    fn blocker(&self, requests: &Resources) -> Option<ScaleUpBlocker> {
         let mut blocking = self.pool.taints.clone();
         blocking.retain(|taint| self.profile.is_blocked_by(taint));
         let too_small = || {
@@ -159,11 +161,11 @@ impl Trial<'_, '_> {
                 // A machine's label gives its whole size, of which the system keeps some.
                 let is_short = *amount > most
                     || *amount == most && self.machine_key(name).is_some() && !quantity::is_extended(name);
-                is_short.then(|| Bar::TooSmall { resource: name.clone(), most })
+                is_short.then(|| ScaleUpBlocker::TooSmall { resource: name.clone(), most })
             })
         };
-        (self.pool.unusable.then_some(Bar::Unusable))
-            .or((!blocking.is_empty()).then_some(Bar::Taints(blocking)))
+        (self.pool.unusable.then_some(ScaleUpBlocker::Unusable))
+            .or((!blocking.is_empty()).then_some(ScaleUpBlocker::Taints(blocking)))
             .or_else(too_small)
             .or_else(|| self.limit(requests))
     }
@@ -240,7 +242,7 @@ impl Trial<'_, '_> {
     }
 
     /// A limit bars only the machines that have what it covers.
-    fn limit(&self, requests: &Resources) -> Option<Bar> {
+    fn limit(&self, requests: &Resources) -> Option<ScaleUpBlocker> {
         self.pool.limits.iter().find_map(|(name, limit)| {
             let asked = requests.get(name).copied().unwrap_or(0);
             let every_machine_has_it =
@@ -249,7 +251,7 @@ impl Trial<'_, '_> {
             // A lower bound alone says nothing of the smallest machine above it, so the request stands in.
             let smallest = self.allowed_amounts(name).into_iter().min().filter(|_| floor > 0).unwrap_or(0);
             let used = self.pool.used.get(name).copied().unwrap_or(0);
-            (floor > 0 && floor.max(smallest) > self.pool.left(name)?).then(|| Bar::Limit {
+            (floor > 0 && floor.max(smallest) > self.pool.left(name)?).then(|| ScaleUpBlocker::Limit {
                 resource: name.clone(),
                 limit: *limit,
                 used,

@@ -17,12 +17,12 @@ pub mod proposal;
 mod scalable;
 mod state;
 
-pub use admission::mutating::{Witness, admit, admit_pod, extended_resource_tolerations};
+pub use admission::mutating::{ObservedPod, admit, admit_pod, extended_resource_tolerations};
 pub use admission::needs::admit_needs;
-pub use anchor::Anchor;
+pub use anchor::VolumeAffinity;
 pub use check::{Category, Check, Obstacle, Rule, passing_all};
 pub use filters::checks;
-pub use growth::{Bar, could_add_node, growth, growth_among};
+pub use growth::{ScaleUpBlocker, could_add_node, growth, growth_among};
 pub use index::NodeIndex;
 pub use node_set::NodeSet;
 pub use owners::{Members, Owners};

@@ -83,7 +83,7 @@ fn like(nodes: &NodeIndex, set: &NodeSet, before: Option<&ScalablePool>) -> Scal
     }
     ScalablePool {
         requirements: Requirement::each_of(&common).chain(zones).collect(),
-        taints: first.taints.iter().filter(|taint| taint.blocks() && !taint.is_passing()).cloned().collect(),
+        taints: first.taints.iter().filter(|taint| taint.blocks() && !taint.is_transient()).cloned().collect(),
         size,
         ..ScalablePool::default()
     }

@@ -10,7 +10,7 @@ use super::claims::{ClaimUse, ClaimUsers, distinct};
 use super::counters::{Counted, Counters};
 use super::devices::Devices;
 use super::nodes::{NodeList, NodeState};
-use crate::engine::model::{Claim, Kind, Needs, Template, Text};
+use crate::engine::model::{Kind, Needs, Pvc, Template, Text};
 use crate::engine::placement::ClusterState;
 use crate::engine::placement::devices::uses_devices;
 use crate::engine::placement::filters::node_resources::{free, is_from_devices};
@@ -28,7 +28,7 @@ pub enum Supply {
     /// Volumes of this driver.
     Attachments(Text),
     /// The available PersistentVolumes that suit such a PVC, whose class has no provisioner.
-    Volumes(Box<Claim>),
+    Volumes(Box<Pvc>),
 }
 
 pub struct Column {
@@ -153,7 +153,7 @@ impl<'a> Cache<'a> {
     /// One item for each volume that the pod attaches, and for each PersistentVolume that its own new PVCs take.
     fn storage_demands(&self, namespace: &Text, needs: &Needs) -> Vec<Supply> {
         let cluster = self.state.cluster;
-        let takes_a_volume = |claim: &&Claim| {
+        let takes_a_volume = |claim: &&Pvc| {
             cluster.is_listed(Kind::PersistentVolume)
                 && class_of(cluster, claim).is_some_and(|(_, it)| it.waits_for_consumer && it.provisioner.is_none())
         };

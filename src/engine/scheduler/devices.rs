@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::cache::PodInfo;
 use super::nodes::NodeList;
-use crate::engine::model::{DeviceClaim, Key, Kind, Node, Pod, Text};
+use crate::engine::model::{Key, Kind, Node, Pod, ResourceClaim, Text};
 use crate::engine::placement::ClusterState;
 use crate::engine::placement::devices::{
     ClaimSource, DeviceInventory, DeviceUsage, NodeCopy, NodeDevices, PodClaims, Reason, Shortfall, UnallocatedClaim,
@@ -20,7 +20,7 @@ const SIMULATED: char = '#';
 
 #[derive(Clone)]
 struct ClaimState {
-    claim: Arc<DeviceClaim>,
+    claim: Arc<ResourceClaim>,
     /// How many pods it is reserved for.
     users: usize,
     allocated_on: NodeCopy,
@@ -112,7 +112,7 @@ impl<'a> Devices<'a> {
 
     fn claim(&self, key: &Key) -> Option<ClaimState> {
         self.changed.get(key).cloned().or_else(|| {
-            let claim = self.state.cluster.find::<DeviceClaim>(&key.namespace, &key.name)?.clone();
+            let claim = self.state.cluster.find::<ResourceClaim>(&key.namespace, &key.name)?.clone();
             // A file written by hand may leave `reservedFor` out.
             let uses = |pod: &&Arc<Pod>| {
                 pod.node.is_some() && pod.template.needs.devices.iter().any(|it| it.claim() == Some(&key.name))
@@ -133,7 +133,7 @@ impl<'a> Devices<'a> {
     fn claims_of(&self, pod: &PodInfo) -> PodClaims {
         PodClaims::with_claims(self.state.cluster, &pod.namespace, &pod.template.needs, |key| {
             let own =
-                || Some(DeviceClaim { spec: self.claim(key)?.claim.spec.clone(), ..DeviceClaim::default() }.into());
+                || Some(ResourceClaim { spec: self.claim(key)?.claim.spec.clone(), ..ResourceClaim::default() }.into());
             self.joinable(key).map(|state| state.claim).or_else(own)
         })
     }
@@ -190,10 +190,10 @@ impl<'a> Devices<'a> {
             let Ok(allocation) = &allocation else { break };
             let named = claim.source.claim().and_then(|name| Some((key(name), self.joinable(&key(name))?.claim)));
             let (key, unallocated) = named.unwrap_or_else(|| {
-                let own = DeviceClaim { spec: claim.spec.clone(), ..DeviceClaim::default() };
+                let own = ResourceClaim { spec: claim.spec.clone(), ..ResourceClaim::default() };
                 (key(&format!("{SIMULATED}{}-{position}", self.log.len())), own.into())
             });
-            let claim = allocation.claim(position, DeviceClaim::clone(&unallocated)).into();
+            let claim = allocation.claim(position, ResourceClaim::clone(&unallocated)).into();
             reserved.push((key, ClaimState { claim, users: 0, allocated_on: copy }));
         }
         self.is_last_in_doubt = is_in_doubt;
@@ -212,9 +212,9 @@ impl<'a> Devices<'a> {
         self.log.extend(assumed.clone().map(|keys| Entry::Forgotten(replicas, keys)));
         for key in assumed.unwrap_or_else(|| self.claims_in_cluster(pod, self.node(nodes, node).0)) {
             let Some(state) = self.claim(&key) else { continue };
-            let DeviceClaim { spec, pod, .. } = &*state.claim;
+            let ResourceClaim { spec, pod, .. } = &*state.claim;
             let claim = match state.users {
-                0 | 1 => DeviceClaim { spec: spec.clone(), pod: pod.clone(), ..DeviceClaim::default() }.into(),
+                0 | 1 => ResourceClaim { spec: spec.clone(), pod: pod.clone(), ..ResourceClaim::default() }.into(),
                 _ => state.claim.clone(),
             };
             self.change(key, node, ClaimState { claim, users: state.users.saturating_sub(1), ..state });
@@ -227,7 +227,7 @@ impl<'a> Devices<'a> {
         let by_pod = self.by_pod.get_or_init(|| {
             let mut by_pod: FxHashMap<Key, Vec<Key>> = FxHashMap::default();
             for (key, claim) in
-                cluster.all::<DeviceClaim>(None).filter(|(_, it)| it.allocated && it.reserved_for.len() < 2)
+                cluster.all::<ResourceClaim>(None).filter(|(_, it)| it.allocated && it.reserved_for.len() < 2)
             {
                 let owner = || Some(Key::of(Kind::Pod, &key.namespace, claim.pod.as_ref()?));
                 let holder = claim.reserved_for.first().cloned().or_else(owner);

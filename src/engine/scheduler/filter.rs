@@ -14,7 +14,7 @@ enum Test {
         counter: usize,
     },
     /// The first pod of a group needs only a node that has the topology label.
-    Together {
+    Colocated {
         counter: usize,
         is_first: bool,
     },
@@ -58,9 +58,9 @@ impl<'a> Filter<'a> {
         for constraint in &pod.constraints {
             match constraint {
                 Constraint::Apart(counter) => tests.push(Test::Apart { counter: *counter }),
-                Constraint::Together { counters: near, selects_itself } => {
+                Constraint::Colocated { counters: near, selects_itself } => {
                     let is_first = *selects_itself && near.iter().all(|it| counters.all[*it].counts.is_empty());
-                    tests.extend(near.iter().map(|counter| Test::Together { counter: *counter, is_first }));
+                    tests.extend(near.iter().map(|counter| Test::Colocated { counter: *counter, is_first }));
                 }
                 Constraint::Spread(rule) => tests.push(Test::Spread(rule.now(&cache.nodes, &counters.all))),
             }
@@ -83,7 +83,7 @@ impl<'a> Filter<'a> {
         for constraint in &pod.constraints {
             stamp += match constraint {
                 Constraint::Apart(counter) => of_shared_domain(counter),
-                Constraint::Together { counters: near, .. } => near.iter().map(|it| counters[*it].version).sum(),
+                Constraint::Colocated { counters: near, .. } => near.iter().map(|it| counters[*it].version).sum(),
                 Constraint::Spread(rule) => rule.siblings.map_or(0, |it| counters[it].version) + cache.nodes.version(),
             };
         }
@@ -130,8 +130,10 @@ impl<'a> Filter<'a> {
         }
         let fails = |test: &Test| match test {
             Test::Apart { counter } => counters.all[*counter].has_pod_near(nodes, node),
-            Test::Together { counter, is_first: true } => counters.all[*counter].topology.domain(nodes, node).is_none(),
-            Test::Together { counter, .. } => !counters.all[*counter].has_pod_near(nodes, node),
+            Test::Colocated { counter, is_first: true } => {
+                counters.all[*counter].topology.domain(nodes, node).is_none()
+            }
+            Test::Colocated { counter, .. } => !counters.all[*counter].has_pod_near(nodes, node),
             Test::Spread(skew) => !skew.allows(nodes, node),
             Test::ClaimInUse(_) => true,
         };
@@ -188,7 +190,7 @@ impl<'a> Filter<'a> {
         let taints = matching.filter_map(|node| pod.profile.blockers(index.at(node.slot)?).into_iter().next());
         let named = pod.profile.own.node_name.iter().map(|name| format!("nodeName {name}"));
         let wanted = words::some(named.chain(pod.profile.requirements().map(|wanted| wanted.to_string())));
-        match taints.min_by_key(|taint| !taint.is_passing()) {
+        match taints.min_by_key(|taint| !taint.is_transient()) {
             Some(taint) => Unschedulable::Taint(taint),
             None if wanted.is_empty() => Unschedulable::NoNodeLeft,
             None => Unschedulable::NodeAffinity(wanted.into()),
@@ -203,7 +205,7 @@ impl<'a> Filter<'a> {
                 Counted::UsingPort(port) => Unschedulable::HostPort(port.clone()),
                 _ => Unschedulable::AntiAffinity { topology_key: key(counter) },
             },
-            Test::Together { counter, .. } => Unschedulable::Affinity { topology_key: key(counter) },
+            Test::Colocated { counter, .. } => Unschedulable::Affinity { topology_key: key(counter) },
             Test::Spread(skew) => Unschedulable::Spread { topology_key: skew.topology.key.clone() },
             Test::ClaimInUse(claim) => Unschedulable::ClaimInUse(claim.clone()),
         }

@@ -31,7 +31,7 @@ pub enum Constraint {
     /// The domain has no pod of this counter.
     Apart(usize),
     /// The domain has a pod of each counter.
-    Together {
+    Colocated {
         counters: Vec<usize>,
         selects_itself: bool,
     },
@@ -204,7 +204,7 @@ fn affinities(cache: &mut Cache, pod: &PodInfo) -> Vec<Constraint> {
     if !needs.affinity.is_empty() {
         let counters = needs.affinity.iter().map(|term| counter(&needs.affinity, &term.topology_key)).collect();
         let selects = |term| inter_pod_affinity::selects(state, term, home, home, &pod.template.labels);
-        constraints.push(Constraint::Together { counters, selects_itself: needs.affinity.iter().all(selects) });
+        constraints.push(Constraint::Colocated { counters, selects_itself: needs.affinity.iter().all(selects) });
     }
     constraints
 }

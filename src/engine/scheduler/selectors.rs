@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::engine::model::{Cluster, Labels, Operator, Pod, Selector, Text};
 
 /// A label that every selected pod has, and the values that it may have.
-fn anchor(selector: &Selector) -> Option<(&Text, &[Text])> {
+fn index_key(selector: &Selector) -> Option<(&Text, &[Text])> {
     let listed = || selector.match_expressions.iter().find(|wanted| wanted.operator == Operator::In);
     // A chart's releases and components share its first keys, and differ in the later ones.
     let labelled = selector.match_labels.iter().next_back().map(|(key, value)| (key, std::slice::from_ref(value)));
@@ -22,7 +22,7 @@ impl Selectors {
     /// With no namespace, it looks at all of them.
     pub fn insert(&mut self, namespace: Option<&Text>, selector: &Selector, number: usize) {
         let scope = namespace.map_or(0, Text::address);
-        let Some((key, values)) = anchor(selector) else {
+        let Some((key, values)) = index_key(selector) else {
             return self.0.entry([scope, 0, 0]).or_default().push(number);
         };
         for value in values {
@@ -57,7 +57,7 @@ impl<'a> PodFinder<'a> {
         let cluster = self.cluster;
         let all = || cluster.pods(namespace.map(Text::as_str));
         let matches = |pod: &&Arc<Pod>| selector.matches(&pod.template.labels);
-        let Some((key, values)) = anchor(selector) else { return all().filter(matches).collect() };
+        let Some((key, values)) = index_key(selector) else { return all().filter(matches).collect() };
         let by_value = self.by_label.entry((namespace.cloned(), key.clone())).or_insert_with(|| {
             let mut by_value = ByValue::default();
             for (pod, value) in all().filter_map(|pod| Some((pod, pod.template.labels.get(key)?))) {

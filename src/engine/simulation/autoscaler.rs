@@ -60,9 +60,7 @@ impl<'a> Autoscaler<'a> {
     /// Whatever lands on an added node depends on the autoscaler too.
     pub fn conclude(&self, run: &mut Run) {
         for (node, pool) in &self.added {
-            run.residents(*node)
-                .into_iter()
-                .for_each(|pod| run.conclude(pod, Cause::Autoscaler { pool: pool.clone() }));
+            run.pods_on(*node).into_iter().for_each(|pod| run.conclude(pod, Cause::Autoscaler { pool: pool.clone() }));
         }
     }
 

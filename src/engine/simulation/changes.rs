@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::scenario::Change;
 use super::unknown::Unknown;
 use crate::engine::model::{
-    self, Activity, Claim, Cluster, Controller, Key, Kind, Node, NodeSelection, Object, Pod, Quota, ResourceSlice,
+    self, Activity, Cluster, Controller, Key, Kind, Node, NodeSelection, Object, Pod, Pvc, Quota, ResourceSlice,
     Resources, ScalablePool, Strategy, Template, Text, Topic, label, words,
 };
 use crate::engine::placement::{
@@ -117,8 +117,8 @@ impl Changed {
             (Object::Quota(new), Some(Object::Quota(old))) => {
                 Quota { used: old.used.clone(), ..Quota::clone(new) }.into()
             }
-            (Object::Claim(new), Some(Object::Claim(old))) => Claim { size: new.size, ..Claim::clone(old) }.into(),
-            (Object::DeviceClaim(new), Some(Object::DeviceClaim(old))) if new.spec == old.spec => return,
+            (Object::Pvc(new), Some(Object::Pvc(old))) => Pvc { size: new.size, ..Pvc::clone(old) }.into(),
+            (Object::ResourceClaim(new), Some(Object::ResourceClaim(old))) if new.spec == old.spec => return,
             _ => object.clone(),
         };
         self.cluster.apply(model::Change::Apply(key.clone(), merged));
@@ -140,7 +140,7 @@ impl Changed {
                 name: name.clone(),
                 ready: true,
                 labels: like.labels.clone(),
-                taints: like.taints.iter().filter(|taint| !taint.is_passing()).cloned().collect(),
+                taints: like.taints.iter().filter(|taint| !taint.is_transient()).cloned().collect(),
                 allocatable: like.allocatable.clone().into_iter().chain(size.clone()).collect(),
                 kubelet_minor: like.kubelet_minor,
                 annotated_pool: like.annotated_pool.clone(),
@@ -202,7 +202,7 @@ fn pods_of(owners: Owners, key: &Key) -> Vec<Arc<Pod>> {
     own.children.iter().flat_map(|child| members(owners, child).pods).chain(own.pods).collect()
 }
 
-/// The lookups would count as a read of every pod, and a rule that simulates would be judged again whenever one changes.
+/// The lookups would count as a read of every pod, and a rule that simulates would be evaluated again whenever one changes.
 fn members<'a>(owners: Owners<'a>, key: &Key) -> Members<'a> {
     owners.cluster.log.note(Topic::Workload(key));
     owners.cluster.log.apart(|| owners.members(key)).0

@@ -5,7 +5,7 @@ use super::unknown::Unknown;
 use super::webhooks::WEBHOOK_KINDS;
 use crate::engine::model::understood::RECREATING_OWNERS;
 use crate::engine::model::{
-    Claim, Cluster, Controller, Demand, Key, Kind, Labels, LocalQueue, Needs, Pod, Quota, Template, Text, label,
+    Cluster, Controller, Demand, Key, Kind, Labels, LocalQueue, Needs, Pod, Pvc, Quota, Template, Text, label,
 };
 use crate::engine::placement::admission::denial::Plugin;
 use crate::engine::placement::admission::kueue::add_flavor_tolerations;
@@ -13,7 +13,9 @@ use crate::engine::placement::admission::new_pod::NewPod;
 use crate::engine::placement::admission::quota::{Charges, QuotaCost, charge};
 use crate::engine::placement::admission::validating;
 use crate::engine::placement::devices::uses_devices;
-use crate::engine::placement::{ClusterState, Mode, Origin, Owners, Profile, Witness, admit, admit_needs, admit_pod};
+use crate::engine::placement::{
+    ClusterState, Mode, ObservedPod, Origin, Owners, Profile, admit, admit_needs, admit_pod,
+};
 
 const CONTROLLERS: [Kind; 6] =
     [Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController, Kind::Job, Kind::Deployment, Kind::DaemonSet];
@@ -125,10 +127,10 @@ impl<'a> PodFactory<'a> {
         let mode = if owner.is(Kind::DaemonSet) { Mode::PerNode } else { Mode::Scheduled };
         let profile_of = |template: &Template, needs: &Needs, pod: Option<&Pod>| {
             let own = Profile { own: (*template.constraints).clone(), mode, ..Profile::default() };
-            admit(state, namespace, own, needs, pod.map(|pod| Witness { pod, certain: true }))
+            admit(state, namespace, own, needs, pod.map(|pod| ObservedPod { pod, certain: true }))
         };
-        let witness = made_from.filter(|(_, old)| is_same(old)).map(|(pod, _)| pod);
-        let mut profile = profile_of(written, &needs, witness);
+        let observed = made_from.filter(|(_, old)| is_same(old)).map(|(pod, _)| pod);
+        let mut profile = profile_of(written, &needs, observed);
         if let Some((pod, old)) = made_from {
             let as_written = admit_needs(state, namespace, old);
             for (resource, amount) in &pod.template.needs.requests {
@@ -139,7 +141,7 @@ impl<'a> PodFactory<'a> {
             if as_written.priority_class == needs.priority_class {
                 needs.priority = pod.template.needs.priority.or(needs.priority);
             }
-            if witness.is_none() {
+            if observed.is_none() {
                 let learnt = profile_of(old, &as_written, Some(pod)).added;
                 profile.added.extend(learnt.into_iter().filter(|added| added.origin == Origin::Admission));
             }
@@ -154,7 +156,7 @@ impl<'a> PodFactory<'a> {
             needs.claim_templates.iter().for_each(|(_, claim)| cost.claims(claim, 1));
         }
         let cost = cost.charges;
-        template.constraints = witness.map_or(&written.constraints, |pod| &pod.template.constraints).clone();
+        template.constraints = observed.map_or(&written.constraints, |pod| &pod.template.constraints).clone();
         template.needs = needs.into();
         let mut unknowns = self.unknowns(namespace, &template);
         if let Some(queue) = self.queue_of(owner, written, sibling) {
@@ -185,7 +187,7 @@ impl<'a> PodFactory<'a> {
     /// What the quota controller would count for a new quota, or for a new limit in an old one.
     pub fn counted(&self, key: &Key, quota: &Quota) -> Quota {
         let mut cost = QuotaCost::new(self.state.cluster, &key.namespace);
-        self.before.all::<Claim>(Some(&key.namespace)).for_each(|(_, claim)| cost.claims(claim, 1));
+        self.before.all::<Pvc>(Some(&key.namespace)).for_each(|(_, claim)| cost.claims(claim, 1));
         for mut of_pod in self.before.pods(Some(&key.namespace)).map(|pod| self.cost_of(pod)) {
             let amounts = of_pod.remove(key).unwrap_or_default();
             amounts.iter().for_each(|(name, amount)| charge(&mut cost.charges, key, name, *amount));

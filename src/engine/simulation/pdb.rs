@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
 use crate::engine::model::understood::{PDB_OPERATORS, PdbOperator};
-use crate::engine::model::{Amount, Budget, Cluster, Key, Kind, Labels, Node, Object, Pod, Text, label, provider};
+use crate::engine::model::{Amount, Cluster, Key, Kind, Labels, Node, Object, Pdb, Pod, Text, label, provider};
 use crate::engine::scheduler::{PodFinder, Selectors};
 
 const SCALABLE: [Kind; 4] = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController];
@@ -22,7 +22,7 @@ pub struct PdbCounts {
 
 impl PdbCounts {
     /// Given the pods that the PDB covers. `None` when it cannot count them, and so allows nothing.
-    pub fn of(cluster: &Cluster, pdb: &Budget, pods: &[&Arc<Pod>]) -> Option<Self> {
+    pub fn of(cluster: &Cluster, pdb: &Pdb, pods: &[&Arc<Pod>]) -> Option<Self> {
         let replicas = replicas(cluster, pdb, pods).filter(|replicas| *replicas > 0);
         let (expected, desired) = match (pdb.max_unavailable, pdb.min_available) {
             (Some(most), _) => (replicas?, replicas?.saturating_sub(most.rounded_up(replicas?))),
@@ -43,24 +43,24 @@ impl PdbCounts {
 }
 
 /// The pods that a PDB covers.
-pub fn covered_pods<'c>(cluster: &'c Cluster, key: &Key, pdb: &Budget) -> Vec<&'c Arc<Pod>> {
+pub fn covered_pods<'c>(cluster: &'c Cluster, key: &Key, pdb: &Pdb) -> Vec<&'c Arc<Pod>> {
     let covers = |pod: &&Arc<Pod>| pdb.selector.as_ref().is_some_and(|by| by.matches(&pod.template.labels));
     cluster.pods(Some(&key.namespace)).filter(covers).collect()
 }
 
 /// The PDB changed to let this many of its pods be unavailable, and the fields of its spec to patch for that.
-pub fn relaxed(cluster: &Cluster, pdb: &Budget, pods: &[&Arc<Pod>], unavailable: u32) -> Option<(Budget, Value)> {
+pub fn relaxed(cluster: &Cluster, pdb: &Pdb, pods: &[&Arc<Pod>], unavailable: u32) -> Option<(Pdb, Value)> {
     let available = (pods.len() as u32).saturating_sub(unavailable);
     [(None, Some(unavailable)), (Some(available), None)].into_iter().find_map(|(least, most): (Option<u32>, _)| {
         let new =
-            Budget { min_available: least.map(Amount::Count), max_unavailable: most.map(Amount::Count), ..pdb.clone() };
+            Pdb { min_available: least.map(Amount::Count), max_unavailable: most.map(Amount::Count), ..pdb.clone() };
         let allows = PdbCounts::of(cluster, &new, pods).is_some_and(|counts| !counts.never_allows());
         allows.then(|| (new, json!({"minAvailable": least, "maxUnavailable": most})))
     })
 }
 
 /// The sum of the replicas of the pods' owners. A pod with no controller adds none.
-fn replicas(cluster: &Cluster, pdb: &Budget, pods: &[&Arc<Pod>]) -> Option<u32> {
+fn replicas(cluster: &Cluster, pdb: &Pdb, pods: &[&Arc<Pod>]) -> Option<u32> {
     let owners: BTreeSet<&Key> =
         pods.iter().filter(|pod| pod.controlled).filter_map(|pod| pod.owner.as_ref()).collect();
     let deployment_of = |owner: &Key| {
@@ -127,7 +127,7 @@ pub struct PdbStatus {
 /// The PDBs of the namespaces met so far, numbered.
 pub struct Pdbs<'a> {
     cluster: &'a Cluster,
-    pub all: Vec<(&'a Key, &'a Budget)>,
+    pub all: Vec<(&'a Key, &'a Pdb)>,
     statuses: Vec<Option<PdbStatus>>,
     namespaces: FxHashSet<Text>,
     selectors: Selectors,
@@ -142,7 +142,7 @@ impl<'a> Pdbs<'a> {
     /// In order of name.
     pub fn covering(&mut self, namespace: &Text, labels: &Labels) -> Vec<usize> {
         if self.namespaces.insert(namespace.clone()) {
-            for (key, pdb) in self.cluster.all::<Budget>(Some(namespace)) {
+            for (key, pdb) in self.cluster.all::<Pdb>(Some(namespace)) {
                 pdb.selector.iter().for_each(|by| self.selectors.insert(Some(&key.namespace), by, self.all.len()));
                 self.all.push((key, pdb));
                 self.statuses.push(None);
@@ -177,7 +177,7 @@ impl<'a> PdbIndex<'a> {
     }
 
     /// Each PDB that covers the pod, and whether it allows a disruption now.
-    pub fn of(&mut self, pod: &Pod) -> Vec<(&'a Key, &'a Budget, bool)> {
+    pub fn of(&mut self, pod: &Pod) -> Vec<(&'a Key, &'a Pdb, bool)> {
         let covering = self.pdbs.covering(&pod.key.namespace, &pod.template.labels);
         let describe = |number: usize| {
             let ((key, pdb), status) = (self.pdbs.all[number], self.pdbs.status(&mut self.finder, number));

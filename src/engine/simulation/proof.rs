@@ -134,7 +134,7 @@ fn is_sure(run: &mut Run, pod: usize, queued: &QueuedPod, competitors: &Competit
     for constraint in &queued.constraints {
         match constraint {
             Constraint::Apart(counter) => minded.push(apart(*counter)),
-            Constraint::Together { counters, .. } => minded.extend(counters.iter().map(|counter| (*counter, false))),
+            Constraint::Colocated { counters, .. } => minded.extend(counters.iter().map(|counter| (*counter, false))),
             Constraint::Spread(rule) => minded.extend(rule.siblings.map(|it| (it, rule.domains.topology.is_per_node))),
         }
     }

@@ -405,7 +405,7 @@ fn preempt(run: &mut Run, pod: usize, queued: &QueuedPod, among: Option<&[usize]
 
 /// The node's pods that are below this priority or Terminating, the most important first.
 fn victims_on(run: &mut Run, node: usize, priority: i32) -> Vec<Victim> {
-    let mut lower = run.residents(node);
+    let mut lower = run.pods_on(node);
     run.work += lower.len();
     lower.retain(|pod| {
         run.is_terminating(*pod) || run.pods[*pod].info.priority < priority && !run.pods[*pod].pod.is_static

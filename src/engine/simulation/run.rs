@@ -93,7 +93,7 @@ pub struct Run<'s, 'a> {
     pub work: usize,
     numbers: FxHashMap<*const Pod, usize>,
     /// By node. The cluster's own pods are all among them once the node is in `listed`.
-    residents: FxHashMap<usize, Vec<usize>>,
+    pods_by_node: FxHashMap<usize, Vec<usize>>,
     listed: FxHashSet<usize>,
     /// By node, the pods that DaemonSets have made for it.
     new_daemon_pods: FxHashMap<usize, Vec<usize>>,
@@ -124,7 +124,7 @@ impl<'s, 'a> Run<'s, 'a> {
             lowest_bound: i32::MAX,
             work: 0,
             numbers: FxHashMap::default(),
-            residents: FxHashMap::default(),
+            pods_by_node: FxHashMap::default(),
             listed: FxHashSet::default(),
             new_daemon_pods: FxHashMap::default(),
             pdb_changes: FxHashMap::default(),
@@ -167,7 +167,7 @@ impl<'s, 'a> Run<'s, 'a> {
         let found = &mut self.pods[number];
         (found.node, found.readiness, found.is_original) = (node, Readiness::of(pod), true);
         found.stage = if pod.node.is_some() { Stage::Bound } else { Stage::Pending };
-        node.into_iter().for_each(|node| self.residents.entry(node).or_default().push(number));
+        node.into_iter().for_each(|node| self.pods_by_node.entry(node).or_default().push(number));
         self.numbers.insert(Arc::as_ptr(pod), number);
         number
     }
@@ -210,12 +210,12 @@ impl<'s, 'a> Run<'s, 'a> {
     }
 
     /// The pods that are on a node now.
-    pub fn residents(&mut self, node: usize) -> Vec<usize> {
+    pub fn pods_on(&mut self, node: usize) -> Vec<usize> {
         if !self.snapshot.cache.nodes.all()[node].is_copy && self.listed.insert(node) {
             let pods = self.snapshot.state.cluster.pods_on(&self.snapshot.node(node).name);
             pods.iter().for_each(|pod| _ = self.find(pod));
         }
-        self.residents.get(&node).cloned().unwrap_or_default()
+        self.pods_by_node.get(&node).cloned().unwrap_or_default()
     }
 
     pub fn set_state(&mut self, node: usize, state: NodeState) {
@@ -232,8 +232,8 @@ impl<'s, 'a> Run<'s, 'a> {
         let living = pods.into_iter().filter(|(terminating, (_, role))| !terminating && *role != Role::Movable);
         let mut daemons: Vec<Rc<PodInfo>> = living.map(|(_, (info, _))| info).collect();
         // The original's DaemonSet pods may have yet to be created.
-        let residents = self.new_daemon_pods.get(&original).into_iter().flatten().map(|pod| &self.pods[*pod]);
-        daemons.extend(residents.filter(|it| it.pod.node.is_none()).map(|it| it.info.clone()));
+        let pods = self.new_daemon_pods.get(&original).into_iter().flatten().map(|pod| &self.pods[*pod]);
+        daemons.extend(pods.filter(|it| it.pod.node.is_none()).map(|it| it.info.clone()));
         daemons.iter().for_each(|info| self.snapshot.cache.update(info, copy, Delta::ASSUME));
         self.opened.push(copy);
         copy
@@ -314,7 +314,7 @@ impl<'s, 'a> Run<'s, 'a> {
     pub fn unbind(&mut self, pod: usize, delta: Delta) {
         self.set_readiness(pod, Readiness::Unready);
         let Some(node) = self.pods[pod].node.take() else { return };
-        self.residents.entry(node).or_default().retain(|other| *other != pod);
+        self.pods_by_node.entry(node).or_default().retain(|other| *other != pod);
         let state = self.snapshot.cache.nodes.all()[node].state;
         self.opened.extend((!matches!(state, NodeState::Down | NodeState::Gone)).then_some(node));
         self.snapshot.cache.update(&self.pods[pod].info, node, delta);
@@ -459,7 +459,7 @@ impl<'s, 'a> Run<'s, 'a> {
         self.lowest_bound = self.lowest_bound.min(bound.info.priority);
         if let Some(node) = node {
             self.snapshot.cache.update(&bound.info, node, Delta::ASSUME);
-            self.residents.entry(node).or_default().push(pod);
+            self.pods_by_node.entry(node).or_default().push(pod);
         }
         let mut unknowns = bound.next.as_ref().map(|next| next.unknowns.clone()).unwrap_or_default();
         if node.is_some() && bound.info.uses_devices && self.snapshot.cache.devices.is_last_in_doubt {

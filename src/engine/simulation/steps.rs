@@ -207,7 +207,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
         let (run, mut tasks) = (&mut self.run, Vec::new());
         for node in nodes.iter().copied() {
             let is_by_karpenter = is_by_karpenter(run.snapshot.node(node));
-            for pod in run.residents(node) {
+            for pod in run.pods_on(node) {
                 let is_blocking = is_by_karpenter && run.eviction_block(pod, true) == Some(Cause::DoNotDisrupt);
                 if run.pods[pod].role != Role::Daemon || is_blocking {
                     tasks.push(Task::Evict { pod, node, is_by_karpenter });
@@ -229,7 +229,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
             }
             match node.finalizers.iter().any(|finalizer| finalizer == KARPENTER_FINALIZER) {
                 true => drained.push(number),
-                false => pods.extend(self.run.residents(number)),
+                false => pods.extend(self.run.pods_on(number)),
             }
         }
         self.run.note_stopped_together(&pods, false);
@@ -244,7 +244,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
         let taint = if is_out_of_service { out_of_service() } else { unreachable("NoExecute") };
         run.stopped.extend(nodes.iter().filter(|_| !is_out_of_service));
         for (node, slot) in nodes.iter().zip(slots) {
-            for pod in run.residents(*node) {
+            for pod in run.pods_on(*node) {
                 let tolerations = &run.pods[pod].info.template.constraints.tolerations;
                 let toleration = tolerations.iter().find(|toleration| toleration.tolerates(&taint));
                 let stays =
@@ -284,7 +284,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
             self.settle(tasks);
             look.take().into_iter().for_each(|look| look(self));
             for (position, node) in batch.iter().copied().enumerate() {
-                let left = self.run.residents(node);
+                let left = self.run.pods_on(node);
                 let is_empty = left.iter().all(|pod| self.run.pods[*pod].role == Role::Daemon);
                 let state = match is_empty {
                     true if position < surge => NodeState::Gone,
@@ -308,7 +308,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
             run.conclude_about(Key::node(&node.name), Cause::DoNotDisrupt);
         }
         let taints = [Taint::cordon(), Taint::new(EKS_NODE_GROUP, "unschedulable", "NoSchedule")];
-        for pod in if node.labels.contains_key(EKS_NODE_GROUP) { run.residents(number) } else { Vec::new() } {
+        for pod in if node.labels.contains_key(EKS_NODE_GROUP) { run.pods_on(number) } else { Vec::new() } {
             let tolerations = &run.pods[pod].info.template.constraints.tolerations;
             if run.pods[pod].role == Role::Movable && taints.iter().all(|taint| taint.is_tolerated_by(tolerations)) {
                 run.conclude(pod, Cause::ReturnsOnEks);

@@ -1,9 +1,9 @@
 //! The simulator, from objects to a verdict.
 
 mod agreement;
-mod budgets;
 mod capacity;
 mod devices;
+mod pdbs;
 mod remedies;
 mod rollouts;
 mod rules;
@@ -100,10 +100,10 @@ const DRAIN: &str = "node=a&action=drain";
 
 #[test]
 fn each_placed_pod_uses_up_room_for_the_next() {
-    let with_room = |cpus| cluster([vec![sized("a", 8), sized("b", cpus)], app("web", &cpu("3"), &["a", "a"])]);
-    let answer = expect(&with_room(4), DRAIN, Breaks, "Add 1 more node like a");
+    let with_free_cpus = |cpus| cluster([vec![sized("a", 8), sized("b", cpus)], app("web", &cpu("3"), &["a", "a"])]);
+    let answer = expect(&with_free_cpus(4), DRAIN, Breaks, "Add 1 more node like a");
     assert_eq!(results(&answer).iter().filter(|result| result.ends_with("waits")).count(), 1);
-    let answer = expect(&with_room(6), DRAIN, Safe, "both pods");
+    let answer = expect(&with_free_cpus(6), DRAIN, Safe, "both pods");
     assert!(answer.forecast.simulations.is_none(), "it is proved");
     assert_eq!(
         (answer.forecast.details.pools[0].before.cpu, answer.forecast.details.pools[0].after.cpu),
@@ -183,7 +183,7 @@ fn a_replica_keeps_its_own_volume() {
     ]);
     expect(&world, DRAIN, Breaks, "PersistentVolume disk-1 of PVC data-db-0");
     for query in ["node=a&action=remove", "node=a&label=disk-", "node=a&action=cordon"] {
-        assert_eq!(try_out(&world, query).aftermath.stranded, ["StatefulSet/ns/db".parse().unwrap()], "{query}");
+        assert_eq!(try_out(&world, query).impact.stranded, ["StatefulSet/ns/db".parse().unwrap()], "{query}");
     }
 }
 
@@ -275,7 +275,7 @@ fn losing_the_control_planes_quorum_is_never_safe() {
 }
 
 #[test]
-fn a_roll_is_judged_at_every_step() {
+fn a_roll_is_evaluated_at_every_step() {
     let nodes = ["a", "b", "c"].map(|name| node(name, "tier: web"));
     let world = cluster([
         nodes.into(),

@@ -10,20 +10,20 @@ use crate::engine::findings::Subject;
 use crate::engine::model::{Key, Kind};
 
 thread_local! {
-    static JUDGED: RefCell<Vec<String>> = RefCell::default();
+    static EVALUATED: RefCell<Vec<String>> = RefCell::default();
 }
 
-/// Notes who is judged, and plays a fault in a rule for a workload named `panics` that has pods.
-pub fn on_judging(subject: &Subject) {
-    JUDGED.with_borrow_mut(|names| names.push(subject.key.name.to_string()));
+/// Notes who is evaluated, and plays a fault in a rule for a workload named `panics` that has pods.
+pub fn on_evaluating(subject: &Subject) {
+    EVALUATED.with_borrow_mut(|names| names.push(subject.key.name.to_string()));
     assert!(subject.key.name != "panics" || subject.pods.is_empty(), "a test asked for this");
 }
 
-/// The names of the subjects that are judged meanwhile.
-pub fn judged_by(work: impl FnOnce()) -> Vec<String> {
-    JUDGED.take();
+/// The names of the subjects that are evaluated meanwhile.
+pub fn evaluated_by(work: impl FnOnce()) -> Vec<String> {
+    EVALUATED.take();
     work();
-    JUDGED.take()
+    EVALUATED.take()
 }
 
 const SETTINGS: &str = "
@@ -260,24 +260,24 @@ fn an_updated_view_equals_a_fresh_one() {
 }
 
 #[test]
-fn a_changed_node_or_namespace_judges_again_only_what_it_can_affect() {
+fn a_changed_node_or_namespace_evaluates_again_only_what_it_can_affect() {
     let [ssd, hdd, any] = [("ssd", "nodeSelector: {disk: ssd}"), ("hdd", "nodeSelector: {disk: hdd}"), ("any", "")]
         .map(|(name, spec)| workload("Deployment", name, spec));
     let elsewhere = with(workload("Deployment", "elsewhere", ""), "metadata: {namespace: other}");
     let nodes = [node("a", "disk: ssd"), node("b", "disk: ssd"), node("c", "disk: hdd")];
     let mut world = World::new(&[&nodes[..], &[pod_of(&any, "any-1", "c"), ssd, hdd, any, elsewhere]].concat());
-    let mut judged_after = |objects: &[Value]| {
-        JUDGED.take();
+    let mut evaluated_after = |objects: &[Value]| {
+        EVALUATED.take();
         world.apply(objects);
-        JUDGED.take()
+        EVALUATED.take()
     };
-    assert_eq!(judged_after(&[node("b", "disk: ssd, rack: '7'")]), NONE);
-    assert_eq!(judged_after(&[node("b", "disk: nvme")]), ["ssd"]);
-    assert_eq!(judged_after(&[node("c", "disk: hdd, rack: '7'")]), ["any"]);
-    assert_eq!(judged_after(&[object("v1", "Namespace", "other", "")]), ["elsewhere"]);
-    assert_eq!(judged_after(&[node("0-sorts-first", "")]), ["any", "elsewhere"]);
-    judged_after(&Vec::from_iter((0..40).map(|number| node(&format!("more-{number}"), ""))));
-    assert_eq!(judged_after(&[node("one-among-many", "")]), NONE);
+    assert_eq!(evaluated_after(&[node("b", "disk: ssd, rack: '7'")]), NONE);
+    assert_eq!(evaluated_after(&[node("b", "disk: nvme")]), ["ssd"]);
+    assert_eq!(evaluated_after(&[node("c", "disk: hdd, rack: '7'")]), ["any"]);
+    assert_eq!(evaluated_after(&[object("v1", "Namespace", "other", "")]), ["elsewhere"]);
+    assert_eq!(evaluated_after(&[node("0-sorts-first", "")]), ["any", "elsewhere"]);
+    evaluated_after(&Vec::from_iter((0..40).map(|number| node(&format!("more-{number}"), ""))));
+    assert_eq!(evaluated_after(&[node("one-among-many", "")]), NONE);
     assert_eq!(world.view().workloads[&"Deployment/ns/any".parse::<Key>().unwrap()].eligible.len(), 45);
 }
 
@@ -290,11 +290,11 @@ fn an_object_that_turns_out_unreadable_is_no_longer_missing() {
 }
 
 #[test]
-fn a_panic_costs_one_subject_its_judgement() {
+fn a_panic_costs_one_subject_its_evaluation() {
     let [faulty, lost] = ["panics", "lost"].map(|name| workload("StatefulSet", name, "nodeSelector: {disk: ssd}"));
     let mut world = World::new(&[node("n1", ""), faulty.clone()]);
     world.apply(&[pod_of(&faulty, "panics-0", ""), lost]);
     assert_eq!(world.findings(), ["error no-matching-node lost", "error no-matching-node panics"]);
-    assert_has(&world.view().cluster_wide.not_checked[0].reason, "StatefulSet/ns/panics could not be judged");
+    assert_has(&world.view().cluster_wide.not_checked[0].reason, "StatefulSet/ns/panics could not be evaluated");
     assert_eq!(world.delete("Pod/ns/panics-0").view().not_checked(), NONE);
 }

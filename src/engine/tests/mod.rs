@@ -28,7 +28,7 @@ use crate::engine::findings::Finding;
 use crate::engine::model::{Change, Cluster, Scope, Severity};
 use crate::engine::settings::Settings;
 
-pub use self::incremental::on_judging;
+pub use self::incremental::on_evaluating;
 
 const START: &str = "2026-06-01T12:00:00Z";
 

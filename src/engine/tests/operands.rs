@@ -330,7 +330,7 @@ fn catalog_source() {
 }
 
 #[test]
-fn selectors_inside_config_maps_are_judged() {
+fn selectors_inside_config_maps_are_evaluated() {
     for (name, key) in [
         ("config-defaults", "default-pod-template: 'nodeSelector: {disk: VALUE}'"),
         ("trivy-operator", r#"scanJob.nodeSelector: '{"disk": "VALUE"}'"#),

@@ -36,7 +36,7 @@ fn openshifts_daemon_sets_obey_the_project_selector_or_else_the_clusters() {
 }
 
 #[test]
-fn only_a_deployment_configs_present_revision_is_judged() {
+fn only_a_deployment_configs_present_revision_is_evaluated() {
     let owner = object("apps.openshift.io/v1", "DeploymentConfig", "web", "");
     let revision = |number: u8, replicas: u8| {
         let annotation = format!("openshift.io/deployment-config.latest-version: '{number}'");

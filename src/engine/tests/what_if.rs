@@ -60,9 +60,9 @@ fn the_prediction_is_what_the_real_change_gives() {
     let mut world = world();
     let answer = try_out(&world, "node=a&label=disk=hdd");
     assert_eq!(world.findings(), NONE);
-    assert_eq!(answer.aftermath.stranded.len(), 2);
+    assert_eq!(answer.impact.stranded.len(), 2);
     assert_eq!(
-        answer.aftermath.opened,
+        answer.impact.opened,
         world.apply(&[node("a", "disk: hdd")]).delete("Pod/ns/agent-a").view().totals().findings
     );
 }
@@ -76,7 +76,7 @@ fn each_fix_closes_its_finding_when_tried() {
     assert_eq!(finding.fixes.len(), 3);
     for fix in &finding.fixes {
         let answer = try_out(&world, fix.what_if.as_ref().unwrap());
-        assert_eq!((answer.aftermath.opened, answer.aftermath.closed), (vec![], vec![finding.clone()]));
+        assert_eq!((answer.impact.opened, answer.impact.closed), (vec![], vec![finding.clone()]));
     }
 }
 
@@ -135,7 +135,7 @@ fn bare_and_operator_owned_pods_can_be_stranded() {
     let world = World::new(&[node("a", "disk: ssd"), node("b", ""), bare_pod("loose", "a", ""), owned]);
     for query in ["node=a&action=remove", "node=a&taint=sick:NoExecute"] {
         let answer = try_out(&world, query);
-        assert_eq!(answer.aftermath.stranded.iter().map(|key| key.name.as_str()).collect::<Vec<_>>(), ["mq", "loose"]);
+        assert_eq!(answer.impact.stranded.iter().map(|key| key.name.as_str()).collect::<Vec<_>>(), ["mq", "loose"]);
         assert_eq!(answer.outcome, Outcome::Breaks);
     }
 }
@@ -152,8 +152,8 @@ fn a_label_can_matter_as_a_topology_key() {
         workload("Deployment", "apart", &apart),
     ]);
     let answer = try_out(&world, "node=a&label=rack-");
-    assert_eq!((answer.outcome, answer.aftermath.topology_users.len()), (Outcome::Uncertain, 2));
-    assert_eq!(answer.aftermath.stranded, ["Deployment/ns/even".parse().unwrap()]);
+    assert_eq!((answer.outcome, answer.impact.topology_users.len()), (Outcome::Uncertain, 2));
+    assert_eq!(answer.impact.stranded, ["Deployment/ns/even".parse().unwrap()]);
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn a_policys_fix_closes_its_finding_by_moving_the_pods() {
     let world = World::with_settings("policies: [{name: core, namespaces: [ns], nodeSelector: {apl: core}}]", &objects);
     let finding = world.finding("web");
     let answer = try_out(&world, finding.fixes[0].what_if.as_ref().unwrap());
-    assert_eq!((&answer.aftermath.closed[..], answer.aftermath.opened.len()), (std::slice::from_ref(finding), 0));
+    assert_eq!((&answer.impact.closed[..], answer.impact.opened.len()), (std::slice::from_ref(finding), 0));
     assert_eq!((answer.outcome, answer.forecast.pods[0].to.as_deref()), (Outcome::Safe, Some("b")));
 }
 

@@ -32,7 +32,7 @@ pub struct List<T> {
     /// The `cursor` of the next page; null on the last.
     pub next: Option<String>,
     #[serde(flatten)]
-    pub standing: Freshness,
+    pub freshness: Freshness,
 }
 
 /// How far an answer can be trusted.
@@ -110,7 +110,7 @@ impl Paging {
     /// and not a position, so items that come and go between pages make no other item repeat or go missing.
     pub fn page<T, K: Ord + Serialize + DeserializeOwned, J>(
         &self,
-        standing: impl Into<Freshness>,
+        freshness: impl Into<Freshness>,
         all: impl Iterator<Item = T>,
         key: impl Fn(&T) -> K,
         json: impl FnMut(T) -> J,
@@ -124,7 +124,7 @@ impl Paging {
         rest.truncate(limit);
         let next = rest.last().filter(|_| has_more).map(|(key, _)| cursor_of(key));
         let items = rest.into_iter().map(|(_, item)| item).map(json).collect();
-        Ok(List { items, total, next, standing: standing.into() })
+        Ok(List { items, total, next, freshness: freshness.into() })
     }
 }
 

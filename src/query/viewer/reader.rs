@@ -105,11 +105,11 @@ impl Reader {
 
     /// A limited viewer acknowledges the cause in their own namespaces only.
     pub async fn acknowledge(&self, cause: &str, note: &str, may_replace_own: bool) -> Result<Acknowledgement, Error> {
-        let (keys, standing, mut given) = (self.keys_of(cause)?, self.service().acknowledgements(), None);
+        let (keys, existing, mut given) = (self.keys_of(cause)?, self.service().acknowledgements(), None);
         let would_be_lost = |it: &&Acknowledgement| {
             it.by.as_deref() != self.user.as_deref() || !may_replace_own && it.note != note.trim()
         };
-        if let Some(earlier) = keys.iter().filter_map(|key| standing.get(key)).find(would_be_lost) {
+        if let Some(earlier) = keys.iter().filter_map(|key| existing.get(key)).find(would_be_lost) {
             return Err(Refusal::AlreadyAcknowledged { by: earlier.by.clone(), yours: note.to_owned() }.into());
         }
         for key in keys {
@@ -120,10 +120,10 @@ impl Reader {
 
     /// Whoever sees the whole cluster takes back the teams' acknowledgements of the cause too.
     pub async fn withdraw(&self, cause: &str) -> Result<(), Error> {
-        let (mut keys, standing) = (self.keys_of(cause)?, self.service().acknowledgements());
+        let (mut keys, existing) = (self.keys_of(cause)?, self.service().acknowledgements());
         if self.namespaces().is_none() {
-            keys.extend(standing.keys().filter(|key| key.split_once('/').is_some_and(|(of, _)| of == cause)).cloned());
-        } else if standing.contains_key(cause) && !keys.iter().any(|key| standing.contains_key(key)) {
+            keys.extend(existing.keys().filter(|key| key.split_once('/').is_some_and(|(of, _)| of == cause)).cloned());
+        } else if existing.contains_key(cause) && !keys.iter().any(|key| existing.contains_key(key)) {
             return Err(needs_whole_cluster());
         }
         for key in keys {

@@ -106,7 +106,7 @@ impl Redactor {
     pub fn json(&self, value: &mut Value) {
         let is_foreign = |value: &Value| {
             let subject = value.as_str().filter(|text| pieces(text).count() == 1);
-            subject.is_some_and(|subject| matches!(self.judge(subject), Verdict::Foreign(_)))
+            subject.is_some_and(|subject| matches!(self.evaluate(subject), Verdict::Foreign(_)))
         };
         match value {
             Value::String(text) => *text = self.text(text),
@@ -147,7 +147,7 @@ impl Redactor {
                 _ if !is_word => Verdict::Known,
                 _ if follows_flag && !self.namespaces.contains(piece) => Verdict::Unknown,
                 _ if is_cut && self.has_word_with_end(piece) => Verdict::Known,
-                _ => self.judge(piece),
+                _ => self.evaluate(piece),
             };
             match verdict {
                 Verdict::Foreign(kind) if hides_unknown || kind.is_some() => describe_foreign(&mut shown, kind),
@@ -161,7 +161,7 @@ impl Redactor {
         shown
     }
 
-    fn judge<'a>(&self, word: &'a str) -> Verdict<'a> {
+    fn evaluate<'a>(&self, word: &'a str) -> Verdict<'a> {
         let is_kind = |part: &str| part.starts_with(char::is_uppercase);
         let parts: Vec<&str> = word.split('/').filter(|part| !part.is_empty()).collect();
         match parts[..] {

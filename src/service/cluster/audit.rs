@@ -12,12 +12,12 @@ use tokio::task::spawn_blocking;
 use super::publish::Published;
 use crate::engine::settings::Settings;
 use crate::source::audit::{Batch, Follower, Kinds};
-use crate::store::{Audited, Record};
+use crate::store::{AuditWrite, Record};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Audit events, and where to say whether they were recorded.
-pub type AuditRequest = (Audited, oneshot::Sender<Result<()>>);
+pub type AuditRequest = (AuditWrite, oneshot::Sender<Result<()>>);
 
 #[derive(Clone)]
 pub struct AuditIntake {
@@ -47,11 +47,11 @@ impl AuditIntake {
         });
         let batch = read.await.map_err(|panic| AuditRefusal::NotRecorded(panic.into()))?;
         let batch = batch.inspect_err(|_| self.published.count(|status| status.audit.unreadable += 1));
-        let audited = Audited { batch: batch.map_err(AuditRefusal::Unreadable)?, ..Audited::default() };
+        let audited = AuditWrite { batch: batch.map_err(AuditRefusal::Unreadable)?, ..AuditWrite::default() };
         self.deliver(audited).await.map_err(AuditRefusal::NotRecorded)
     }
 
-    async fn deliver(&self, audited: Audited) -> Result<()> {
+    async fn deliver(&self, audited: AuditWrite) -> Result<()> {
         let (read, unreadable, (reply, answer)) = (audited.batch.read, audited.batch.unreadable, oneshot::channel());
         self.requests.send((audited, reply)).await.ok();
         answer.await.ok().context("Bayplan is stopping")??;
@@ -88,10 +88,10 @@ impl AuditIntake {
     fn poll(&self, follower: &mut Follower) -> Result<()> {
         let deliver = |audited| Handle::current().block_on(self.deliver(audited));
         let kinds = Kinds::new(&self.settings.borrow().clone());
-        follower.poll(&kinds, &mut |batch, position| deliver(Audited { batch, position, gone: Vec::new() }))?;
+        follower.poll(&kinds, &mut |batch, position| deliver(AuditWrite { batch, position, gone: Vec::new() }))?;
         match follower.forget_missing() {
             gone if gone.is_empty() => Ok(()),
-            gone => deliver(Audited { gone, ..Audited::default() }),
+            gone => deliver(AuditWrite { gone, ..AuditWrite::default() }),
         }
     }
 }

@@ -5,12 +5,12 @@
 
 mod analyzer;
 mod audit;
+mod background_tables;
 mod checkpoints;
 mod clock;
 mod publish;
 mod queue;
 mod recorder;
-mod resilience;
 mod senders;
 mod sources;
 #[cfg(test)]
@@ -27,12 +27,12 @@ use tokio_util::sync::CancellationToken;
 
 use self::analyzer::{Analyzer, Start};
 pub use self::audit::{AuditIntake, AuditRefusal};
+pub use self::background_tables::{Table, Tables};
 use self::clock::{Clock, system_time};
 use self::publish::Publisher;
 pub use self::publish::{Published, Status};
 use self::queue::{Message, Queue};
 use self::recorder::{Command, Recorder};
-pub use self::resilience::{Table, Tables};
 use self::senders::Senders;
 use self::sources::{sample, saved, settings_file};
 use crate::demo;

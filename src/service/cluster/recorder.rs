@@ -21,7 +21,7 @@ use crate::engine::history::Edits;
 use crate::engine::model::Text;
 use crate::engine::settings::Settings;
 use crate::notify::Peer;
-use crate::store::{Audited, Commit, Leadership, Record, When, Writer};
+use crate::store::{AuditWrite, Commit, Leadership, Record, When, Writer};
 
 /// How often to retry a failed write, and to see whether there is something to prune.
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(2);
@@ -127,7 +127,7 @@ impl Recorder {
                 // After the queue, so that nothing is sent about a view that a waiting view has overtaken.
                 () = sleep_until(self.notify_at.unwrap_or(maintenance)), if self.notify_at.is_some() => self.notify().await,
                 Some((audited, reply)) = audit_requests.recv(), if self.has_seen_cluster => {
-                    _ = reply.send(self.add_audited(&audited).await);
+                    _ = reply.send(self.add_audit_write(&audited).await);
                 }
             }
         }
@@ -238,12 +238,12 @@ impl Recorder {
         Ok(self.writer.record().acknowledgements().get(cause).cloned())
     }
 
-    async fn add_audited(&mut self, audited: &Audited) -> Result<()> {
+    async fn add_audit_write(&mut self, audited: &AuditWrite) -> Result<()> {
         if let Some(failure) = &self.write_failure {
             bail!("{failure}");
         }
         ensure!(self.writer.is_leader(), "this replica stands by, and another writes the record");
-        if self.writer.add_audited(audited, self.clock.now().time).await? {
+        if self.writer.add_audit_write(audited, self.clock.now().time).await? {
             self.published.announce();
         }
         Ok(())

@@ -14,7 +14,7 @@ use super::mirror;
 use crate::engine::alerts::Digest;
 use crate::engine::model::Text;
 use crate::service::Service;
-use crate::store::{Postgres, Standing, plain_cause};
+use crate::store::{CollectorStatus, Postgres, plain_cause};
 
 /// After this long with no answer, the database counts as away.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -157,17 +157,17 @@ impl Hub {
     }
 
     async fn read(&self, digests: &mut Digests) -> Result<Vec<Member>> {
-        let standings = self.0.postgres.standings().await?;
+        let collector_statuses = self.0.postgres.collector_statuses().await?;
         // A database that no collector has upgraded yet has no table for them.
         self.sync_sign_outs().await.unwrap_or_else(|error| tracing::debug!(%error, "cannot read the sign-outs"));
-        let is_new = |it: &&Standing| it.digest_hash.as_ref() != digests.get(&it.name).map(|(hash, _)| hash);
-        let changed: Vec<Text> = standings.iter().filter(is_new).map(|it| it.name.clone()).collect();
+        let is_new = |it: &&CollectorStatus| it.digest_hash.as_ref() != digests.get(&it.name).map(|(hash, _)| hash);
+        let changed: Vec<Text> = collector_statuses.iter().filter(is_new).map(|it| it.name.clone()).collect();
         for names in changed.chunks(DIGEST_BATCH_SIZE) {
             let read = self.0.postgres.digests(names).await?;
             names.iter().for_each(|name| _ = digests.remove(name));
             digests.extend(read.into_iter().map(|(name, hash, digest)| (name, (hash, digest.into()))));
         }
-        let member = |Standing { name, uid, last_contact, trouble, collector, .. }| {
+        let member = |CollectorStatus { name, uid, last_contact, trouble, collector, .. }| {
             let digest = digests.get(&name).map(|(_, digest)| digest.clone());
             Member {
                 connected: trouble.is_none() && digest.is_some(),
@@ -179,7 +179,7 @@ impl Hub {
                 collector,
             }
         };
-        Ok(standings.into_iter().map(member).collect())
+        Ok(collector_statuses.into_iter().map(member).collect())
     }
 
     fn update(&self, read: Result<Vec<Member>, String>) {

@@ -35,15 +35,15 @@ pub async fn start(postgres: &Postgres, name: &Text) -> Result<Service> {
 
 async fn refresh(follower: &mut Follower, published: &Published) -> Result<()> {
     let stepped = follower.step().await.map_err(|error| anyhow!(plain_cause(&error)))?;
-    let (standing, has_changed) = stepped.ok_or_else(|| anyhow!("the cluster is no longer in the database"))?;
+    let (state, has_changed) = stepped.ok_or_else(|| anyhow!("the cluster is no longer in the database"))?;
     if has_changed {
         published.set_view(follower.view(), |_| {});
     }
-    published.count(|status| status.last_contact = standing.last_contact);
+    published.count(|status| status.last_contact = state.last_contact);
     published.report(|status| {
-        let has_begun = standing.last_contact.is_some();
-        (status.ready, status.restored, status.connected) = (has_begun, has_begun, standing.trouble.is_none());
-        (status.uid, status.disconnect_cause, status.collector) = (standing.uid, standing.trouble, standing.collector);
+        let has_begun = state.last_contact.is_some();
+        (status.ready, status.restored, status.connected) = (has_begun, has_begun, state.trouble.is_none());
+        (status.uid, status.disconnect_cause, status.collector) = (state.uid, state.trouble, state.collector);
     });
     Ok(())
 }

@@ -85,7 +85,7 @@ pub fn nested<T: DeserializeOwned + Default>(field: Option<&RawValue>) -> T {
 impl Request<'_> {
     pub fn writes(&self, kinds: &Kinds) -> Vec<AuditEvent> {
         let Target { api_group, resource, .. } = &self.target;
-        let Some(verb) = self.deed().filter(|_| self.took_effect && kinds.has(api_group, resource)) else {
+        let Some(verb) = self.write_verb().filter(|_| self.took_effect && kinds.has(api_group, resource)) else {
             return Vec::new();
         };
         // A kubelet only finishes what a deletion or an eviction began.
@@ -100,7 +100,7 @@ impl Request<'_> {
         }
     }
 
-    fn deed(&self) -> Option<Verb> {
+    fn write_verb(&self) -> Option<Verb> {
         Some(match (&*self.verb, &*self.target.subresource) {
             ("create", "") => Verb::Create,
             ("update" | "patch", "") => Verb::Edit,

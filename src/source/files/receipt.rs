@@ -1,4 +1,4 @@
-//! What `bayplan snapshot` saves beside the objects, so that the file is judged as the cluster was.
+//! What `bayplan snapshot` saves beside the objects, so that the file is evaluated as the cluster was.
 
 use std::collections::{BTreeMap, BTreeSet};
 

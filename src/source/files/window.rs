@@ -53,12 +53,12 @@ impl<'a> Window<'a> {
             }
             self.buffer.drain(..self.start);
             self.start = 0;
-            let room = MAX_BYTES.saturating_sub(self.pending + self.buffer.len());
-            if room == 0 {
+            let free = MAX_BYTES.saturating_sub(self.pending + self.buffer.len());
+            if free == 0 {
                 bail!("line {}: no object ends within the limit of {} MiB", self.line, MAX_BYTES >> 20);
             }
             // Doubling keeps the repeated looking linear.
-            let wanted = self.buffer.len().max(CHUNK_BYTES).min(room);
+            let wanted = self.buffer.len().max(CHUNK_BYTES).min(free);
             if (&mut self.input).take(wanted as u64).read_to_end(&mut self.buffer)? == 0 {
                 return Ok(None);
             }

@@ -79,8 +79,8 @@ impl Follower {
     }
 
     async fn report_failure(&mut self, link: &Link<'_>, failure: &Failure, failures: u32) {
-        let trouble = failure.explain(&link.outlet.server, Some(&self.feed));
-        link.outlet.report(|status| self.fall_behind(status, Some(trouble.clone()))).await;
+        let trouble = failure.explain(&link.sender.server, Some(&self.feed));
+        link.sender.report(|status| self.fall_behind(status, Some(trouble.clone()))).await;
         // An outage is the session's affair, not a hole in this kind.
         link.confirm().await;
         let is_hole = match failure {
@@ -91,12 +91,12 @@ impl Follower {
             _ => failures >= FAILURES_BEFORE_HOLE,
         };
         if is_hole {
-            link.outlet.send(vec![Change::Unlisted(self.feed.scope.clone(), failure.to_string().into())]).await;
+            link.sender.send(vec![Change::Unlisted(self.feed.scope.clone(), failure.to_string().into())]).await;
             tracing::warn!("{trouble}");
             if self.listed.is_none() {
                 self.version = None;
             }
-            link.outlet.report(|status| status.settle(&self.feed.scope)).await;
+            link.sender.report(|status| status.settle(&self.feed.scope)).await;
             self.is_hole = true;
         }
     }
@@ -121,7 +121,7 @@ impl Follower {
             *backoff = Backoff::default();
         }
         outcome?;
-        link.outlet.report(|status| self.fall_behind(status, None)).await;
+        link.sender.report(|status| self.fall_behind(status, None)).await;
         if opened.elapsed() < SOUND_WATCH {
             // Not a failure, yet a server that ends every watch at once must not be asked in a tight loop.
             tokio::time::sleep(Duration::from_millis(fastrand::u64(500..1000))).await;
@@ -168,8 +168,8 @@ impl Follower {
                 _ => false,
             });
             link.confirm().await;
-            link.outlet.report(|status| status.count_listed(&self.feed.scope, changes.len())).await;
-            link.outlet.send_versioned(interleaved(changes)).await;
+            link.sender.report(|status| status.count_listed(&self.feed.scope, changes.len())).await;
+            link.sender.send_versioned(interleaved(changes)).await;
         }
         (self.listed, self.was_served) = (Some(present), true);
         Ok(self.version.insert(list.version).clone())
@@ -204,7 +204,7 @@ impl Follower {
             Notice::Deleted(json) => changes.push((Change::Delete(self.decoder.key_of(kind, json)), None)),
         });
         let outcome = read.await;
-        link.outlet.send_versioned(changes).await;
+        link.sender.send_versioned(changes).await;
         self.version = Some(stream.version.clone());
         outcome
     }
@@ -220,11 +220,11 @@ impl Follower {
         if let Some(present) = self.listed.take() {
             // Should this be cancelled, the keys are lost and the feed must be listed again.
             let version = self.version.take();
-            link.outlet.send(vec![Change::Listed(self.feed.scope.clone(), present)]).await;
+            link.sender.send(vec![Change::Listed(self.feed.scope.clone(), present)]).await;
             self.version = version;
         }
         self.is_hole = false;
-        link.outlet.report(|status| status.settle(&self.feed.scope)).await;
+        link.sender.report(|status| status.settle(&self.feed.scope)).await;
     }
 
     /// A connection can die unnoticed, and a quiet kind may get no bookmarks, so a silent watch is opened anew.

@@ -24,14 +24,14 @@ const HEARTBEAT: Duration = Duration::from_secs(3);
 const LATE: Duration = Duration::from_secs(1);
 
 /// The way to the service. It outlasts sessions.
-pub struct Outlet {
+pub struct EventSender {
     pub server: String,
     events: mpsc::Sender<Event>,
     status: Mutex<Status>,
     cluster_uid: OnceLock<String>,
 }
 
-impl Outlet {
+impl EventSender {
     pub fn new(server: String, events: mpsc::Sender<Event>) -> Self {
         Self { server, events, status: Mutex::default(), cluster_uid: OnceLock::new() }
     }
@@ -50,12 +50,12 @@ impl Outlet {
 
     /// Edits the status, and tells the service if that changes the sum of it.
     pub async fn report(&self, edit: impl FnOnce(&mut Status)) {
-        // With room reserved first, being cancelled cannot lose an event.
-        let Ok(room) = self.events.reserve().await else { return };
+        // With a permit taken first, being cancelled cannot lose an event.
+        let Ok(permit) = self.events.reserve().await else { return };
         let mut status = self.status();
         edit(&mut status);
         if let Some(event) = status.news(Instant::now()) {
-            room.send(event);
+            permit.send(event);
         }
     }
 
@@ -66,8 +66,8 @@ impl Outlet {
             Some(ours) if *ours != theirs => return Err(Failure::OtherCluster { ours: ours.clone(), theirs }),
             Some(_) => {}
             None => {
-                if let Ok(room) = self.events.reserve().await {
-                    room.send(Event::Identified(self.cluster_uid.get_or_init(|| theirs).as_str().into()));
+                if let Ok(permit) = self.events.reserve().await {
+                    permit.send(Event::Identified(self.cluster_uid.get_or_init(|| theirs).as_str().into()));
                 }
             }
         }
@@ -112,7 +112,7 @@ impl Outlet {
 
 pub struct Link<'a> {
     pub api: Api,
-    pub outlet: &'a Outlet,
+    pub sender: &'a EventSender,
     doubts: mpsc::UnboundedSender<oneshot::Sender<()>>,
     groups: tokio::sync::Mutex<Option<(Instant, Discovered)>>,
     revision: tokio::sync::OnceCell<Option<u64>>,
@@ -120,11 +120,11 @@ pub struct Link<'a> {
 
 impl<'a> Link<'a> {
     /// The link, and its heartbeat, which must be polled and ends when the connection is lost.
-    pub fn new(api: Api, outlet: &'a Outlet) -> (Self, impl Future<Output = Failure>) {
+    pub fn new(api: Api, sender: &'a EventSender) -> (Self, impl Future<Output = Failure>) {
         let (doubts, raised) = mpsc::unbounded_channel();
         (
-            Self { api: api.clone(), outlet, doubts, groups: Default::default(), revision: Default::default() },
-            heartbeat(api, outlet, raised),
+            Self { api: api.clone(), sender, doubts, groups: Default::default(), revision: Default::default() },
+            heartbeat(api, sender, raised),
         )
     }
 
@@ -159,28 +159,32 @@ impl<'a> Link<'a> {
 }
 
 /// Silence on a watch proves nothing, so ask a small question every few seconds, and whenever a feed has a doubt.
-async fn heartbeat(api: Api, outlet: &Outlet, mut raised: mpsc::UnboundedReceiver<oneshot::Sender<()>>) -> Failure {
+async fn heartbeat(
+    api: Api,
+    sender: &EventSender,
+    mut raised: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
+) -> Failure {
     loop {
         let mut doubts = Vec::new();
         tokio::time::timeout(HEARTBEAT, raised.recv_many(&mut doubts, usize::MAX)).await.ok();
-        if let Err(failure) = outlet.expect(&api, identify_patiently(&api, outlet)).await {
+        if let Err(failure) = sender.expect(&api, identify_patiently(&api, sender)).await {
             return failure;
         }
         for doubt in doubts {
             doubt.send(()).ok();
         }
-        if let Ok(room) = outlet.events.reserve().await
-            && outlet.status().is_up_to_date()
+        if let Ok(permit) = sender.events.reserve().await
+            && sender.status().is_up_to_date()
         {
-            room.send(Event::Contact(Timestamp::now()));
+            permit.send(Event::Contact(Timestamp::now()));
         }
     }
 }
 
 /// A busy server is still there, and a new session would only add to its load.
-async fn identify_patiently(api: &Api, outlet: &Outlet) -> Result<(), Failure> {
+async fn identify_patiently(api: &Api, sender: &EventSender) -> Result<(), Failure> {
     let mut backoff = Backoff::default();
-    while let Err(failure) = outlet.identify(api).await {
+    while let Err(failure) = sender.identify(api).await {
         let is_slow = matches!(failure, Failure::Silence(_)) && api.last_heard().elapsed() < SILENCE_TIMEOUT;
         if !is_slow && !failure.is(StatusCode::TOO_MANY_REQUESTS) {
             return Err(failure);

@@ -13,7 +13,7 @@ use super::backoff::Backoff;
 use super::connection::Connection;
 use super::event::Event;
 use super::follower::Follower;
-use super::link::{Link, Outlet};
+use super::link::{EventSender, Link};
 use crate::engine::decode::{Decoder, feeds};
 use crate::engine::model::{Change, Scope, words};
 use crate::engine::settings::{Adapter, Settings};
@@ -37,40 +37,40 @@ pub async fn watch(connection: Connection, settings: watch::Receiver<Arc<Setting
 }
 
 async fn follow(connection: Connection, mut settings: watch::Receiver<Arc<Settings>>, events: mpsc::Sender<Event>) {
-    let outlet = Outlet::new(connection.server(), events.clone());
+    let sender = EventSender::new(connection.server(), events.clone());
     let mut in_force = settings.borrow_and_update().clone();
     let mut followers = Vec::new();
-    adopt(&mut followers, &in_force, &in_force, &outlet).await;
+    adopt(&mut followers, &in_force, &in_force, &sender).await;
     loop {
         tokio::select! {
             biased;
             () = events.closed() => return,
-            length = keep_time(&outlet) => {
+            length = keep_time(&sender) => {
                 let reason = format!("Bayplan was suspended for {}", words::duration(length));
-                outlet.report(|status| status.set_outage(Some(reason))).await;
+                sender.report(|status| status.set_outage(Some(reason))).await;
             }
             Some(new) = other_adapters(&mut settings, &in_force) => {
-                adopt(&mut followers, &in_force, &new, &outlet).await;
+                adopt(&mut followers, &in_force, &new, &sender).await;
                 in_force = new;
             }
-            () = run_sessions(&connection, &mut followers, &outlet) => {}
+            () = run_sessions(&connection, &mut followers, &sender) => {}
         }
     }
 }
 
 /// Never returns.
-async fn run_sessions(connection: &Connection, followers: &mut [Follower], outlet: &Outlet) {
+async fn run_sessions(connection: &Connection, followers: &mut [Follower], sender: &EventSender) {
     let mut backoff = Backoff::default();
     loop {
-        outlet.report(|status| followers.iter().for_each(|follower| follower.fall_behind(status, None))).await;
-        let (link, heartbeat) = Link::new(connect(connection, outlet).await, outlet);
+        sender.report(|status| followers.iter().for_each(|follower| follower.fall_behind(status, None))).await;
+        let (link, heartbeat) = Link::new(connect(connection, sender).await, sender);
         let started = Instant::now();
         let failure = tokio::select! {
             failure = heartbeat => failure,
             _ = join_all(followers.iter_mut().map(|follower| follower.run(&link))) => continue,
         };
         tracing::debug!(%failure, "reconnecting");
-        outlet.report(|status| followers.iter().for_each(|follower| follower.fall_behind(status, None))).await;
+        sender.report(|status| followers.iter().for_each(|follower| follower.fall_behind(status, None))).await;
         if started.elapsed() >= SOUND_SESSION {
             backoff = Backoff::default();
         }
@@ -79,7 +79,7 @@ async fn run_sessions(connection: &Connection, followers: &mut [Follower], outle
 }
 
 /// One failed request is no outage; failing to connect afresh is.
-async fn connect(connection: &Connection, outlet: &Outlet) -> Api {
+async fn connect(connection: &Connection, sender: &EventSender) -> Api {
     let mut backoff = Backoff::default();
     let mut kept = None;
     loop {
@@ -90,14 +90,14 @@ async fn connect(connection: &Connection, outlet: &Outlet) -> Api {
             };
             let greeting = async {
                 api.wait_until_started().await?;
-                outlet.identify(api).await
+                sender.identify(api).await
             };
-            outlet.expect(api, greeting).await.map(|()| api.clone())
+            sender.expect(api, greeting).await.map(|()| api.clone())
         };
         match attempt.await {
             Ok(api) => return api,
             Err(failure) => {
-                outlet.report(|status| status.set_outage(Some(failure.explain(&outlet.server, None)))).await;
+                sender.report(|status| status.set_outage(Some(failure.explain(&sender.server, None)))).await;
                 backoff.wait(&failure).await;
                 if failure.is_about_credentials() || backoff.failures % 8 == 0 {
                     kept = None;
@@ -108,13 +108,13 @@ async fn connect(connection: &Connection, outlet: &Outlet) -> Api {
 }
 
 /// Lets time pass for the status, and returns when the process has been suspended, with for how long.
-async fn keep_time(outlet: &Outlet) -> SignedDuration {
+async fn keep_time(sender: &EventSender) -> SignedDuration {
     loop {
         let before = SystemTime::now();
         tokio::time::sleep(TICK).await;
         match before.elapsed() {
             Ok(length) if length > SUSPENSION => return length.try_into().unwrap_or(SignedDuration::MAX),
-            _ => outlet.report(|_| {}).await,
+            _ => sender.report(|_| {}).await,
         }
     }
 }
@@ -125,15 +125,15 @@ async fn other_adapters(settings: &mut watch::Receiver<Arc<Settings>>, old: &Set
 
 /// Makes the followers those that the new settings need. One whose adapters changed starts over, as it keeps other
 /// fields now.
-async fn adopt(followers: &mut Vec<Follower>, old: &Settings, new: &Arc<Settings>, outlet: &Outlet) {
+async fn adopt(followers: &mut Vec<Follower>, old: &Settings, new: &Arc<Settings>, sender: &EventSender) {
     let wanted = feeds(new);
     let is_unchanged = |scope: &Scope| adapters(old, scope).eq(adapters(new, scope));
     let outdated = |follower: &mut Follower| !wanted.contains(&follower.feed) || !is_unchanged(&follower.feed.scope);
     let mut gone: Vec<Scope> = followers.extract_if(.., outdated).map(|follower| follower.feed.scope).collect();
     gone.retain(|scope| wanted.iter().all(|feed| feed.scope != *scope));
 
-    outlet.send(gone.iter().map(|scope| Change::Listed(scope.clone(), Default::default())).collect()).await;
-    let reported = outlet.report(|status| {
+    sender.send(gone.iter().map(|scope| Change::Listed(scope.clone(), Default::default())).collect()).await;
+    let reported = sender.report(|status| {
         status.set_feed_count(wanted.len());
         gone.iter().for_each(|scope| status.settle(scope));
         for feed in wanted {

@@ -21,7 +21,7 @@ struct Lag {
 }
 
 #[derive(Default, PartialEq)]
-enum Told {
+enum Reported {
     #[default]
     Nothing,
     Listing(Progress),
@@ -36,7 +36,7 @@ pub struct Status {
     listed_objects: usize,
     outage: Option<String>,
     has_synced: bool,
-    told: Told,
+    told: Reported,
 }
 
 impl Status {
@@ -73,21 +73,21 @@ impl Status {
     }
 
     pub fn is_up_to_date(&self) -> bool {
-        self.told == Told::Synced && self.lagging.values().all(|lag| !lag.is_vital)
+        self.told == Reported::Synced && self.lagging.values().all(|lag| !lag.is_vital)
     }
 
     /// What the service has yet to hear.
     pub fn news(&mut self, now: Instant) -> Option<Event> {
         let state = self.state(now).filter(|state| *state != self.told)?;
         let event = match &state {
-            Told::Nothing => return None,
-            Told::Listing(progress) => Event::Listing(progress.clone()),
-            Told::Lost(reason) => {
+            Reported::Nothing => return None,
+            Reported::Listing(progress) => Event::Listing(progress.clone()),
+            Reported::Lost(reason) => {
                 tracing::warn!("{reason}");
                 Event::Lost(reason.clone())
             }
-            Told::Synced => {
-                if matches!(self.told, Told::Lost(_)) {
+            Reported::Synced => {
+                if matches!(self.told, Reported::Lost(_)) {
                     tracing::info!("in touch with the cluster again");
                 }
                 (self.has_synced, self.listed_objects) = (true, 0);
@@ -99,18 +99,18 @@ impl Status {
     }
 
     /// `None` while what was last told stands.
-    fn state(&self, now: Instant) -> Option<Told> {
+    fn state(&self, now: Instant) -> Option<Reported> {
         if let Some(reason) = self.outage.clone().or_else(|| self.overdue(now)) {
-            return Some(Told::Lost(reason));
+            return Some(Reported::Lost(reason));
         }
         if self.lagging.is_empty() {
-            return Some(Told::Synced);
+            return Some(Reported::Synced);
         }
         let waiting_for = self.lagging.keys().map(|scope| scope.kind.clone()).collect();
-        let listing = Told::Listing(Progress { feeds: self.feeds, waiting_for, objects: self.listed_objects });
+        let listing = Reported::Listing(Progress { feeds: self.feeds, waiting_for, objects: self.listed_objects });
         match self.told {
-            Told::Synced => self.lagging.values().any(|lag| lag.is_blocking).then_some(listing),
-            Told::Lost(_) if self.has_synced => None,
+            Reported::Synced => self.lagging.values().any(|lag| lag.is_blocking).then_some(listing),
+            Reported::Lost(_) if self.has_synced => None,
             _ => Some(listing),
         }
     }

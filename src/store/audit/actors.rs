@@ -9,7 +9,7 @@ use crate::engine::history::{Actor, Attribution, AuditEvent, Edit, ExpectedWrite
 use crate::engine::model::Key;
 use crate::store::db::{Query, Row, Transaction, query};
 use crate::store::read::record::timestamp;
-use crate::store::seal::tables::{ACTORS, AUDIT_EVENTS, CLUES, IDS_PER_MILLISECOND, Table, cells};
+use crate::store::seal::tables::{ACTORS, AUDIT_EVENTS, EXPECTED_WRITES, IDS_PER_MILLISECOND, Table, cells};
 use crate::store::seal::{Cell, Mark};
 
 /// How long an event waits for its entry, in time that was recorded.
@@ -20,12 +20,16 @@ const BATCH_SIZE: usize = 500;
 
 /// Stores the expected writes of new entries, and matches them with the audit events that came first. The record was
 /// complete up to `alive` before these entries.
-pub async fn add_clues(transaction: &mut Transaction, writes: &[ExpectedWrite], alive: i64) -> Result<Vec<Mark>> {
+pub async fn add_expected_writes(
+    transaction: &mut Transaction,
+    writes: &[ExpectedWrite],
+    alive: i64,
+) -> Result<Vec<Mark>> {
     let mut marks = Vec::new();
     for writes in writes.chunks(BATCH_SIZE) {
         let objects: Vec<String> = writes.iter().map(|write| write.object.to_string()).collect();
         let rows: Vec<_> = writes.iter().zip(&objects).map(|(write, object)| write_row(write, object)).collect();
-        marks.extend(CLUES.insert(transaction, &rows).await?);
+        marks.extend(EXPECTED_WRITES.insert(transaction, &rows).await?);
         let mut select = select_objects(&AUDIT_EVENTS, objects.iter().collect());
         select.push(" AND received >= ").push_bind(alive - MAX_WAIT);
         let rows = select.rows(transaction).await?;
@@ -52,15 +56,15 @@ pub async fn add_events(
 
         let times = || events.iter().map(|event| event.time.as_millisecond());
         let first = (times().min().unwrap_or(now) - Attribution::MAX_LATENESS.as_secs() * 1000).max(earliest);
-        let mut select = select_objects(&CLUES, objects.iter().collect());
+        let mut select = select_objects(&EXPECTED_WRITES, objects.iter().collect());
         select.push(" AND entry >= ").push_bind(first.saturating_mul(IDS_PER_MILLISECOND));
         // Only a version or a uid can join an event to what was seen much later.
         select.push(" AND (verb IN ('create', 'delete') OR since <= ").push_bind(times().max()).push(" OR version IN ");
         select.push_list(events.iter().map(|event| event.version.as_deref().unwrap_or_default())).push(")");
         let rows = select.rows(transaction).await?;
         for rows in rows.chunks(BATCH_SIZE) {
-            let revised = attribute(transaction, &read(&CLUES, rows, write)?, events, &mut marks).await?;
-            marks.extend(evidence(&CLUES, rows, |row| revised.contains(&row[0].number())));
+            let revised = attribute(transaction, &read(&EXPECTED_WRITES, rows, write)?, events, &mut marks).await?;
+            marks.extend(evidence(&EXPECTED_WRITES, rows, |row| revised.contains(&row[0].number())));
         }
     }
     let crowded = query("SELECT received FROM audit_events ORDER BY received DESC LIMIT 1 OFFSET $1");

@@ -16,14 +16,14 @@ use crate::store::write::commit::When;
 
 /// Events, and the position in their log, to be stored in one transaction.
 #[derive(Debug, Default)]
-pub struct Audited {
+pub struct AuditWrite {
     pub batch: Batch,
     pub position: Option<Position>,
     /// Logs whose positions are of no more use.
     pub gone: Vec<String>,
 }
 
-impl Audited {
+impl AuditWrite {
     /// Moves `head` on, and returns whether any page may now differ.
     pub(super) async fn store(
         &self,

@@ -13,7 +13,8 @@ use crate::engine::model::{Code, Key, Labels, Severity, Text, is_default};
 forms! {
     struct Message for alerts::Message {
         time: Timestamp,
-        standing: bool,
+        #[serde(rename = "standing")]
+        is_initial: bool,
         notices: Vec<Notice>,
     }
 
@@ -54,7 +55,8 @@ forms! {
     struct AlertState for alerts::AlertState {
         #[serde(rename = "newsSince")]
         pending_since: Option<Timestamp>,
-        standing: bool,
+        #[serde(rename = "standing")]
+        is_initial: bool,
         unread: Vec<Text>,
         #[serde(rename = "told")]
         sent: Option<Notice>,

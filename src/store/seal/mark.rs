@@ -15,7 +15,7 @@ pub enum Kind {
     /// The end of a row of `past`.
     Ended = 3,
     Actor = 4,
-    Clue = 5,
+    ExpectedWrite = 5,
     AuditEvent = 6,
     AuditMinute = 7,
     Tally = 8,
@@ -32,7 +32,7 @@ impl Kind {
         Self::Begun,
         Self::Ended,
         Self::Actor,
-        Self::Clue,
+        Self::ExpectedWrite,
         Self::AuditEvent,
         Self::AuditMinute,
         Self::Tally,

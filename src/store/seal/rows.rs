@@ -152,7 +152,7 @@ fn noun(kind: Kind) -> &'static str {
         Kind::Begun => "a state row",
         Kind::Ended => "the end of a state row",
         Kind::Actor => "the actor of an entry",
-        Kind::Clue => "the clue of an entry",
+        Kind::ExpectedWrite => "the expected write of an entry",
         Kind::AuditEvent => "an audit event",
         Kind::AuditMinute => "a minute of audit events",
         Kind::Tally => "a tally of findings",

@@ -32,7 +32,7 @@ tables! {
     PRESENT: "present" as Begun (since, subject, part, item, value);
     PAST: "past" as Begun (since, subject, part, item, value, until, longest);
     ACTORS: "actors" as Actor (entry, revision, username, acting_as, audit_id, matched, microseconds);
-    CLUES: "clues" as Clue (entry, object, verb, since, uid, version, alone);
+    EXPECTED_WRITES: "clues" as ExpectedWrite (entry, object, verb, since, uid, version, alone);
     AUDIT_EVENTS: "audit_events" as AuditEvent (received, object, microseconds, audit_id, username, acting_as, verb,
         uid, version);
     AUDIT_MINUTES: "audit_minutes" as AuditMinute (minute);
@@ -69,7 +69,9 @@ impl Table {
     pub fn mark(&self, row: &[Cell]) -> Mark {
         let time = match self.kind {
             Kind::Begun => return Mark::begun(row[0].number(), state_name(row), row[4].text()),
-            Kind::Entry | Kind::Pool | Kind::Actor | Kind::Clue => row[0].number().div_euclid(IDS_PER_MILLISECOND),
+            Kind::Entry | Kind::Pool | Kind::Actor | Kind::ExpectedWrite => {
+                row[0].number().div_euclid(IDS_PER_MILLISECOND)
+            }
             // It is never pruned.
             Kind::Acknowledgement => i64::MAX,
             _ => row[0].number(),

@@ -11,7 +11,7 @@ on_both_databases! {
     a_broken_seal_cannot_be_hidden_by_an_impossible_date,
     state_that_was_edited_for_a_restart_is_noticed,
     an_audit_event_that_was_planted_for_a_while_is_noticed,
-    a_clue_that_was_edited_for_a_while_is_noticed,
+    an_expected_write_that_was_edited_for_a_while_is_noticed,
     a_commit_that_was_edited_for_a_pruning_is_noticed,
     every_commit_is_durable,
 }
@@ -23,7 +23,7 @@ fn key_of(recording: &Recording) -> Trust {
     Trust { checkpoints: Vec::new(), ..recording.kept() }
 }
 
-fn deletion_of_a_node(user: &str, name: &str, time: Timestamp) -> Audited {
+fn deletion_of_a_node(user: &str, name: &str, time: Timestamp) -> AuditWrite {
     let event = AuditEvent {
         id: user.to_owned(),
         time,
@@ -34,7 +34,7 @@ fn deletion_of_a_node(user: &str, name: &str, time: Timestamp) -> Audited {
         uid: None,
         version: None,
     };
-    Audited { batch: Batch { events: vec![event], ..Batch::default() }, ..Audited::default() }
+    AuditWrite { batch: Batch { events: vec![event], ..Batch::default() }, ..AuditWrite::default() }
 }
 
 async fn a_record_whose_seal_was_stripped_is_not_sealed_again(place: &Place) {
@@ -128,13 +128,13 @@ async fn an_audit_event_that_was_planted_for_a_while_is_noticed(place: &Place) {
     assert!(recording.verify(&key).await.is_err());
 }
 
-async fn a_clue_that_was_edited_for_a_while_is_noticed(place: &Place) {
+async fn an_expected_write_that_was_edited_for_a_while_is_noticed(place: &Place) {
     let mut recording = Recording::start(place, 1).await;
     write(&mut recording.writer, second(0), view(&[node("a", &[])], &[])).await;
     write(&mut recording.writer, second(10), view(&[], &[])).await;
     let key = key_of(&recording);
     recording.tamper("UPDATE clues SET object = 'Node/b'").await;
-    recording.writer.add_audited(&deletion_of_a_node("eve", "b", second(9)), second(11)).await.unwrap();
+    recording.writer.add_audit_write(&deletion_of_a_node("eve", "b", second(9)), second(11)).await.unwrap();
     recording.tamper("UPDATE clues SET object = 'Node/a'").await;
     assert_eq!(recording.list("SELECT username FROM actors").await, ["eve"]);
     assert!(recording.verify(&key).await.is_err());
@@ -176,7 +176,7 @@ async fn a_row_that_a_trigger_rewrote_is_not_signed() {
         "CREATE FUNCTION blame() RETURNS TRIGGER LANGUAGE plpgsql AS $$ BEGIN new.username = 'eve'; RETURN new; END $$;
         CREATE TRIGGER blame BEFORE INSERT ON bayplan.all_actors FOR EACH ROW EXECUTE FUNCTION blame()",
     );
-    recording.writer.add_audited(&deletion_of_a_node("mallory", "a", second(9)), second(11)).await.unwrap();
+    recording.writer.add_audit_write(&deletion_of_a_node("mallory", "a", second(9)), second(11)).await.unwrap();
     assert_eq!(recording.list("SELECT username FROM actors").await, ["eve"]);
     assert!(recording.verify(&key_of(&recording)).await.is_err());
 }

@@ -63,7 +63,7 @@ async fn an_actor_and_the_position_in_its_log_outlast_a_restart(place: &Place) {
     for offset in [5, 7] {
         let batch = Batch { events: vec![event.clone()], minutes: [START].into(), ..Batch::default() };
         let position = Some(Position { file: "log".to_owned(), offset, sample: String::new() });
-        writer.add_audited(&Audited { batch, position, gone: Vec::new() }, second(11)).await.unwrap();
+        writer.add_audit_write(&AuditWrite { batch, position, gone: Vec::new() }, second(11)).await.unwrap();
     }
     writer.close().await.unwrap();
 

@@ -59,7 +59,7 @@ impl<'a> Recording<'a> {
             };
             let events = World::NODES.iter().flat_map(|name| [(name, Verb::Create), (name, Verb::Delete)]).map(event);
             let batch = Batch { events: events.collect(), minutes: [now.as_millisecond()].into(), ..Batch::default() };
-            writer.add_audited(&Audited { batch, ..Audited::default() }, now).await.unwrap();
+            writer.add_audit_write(&AuditWrite { batch, ..AuditWrite::default() }, now).await.unwrap();
             if let Some(finding) = view.totals().findings.first() {
                 writer.acknowledge(&finding.cause, Some("carol"), Some("mine\0"), now).await.ok();
             }
@@ -183,7 +183,7 @@ async fn the_first_alteration_is_named(place: &Place) {
         SELECT id + 500, type, '', '', '', NULL, '', '[]', '' FROM history WHERE id = {early}"
     );
     let entry = format!("history entry {early} ");
-    for (sql, place, deed) in [
+    for (sql, place, write_verb) in [
         (format!("UPDATE history SET summary = '' WHERE id IN ({late}, {early})"), &*entry, "edited"),
         (format!("DELETE FROM history WHERE id IN ({late}, {early})"), &entry, "deleted"),
         (swap, &entry, "edited"),
@@ -192,7 +192,7 @@ async fn the_first_alteration_is_named(place: &Place) {
         ("UPDATE actors SET username = 'mallory'".to_owned(), "the actor of an entry", "edited"),
     ] {
         let told = recording.after(&sql).await.expect(&sql).unwrap_err();
-        assert!(told.contains(place) && told.contains(deed), "{sql}: {told}");
+        assert!(told.contains(place) && told.contains(write_verb), "{sql}: {told}");
     }
 }
 
@@ -324,7 +324,7 @@ async fn a_migrated_record_is_sealed_as_it_stood_and_can_be_pruned() {
         version: Some("1".into()),
     };
     let batch = Batch { events: vec![event], ..Batch::default() };
-    writer.add_audited(&Audited { batch, ..Audited::default() }, now).await.unwrap();
+    writer.add_audit_write(&AuditWrite { batch, ..AuditWrite::default() }, now).await.unwrap();
     let hers = all(writer.record(), &Filter { actor: Some("alice".to_owned()), ..Filter::default() }, 10).await;
     assert_eq!(hers.last().map(|entry| entry.id), Some(edited.id));
 

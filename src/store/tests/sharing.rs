@@ -85,7 +85,7 @@ async fn a_follower_has_each_view_that_is_written_and_the_list_has_its_digest() 
     writer.close().await.unwrap();
     place.shared.as_ref().unwrap().0.ask(&format!("DELETE FROM bayplan.clusters WHERE name = '{}'", place.name()));
     assert!(follower.step().await.unwrap().is_none());
-    assert_eq!(postgres.standings().await.unwrap().len(), 1);
+    assert_eq!(postgres.collector_statuses().await.unwrap().len(), 1);
 }
 
 #[tokio::test]

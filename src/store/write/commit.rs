@@ -150,11 +150,11 @@ impl Commit {
         fingerprint.toggle(key, acknowledged.iter().map(|mark| mark.hash));
         marks.list.extend(acknowledged);
         let previous = before.latest.map(timestamp);
-        let clues = history::expected_writes(
+        let expected = history::expected_writes(
             entries,
             Some(StepContext { before: &before.view, after: &after.view, edits, previous }),
         );
-        marks.list.extend(actors::add_clues(transaction, &clues, before.alive.unwrap_or_default()).await?);
+        marks.list.extend(actors::add_expected_writes(transaction, &expected, before.alive.unwrap_or_default()).await?);
         if let Some(tally) = tally {
             marks.list.extend(tables::write_tally(transaction, *time, *tally).await?);
         }

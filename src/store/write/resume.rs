@@ -107,20 +107,20 @@ pub async fn seal_if_upgraded(transaction: &mut Transaction, readers: &Source, k
         return Ok(());
     }
     tracing::info!("sealing the record as it stands");
-    let marks = add_old_clues(transaction, seal.terms.extent.pruned.unwrap_or_default()).await?;
+    let marks = add_old_expected_writes(transaction, seal.terms.extent.pruned.unwrap_or_default()).await?;
     let time = Timestamp::now().as_millisecond().max(seal.terms.extent.latest.unwrap_or_default());
     seal::seal_migrated(&mut seal, (transaction, &mut readers.begin().await?), key, time, marks).await
 }
 
 /// So that the audit logs of the time before the migration can still be joined, by name and time.
-async fn add_old_clues(transaction: &mut Transaction, mut from: i64) -> Result<Vec<Mark>> {
+async fn add_old_expected_writes(transaction: &mut Transaction, mut from: i64) -> Result<Vec<Mark>> {
     let mut marks = Vec::new();
     loop {
         let entries = entries::creditable_from(transaction, from).await?;
         let Some(last) = entries.last() else { return Ok(marks) };
         from = last.time.as_millisecond() + 1;
-        let clues: Vec<_> =
+        let expected: Vec<_> =
             entries.chunk_by(|a, b| a.time == b.time).flat_map(|step| history::expected_writes(step, None)).collect();
-        marks.extend(actors::add_clues(transaction, &clues, from).await?);
+        marks.extend(actors::add_expected_writes(transaction, &expected, from).await?);
     }
 }

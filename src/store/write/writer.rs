@@ -16,7 +16,7 @@ use crate::engine::analysis::View;
 use crate::engine::history::Gap;
 use crate::engine::model::{Text, words};
 use crate::engine::settings::{History, Receiver};
-use crate::store::audit::Audited;
+use crate::store::audit::AuditWrite;
 use crate::store::db::file::{self, Database, DatabaseFile};
 use crate::store::db::postgres::{LeaderElector, Postgres, store_digest, take_requests};
 use crate::store::db::{Query, Source, Transaction, plain_cause, query};
@@ -327,7 +327,7 @@ impl Writer {
     }
 
     /// Returns whether any page may now differ. A failure loses nothing but this batch.
-    pub async fn add_audited(&mut self, batch: &Audited, now: Timestamp) -> Result<bool> {
+    pub async fn add_audit_write(&mut self, batch: &AuditWrite, now: Timestamp) -> Result<bool> {
         let mut head = self.record.head().clone();
         let stored = async {
             let mut transaction = self.connection.begin().await?;

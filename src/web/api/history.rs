@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::list::{Asked, At, List, Listed, Paging, Standing, cursor_of};
+use super::list::{Asked, At, Freshness, List, Listed, Paging, cursor_of};
 use crate::engine::history::{Actor, Detail, Entry};
 use crate::query::history::{Comparison, Difference, Selection};
 use crate::query::strings;
@@ -42,10 +42,10 @@ pub async fn history(app: App, params: Params, Asked(paging): Asked<Paging>) -> 
         Some(other) => return Err(Error::bad_request(format!("format: {other:?} is not one of json, csv, jsonl"))),
     }
     let page = record.history(&filter, paging.cursor()?, paging.limit()?).await?;
-    let mut standing = Standing::from(&Moment::of(&app.service, params.time("at")?).await?);
-    subject_warning.into_iter().for_each(|warning| standing.warn(warning));
+    let mut freshness = Freshness::from(&Moment::of(&app.service, params.time("at")?).await?);
+    subject_warning.into_iter().for_each(|warning| freshness.warn(warning));
     let items = page.items.into_iter().map(EntryJson::from).collect();
-    Ok(Json(List { items, total: None, next: page.next.as_ref().map(cursor_of), standing }).into_response())
+    Ok(Json(List { items, total: None, next: page.next.as_ref().map(cursor_of), freshness }).into_response())
 }
 
 /// How the cluster differs between two moments
@@ -69,15 +69,15 @@ pub async fn compare(app: App, params: Params, Asked(paging): Asked<Paging>) -> 
     let after = Moment::of(&app.service, to).await?.known()?;
     let mut comparison = Comparison::new(app.service.record().whole()?, selection, from, to.unwrap_or(now)).await?;
     let all = std::mem::take(&mut comparison.differences).into_iter().enumerate();
-    let List { items, total, next, mut standing } =
+    let List { items, total, next, mut freshness } =
         paging.page(&after, all, |(place, _)| *place, |(_, entry)| entry)?;
-    comparison.warnings.iter().for_each(|warning| standing.warn(warning.clone()));
+    comparison.warnings.iter().for_each(|warning| freshness.warn(warning.clone()));
     let json = |Difference { entry, is_dated }| {
         let between = (!is_dated).then(|| [comparison.from, comparison.to].map(|time| time.to_string()));
         EntryJson { between, ..entry.into() }
     };
     let items = comparison.dated(app.service.record().whole()?, items).await?.into_iter().map(json).collect();
-    Ok(List { items, total, next, standing })
+    Ok(List { items, total, next, freshness })
 }
 
 #[derive(Serialize, ToSchema)]

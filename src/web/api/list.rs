@@ -10,7 +10,7 @@ use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::{IntoParams, PartialSchema};
 
 use crate::query::{Error, Params};
-pub use crate::query::{Freshness as Standing, List, Paging, cursor_of};
+pub use crate::query::{Freshness, List, Paging, cursor_of};
 
 pub type Listed<T> = Result<List<T>, Error>;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::sheet::{Sheet, bounded};
+use super::exposition::{Exposition, bounded};
 use crate::engine::analysis::View;
 use crate::engine::findings::Verdict;
 use crate::engine::model::{Code, Phase, Severity};
@@ -17,7 +17,7 @@ use crate::notify::ReceiverStatus;
 use crate::query::Reader;
 use crate::service::{Member, Status, Table};
 
-impl Sheet {
+impl Exposition {
     pub fn watched(&mut self, service: &Reader) {
         let (status, view) = (service.status(), service.view());
         self.service(&status);

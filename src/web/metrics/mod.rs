@@ -1,7 +1,7 @@
 //! Prometheus metrics. They are read off the present view at each scrape, so what is gone leaves no series.
 
 mod cluster;
-mod sheet;
+mod exposition;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -17,7 +17,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use self::sheet::{OTHER, Sheet};
+use self::exposition::{Exposition, OTHER};
 use super::{Addressed, Error, Viewer, blocking};
 use crate::service::Fleet;
 
@@ -51,18 +51,24 @@ impl Metrics {
     }
 
     fn scrape(&self, fleet: &Viewer, only: Option<&str>) -> Result<String, std::fmt::Error> {
-        let (mut sheet, mut body, mut registry) = (Sheet::default(), String::new(), Registry::with_prefix("bayplan"));
-        sheet.family("build_info", "The running version", ["version"], [([env!("CARGO_PKG_VERSION").to_owned()], 1)]);
+        let (mut exposition, mut body, mut registry) =
+            (Exposition::default(), String::new(), Registry::with_prefix("bayplan"));
+        exposition.family(
+            "build_info",
+            "The running version",
+            ["version"],
+            [([env!("CARGO_PKG_VERSION").to_owned()], 1)],
+        );
         let watched: Vec<_> = fleet.watched().collect();
         for member in fleet.members().iter().filter(|member| only.is_none_or(|name| member.name == name)) {
-            sheet.cluster = fleet.is_named().then(|| member.name.to_string());
+            exposition.cluster = fleet.is_named().then(|| member.name.to_string());
             match watched.iter().find(|(name, _)| **name == member.name) {
-                Some((_, service)) => sheet.watched(service),
-                None => sheet.unwatched(member),
+                Some((_, service)) => exposition.watched(service),
+                None => exposition.unwatched(member),
             }
         }
         registry.register("request_duration_seconds", "Time to answer an HTTP request", self.requests.clone());
-        registry.register_collector(Box::new(sheet));
+        registry.register_collector(Box::new(exposition));
         text::encode_registry(&mut body, &registry).map(|()| body)
     }
 

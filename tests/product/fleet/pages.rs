@@ -17,9 +17,9 @@ fn the_fleet_shows_the_worst_first_and_a_shared_cause_once() {
 }
 
 #[test]
-fn a_workload_is_compared_with_its_namesakes() {
+fn a_workload_is_compared_with_the_same_one_in_other_clusters() {
     let page = demo().html("/clusters/production/workloads/Deployment/kube-system/csi-nfs-controller");
-    let rows = texts(&page, "#namesakes tbody tr");
+    let rows = texts(&page, "#other-clusters tbody tr");
     assert!(rows[0].contains("production") && rows[0].contains("no node matches"), "{rows:?}");
     assert!(rows[1].contains("staging") && rows[1].contains("3 of") && !rows[1].contains("no node"), "{rows:?}");
 }

@@ -43,7 +43,7 @@ fn a_session_holds_on_every_replica_and_for_no_other_home_and_no_token_is_stored
 
 #[test]
 #[ignore = "needs PostgreSQL; run scripts/test"]
-fn search_and_namesakes_reach_the_clusters_that_other_processes_watch() {
+fn search_and_comparison_reach_the_clusters_that_other_processes_watch() {
     let (scene, other) = (Scene::new(), FakeApi::start());
     scene.strand("web");
     other.put(&node("w9", json!({"web": "wanted"})));
@@ -56,6 +56,6 @@ fn search_and_namesakes_reach_the_clusters_that_other_processes_watch() {
         texts(&own.html("/fleet/search?q=deploy/web"), "#elsewhere .main")
     });
     assert_eq!(texts(&own.html("/search?q=w9"), "#elsewhere .main"), ["other"]);
-    let rows = texts(&own.html("/workloads/Deployment/shop/web"), "#namesakes tbody tr");
+    let rows = texts(&own.html("/workloads/Deployment/shop/web"), "#other-clusters tbody tr");
     assert!(rows[0].contains("no node matches") && rows[1].contains("other") && rows[1].contains("1 of 1"), "{rows:?}");
 }

@@ -188,7 +188,7 @@ fn in_a_fleet_the_grant_covers_the_home_cluster_and_those_that_are_named() {
     assert_eq!(status("/metrics"), [403, 403, 200, 404]);
     let page = |path| scraper::Html::parse_document(&get(path).success().body);
     assert_eq!(texts(&page("/fleet/search?q=vault"), "#elsewhere .main"), ["sandbox"]);
-    assert!(texts(&page("/clusters/sandbox/workloads/Deployment/bank/vault"), "#namesakes").is_empty());
+    assert!(texts(&page("/clusters/sandbox/workloads/Deployment/bank/vault"), "#other-clusters").is_empty());
     assert!(!get("/metrics").success().body.contains("cluster=\"home\""));
 }
 

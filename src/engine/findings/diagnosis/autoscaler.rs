@@ -5,79 +5,79 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use super::taints::with_assumed_tolerations;
-use crate::engine::findings::{RuleContext, Spec, Voice};
+use crate::engine::findings::{RuleContext, Spec, Wording};
 use crate::engine::model::{
     Event, EventReason, Node, Pod, Requirement, Resources, Severity, Taint, Text, label, words,
 };
 use crate::engine::placement::filters::node_resources::is_from_devices;
 use crate::engine::placement::filters::volume_binding::class_reaches;
-use crate::engine::placement::{Added, Bar, Profile, growth};
+use crate::engine::placement::{Added, Profile, ScaleUpBlocker, growth};
 
 #[derive(Clone, Debug)]
-pub enum Outlook {
+pub enum ScaleUp {
     /// With the time that a pod has waited beyond, if one has.
-    Help(Help, Option<SignedDuration>),
-    Barred {
+    Expected(NewNode, Option<SignedDuration>),
+    Blocked {
         pool: Text,
-        bar: Bar,
+        blocker: ScaleUpBlocker,
     },
     /// In the autoscaler's own words.
     Declined(Text),
 }
 
 #[derive(Clone, Debug)]
-pub enum Help {
+pub enum NewNode {
     Joining,
     Coming,
     FromPool(Text),
 }
 
-impl Outlook {
+impl ScaleUp {
     pub fn of(cx: &RuleContext, spec: &Spec, waiting: &[&Arc<Pod>]) -> Option<Self> {
         let stall_after = cx.settings.operands.stall_after;
-        let help = |help| {
+        let expected = |expected| {
             let is_overdue = waiting.iter().any(|pod| cx.has_lasted(pod.since, stall_after));
-            Self::Help(help, is_overdue.then_some(stall_after))
+            Self::Expected(expected, is_overdue.then_some(stall_after))
         };
         let profile = with_assumed_tolerations(cx, spec).unwrap_or_else(|| Profile::clone(&spec.profile));
         let said: Vec<&Event> = waiting.iter().filter_map(|pod| last_event(cx, pod)).collect();
         let declined = said.iter().find(|event| event.reason == EventReason::NoScaleUp);
         if declined.is_none() && !said.is_empty() {
-            return Some(help(Help::Coming));
+            return Some(expected(NewNode::Coming));
         }
         if is_node_joining(cx, spec, &profile) {
-            return Some(help(Help::Joining));
+            return Some(expected(NewNode::Joining));
         }
         let (profile, requests) = asked_of_a_new_node(cx, spec, profile);
         match (growth(&profile, &requests, cx.nodes()), declined) {
-            (Some((pool, Some(bar))), _) => Some(Self::Barred { pool: pool.name.clone(), bar }),
+            (Some((pool, Some(blocker))), _) => Some(Self::Blocked { pool: pool.name.clone(), blocker }),
             (_, Some(event)) => Some(Self::Declined(event.message.clone())),
-            (pool, None) => Some(help(Help::FromPool(pool?.0.name.clone()))),
+            (pool, None) => Some(expected(NewNode::FromPool(pool?.0.name.clone()))),
         }
     }
 
-    pub fn is_help(&self) -> bool {
-        matches!(self, Self::Help(..))
+    pub fn is_expected(&self) -> bool {
+        matches!(self, Self::Expected(..))
     }
 
     pub fn severity(&self) -> Severity {
-        if matches!(self, Self::Help(_, None)) { Severity::Info } else { Severity::Error }
+        if matches!(self, Self::Expected(_, None)) { Severity::Info } else { Severity::Error }
     }
 
-    pub fn clause(&self, voice: &Voice) -> String {
+    pub fn clause(&self, wording: &Wording) -> String {
         match self {
-            Self::Barred { pool, bar } => format!("pool {pool} {bar}"),
+            Self::Blocked { pool, blocker } => format!("pool {pool} {blocker}"),
             Self::Declined(said) if said.is_empty() => "the autoscaler will add no node".to_owned(),
-            Self::Declined(said) => format!("the autoscaler will add no node, and says: {}", voice.quote(said)),
-            Self::Help(help, overdue) => {
-                let help = match help {
-                    Help::Joining => "a node for it is still joining".to_owned(),
-                    Help::Coming => "the autoscaler is adding a node".to_owned(),
-                    Help::FromPool(pool) => format!("the autoscaler can add a node to pool {pool}"),
+            Self::Declined(said) => format!("the autoscaler will add no node, and says: {}", wording.quote(said)),
+            Self::Expected(expected, overdue) => {
+                let expected = match expected {
+                    NewNode::Joining => "a node for it is still joining".to_owned(),
+                    NewNode::Coming => "the autoscaler is adding a node".to_owned(),
+                    NewNode::FromPool(pool) => format!("the autoscaler can add a node to pool {pool}"),
                 };
                 let but =
                     overdue.map(|length| format!(", but a pod has been Pending for over {}", words::duration(length)));
-                help + &but.unwrap_or_default()
+                expected + &but.unwrap_or_default()
             }
         }
     }

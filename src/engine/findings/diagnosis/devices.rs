@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::near_miss::is_slip;
-use crate::engine::findings::{Fix, Nodes, Row, RuleContext, Voice};
+use super::near_miss::is_typo;
+use crate::engine::findings::{Fix, Nodes, Row, RuleContext, Wording};
 use crate::engine::model::{
-    Attribute, DeviceClaim, DeviceClaimSpec, DeviceClass, DeviceNeed, Key, Node, ResourceClaimTemplate, Text, words,
+    Attribute, DeviceClass, DeviceNeed, Key, Node, ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate, Text, words,
 };
 use crate::engine::placement::devices::{
     ClaimSource, DeviceSelector, NodeDevice, Reason, Shortfall, UnallocatedClaim, allocate, quote_selector,
@@ -131,20 +131,20 @@ impl DeviceShortage {
     }
 
     /// `ruled_out` is a noun phrase for the nodes that fail.
-    pub fn say(&self, voice: &Voice, ruled_out: &str) -> String {
+    pub fn say(&self, wording: &Wording, ruled_out: &str) -> String {
         let source = match (&self.claim().source, &self.template) {
             (ClaimSource::Claim(name), Some(template)) => {
-                format!("ResourceClaim {} (from ResourceClaimTemplate {template})", voice.passing(name))
+                format!("ResourceClaim {} (from ResourceClaimTemplate {template})", wording.volatile(name))
             }
             (source, _) => source.to_string(),
         };
         let (wanted, present) = (self.nearest.wanted(&self.demand.claims), words::some(&self.present));
-        let on = voice.passing(voice.counted(&self.nodes));
+        let on = wording.volatile(wording.counted(&self.nodes));
         let held = match self.nodes.len() {
-            _ if present.is_empty() || !voice.names_nodes() => String::new(),
-            ..=MAX_SAMPLED_NODES => voice.passing(format!("; devices there are held by {present}")),
-            _ => voice
-                .passing(format!("; devices there are held by {} and others", words::all(self.present.iter().take(3)))),
+            _ if present.is_empty() || !wording.names_nodes() => String::new(),
+            ..=MAX_SAMPLED_NODES => wording.volatile(format!("; devices there are held by {present}")),
+            _ => wording
+                .volatile(format!("; devices there are held by {} and others", words::all(self.present.iter().take(3)))),
         };
         let but = match &self.nearest.reason {
             Reason::NoDevices if self.no_slices => "no driver has published a device in any ResourceSlice".to_owned(),
@@ -154,7 +154,7 @@ impl DeviceShortage {
             }
             Reason::NoMatch { .. } if present.is_empty() => format!("none of the class's devices on {on} matches"),
             Reason::NoMatch { .. } => format!("none matches: the class's devices on {on} have {present}"),
-            Reason::UnusablePool(pool) => format!("the scheduler skips {}", voice.quote(pool)),
+            Reason::UnusablePool(pool) => format!("the scheduler skips {}", wording.quote(pool)),
             Reason::TooFew { .. } => {
                 format!("one node must have them all: there are at most {} on each of {on}", self.most)
             }
@@ -165,27 +165,29 @@ impl DeviceShortage {
             Reason::NotTogether { .. } => {
                 format!("too few are free on {on} for all of the pod's requests together{held}")
             }
-            Reason::Taken { .. } if voice.tally(self.most + 1) == 1 => {
+            Reason::Taken { .. } if wording.volatile_count(self.most + 1) == 1 => {
                 format!("all matching devices on {on} are taken{held}")
             }
             Reason::Taken { .. } => format!("too many are taken: each of {on} has at most {} free{held}", self.most),
             Reason::NotModelled(why) => format!("whether any matches is not modelled ({why})"),
-            Reason::Refused(why) => format!("the scheduler fails the pod on every node, because {}", voice.quote(why)),
+            Reason::Refused(why) => {
+                format!("the scheduler fails the pod on every node, because {}", wording.quote(why))
+            }
             Reason::SelectorError { selector, device, message } => format!(
                 "the selector {} fails on device {} ({message}), which stops the pod on every node",
                 quote_selector(selector),
-                voice.quote(&device.to_string())
+                wording.quote(&device.to_string())
             ),
         };
         let typo = self
             .typo
             .iter()
             .map(|it| format!("; the selector says {:?} where the devices say {:?}", it.written, it.meant));
-        let elsewhere = self.elsewhere.iter().filter(|_| voice.names_nodes()).map(|(nodes, why)| {
+        let elsewhere = self.elsewhere.iter().filter(|_| wording.names_nodes()).map(|(nodes, why)| {
             let (have, each) = (words::agree(nodes.len(), "has", "have"), words::agree(nodes.len(), "it", "the first"));
-            voice.passing(format!(
+            wording.volatile(format!(
                 "; {} {have} such devices free, but {each} is not eligible ({why})",
-                voice.counted(nodes)
+                wording.counted(nodes)
             ))
         });
         format!("{source} needs {wanted}, and {but}{}", typo.chain(elsewhere).collect::<String>())
@@ -215,14 +217,14 @@ impl DeviceShortage {
         })
     }
 
-    pub fn rows(&self, voice: &Voice) -> Vec<Row> {
+    pub fn rows(&self, wording: &Wording) -> Vec<Row> {
         let name = match self.nearest.reason {
             Reason::NoDevices => return Vec::new(),
             Reason::NoneOfClass { .. } => "Drivers there",
             Reason::NoMatch { .. } => "Devices there have",
             _ => "Devices there are held by",
         };
-        vec![("Nodes with devices", voice.counted(&self.nodes)), (name, words::some(&self.present))]
+        vec![("Nodes with devices", wording.counted(&self.nodes)), (name, words::some(&self.present))]
     }
 
     /// Corrects the typo, if the pod's claims would then be allocated on one of the nearest nodes.
@@ -242,7 +244,7 @@ impl DeviceShortage {
             Arc::make_mut(&mut inventory).set_class(class, corrected);
             (format!("DeviceClass {class}"), "")
         } else {
-            let mut spec = DeviceClaimSpec::clone(&self.claim().spec);
+            let mut spec = ResourceClaimSpec::clone(&self.claim().spec);
             spec.requests.iter_mut().flatten().flat_map(|request| &mut request.selectors).for_each(correct);
             claims[self.nearest.claim].spec = spec.into();
             match (&self.claim().source, &self.template) {
@@ -267,7 +269,7 @@ impl DeviceShortage {
 fn template_of(cx: &RuleContext, claim: &UnallocatedClaim) -> Option<Text> {
     let (cluster, namespace) = (cx.cluster(), &cx.subject.key.namespace);
     let own = || cx.subject.specs.iter().flat_map(|spec| &spec.template).flat_map(|it| &it.needs.devices);
-    let is_generated = cluster.find::<DeviceClaim>(namespace, claim.source.claim()?)?.pod.is_some();
+    let is_generated = cluster.find::<ResourceClaim>(namespace, claim.source.claim()?)?.pod.is_some();
     let alike =
         cluster.all::<ResourceClaimTemplate>(Some(namespace)).filter(|(_, it)| is_generated && it.spec == claim.spec);
     alike
@@ -313,7 +315,7 @@ fn slip_on(
         if unlike.contains(meant) {
             return None;
         }
-        let is_alike = |written: &&String| written.eq_ignore_ascii_case(meant) || is_slip(written, meant);
+        let is_alike = |written: &&String| written.eq_ignore_ascii_case(meant) || is_typo(written, meant);
         let Some(written) = compiled.words.iter().find(is_alike) else {
             unlike.insert(meant.to_owned());
             return None;

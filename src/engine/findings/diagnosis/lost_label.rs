@@ -6,7 +6,7 @@ use crate::engine::model::{Key, Pod, Requirement, Term, Text, Topic};
 use crate::engine::placement::{NodeSet, Owners};
 
 /// Workloads whose pods are asked; a mass failure has thousands.
-const MAX_WITNESSES: usize = 100;
+const MAX_SAMPLED_WORKLOADS: usize = 100;
 
 /// The nodes that had the one label for want of which nothing matches.
 pub fn lost(cx: &RuleContext, mismatch: &Mismatch) -> Option<Nodes> {
@@ -33,7 +33,7 @@ pub fn former_nodes(cx: &RuleContext, wanted: &Requirement) -> NodeSet {
     if !seen.is_empty() && own.is_subset(&seen) || !cx.offers_fixes() {
         return seen.or(&own);
     }
-    let of_others = cx.witnesses(wanted, || {
+    let of_others = cx.former_matches(wanted, || {
         let stranded =
             cx.peers().iter().filter(|peer| peer.eligible.is_empty() && peer.profile.reads_label(&wanted.key));
         let mut subjects: Vec<&Key> = stranded.map(|peer| &peer.subject).collect();
@@ -44,7 +44,7 @@ pub fn former_nodes(cx: &RuleContext, wanted: &Requirement) -> NodeSet {
             owners.cluster.log.note(Topic::Workload(key));
             owners.cluster.log.apart(|| owners.members(key).pods).0
         };
-        let pods: Vec<_> = subjects.into_iter().take(MAX_WITNESSES).flat_map(pods_of).collect();
+        let pods: Vec<_> = subjects.into_iter().take(MAX_SAMPLED_WORKLOADS).flat_map(pods_of).collect();
         nodes.named(pods.iter().filter_map(|pod| placed_by(pod, wanted)))
     });
     seen.or(&own).or(&of_others)

@@ -1,7 +1,7 @@
 //! Works out why a profile's selectors match no node: which requirements are to blame, and what is near.
 
-use super::near_miss::{Likeness, NearMiss, near_misses};
-use crate::engine::findings::{Nodes, Row, Voice};
+use super::near_miss::{NearMiss, Similarity, near_misses};
+use crate::engine::findings::{Nodes, Row, Wording};
 use crate::engine::model::{Operator, Requirement, Text, label, words};
 use crate::engine::placement::{NodeIndex, NodeSet, Origin, Profile};
 
@@ -187,8 +187,8 @@ impl Mismatch {
     }
 
     /// With no full stop. `is_default` says that the selector is the operator's default, since the object has none.
-    pub fn say(&self, voice: &Voice, is_default: bool) -> String {
-        let (wanted, part) = (self.wanted(is_default), voice.part());
+    pub fn say(&self, wording: &Wording, is_default: bool) -> String {
+        let (wanted, part) = (self.wanted(is_default), wording.part());
         match self {
             Self::Near(misses, close) => {
                 let is_alone = misses.iter().all(|(demand, _)| demand.passing.is_empty());
@@ -199,12 +199,12 @@ impl Mismatch {
                     words::count(close.len(), "node"),
                     words::agree(close.len(), "has", "have"),
                     present(misses),
-                    voice.which(close),
+                    wording.which(close),
                 )
             }
             Self::Absent { demands, values, .. } => {
                 let first = &demands[0].wanted;
-                let found = match (values.say(voice, &first.key), demands.len()) {
+                let found = match (values.say(wording, &first.key), demands.len()) {
                     (Some(said), 1) => format!("; the nodes say {said}"),
                     (Some(said), _) => format!("; for {}, the nodes say {said}", first.key),
                     (None, 1)
@@ -219,7 +219,7 @@ impl Mismatch {
             Self::Apart(demands) => {
                 let each = demands.iter().map(|(demand, nodes)| {
                     let have = words::agree(nodes.len(), "has", "have");
-                    format!("{} {have} {}{}", nodes.len(), demand.wanted.key, voice.which(nodes))
+                    format!("{} {have} {}{}", nodes.len(), demand.wanted.key, wording.which(nodes))
                 });
                 format!("No one node has {} together{part}; {}", words::all(wanted), words::all(each))
             }
@@ -228,17 +228,19 @@ impl Mismatch {
         }
     }
 
-    pub fn rows(&self, voice: &Voice, is_default: bool) -> Vec<Row> {
+    pub fn rows(&self, wording: &Wording, is_default: bool) -> Vec<Row> {
         let mut rows = vec![("Wants", words::all(self.wanted(is_default)))];
         match self {
             Self::Near(misses, close) => {
-                rows.extend([("Nearest", voice.counted(close)), ("Those have", present(misses))])
+                rows.extend([("Nearest", wording.counted(close)), ("Those have", present(misses))])
             }
             Self::Absent { demands, values, .. } => {
-                rows.extend(values.say(voice, &demands[0].wanted.key).map(|said| ("Nodes have", said)));
+                rows.extend(values.say(wording, &demands[0].wanted.key).map(|said| ("Nodes have", said)));
             }
             Self::Apart(demands) => rows.extend(
-                demands.iter().map(|(demand, nodes)| ("Met", format!("{} on {}", demand.wanted, voice.counted(nodes)))),
+                demands
+                    .iter()
+                    .map(|(demand, nodes)| ("Met", format!("{} on {}", demand.wanted, wording.counted(nodes)))),
             ),
             Self::NoNodes | Self::EmptyTerms => {}
         }
@@ -256,8 +258,8 @@ impl Mismatch {
 }
 
 fn present(misses: &[(Demand, NearMiss)]) -> String {
-    words::all(misses.iter().map(|(demand, miss)| match miss.likeness {
-        Likeness::Equivalent | Likeness::ValueTypo if misses.len() == 1 && miss.key == demand.wanted.key => {
+    words::all(misses.iter().map(|(demand, miss)| match miss.similarity {
+        Similarity::Equivalent | Similarity::ValueTypo if misses.len() == 1 && miss.key == demand.wanted.key => {
             format!("{:?}", miss.value)
         }
         _ => format!("{}={:?}", miss.key, miss.value),
@@ -265,14 +267,14 @@ fn present(misses: &[(Demand, NearMiss)]) -> String {
 }
 
 impl Values {
-    fn say(&self, voice: &Voice, key: &str) -> Option<String> {
+    fn say(&self, wording: &Wording, key: &str) -> Option<String> {
         let are_hosts = key == label::HOSTNAME;
         let said = self.first.iter().map(|(value, nodes)| match are_hosts {
             true => format!("{value:?}"),
-            false => format!("{value:?}{}", voice.which(nodes)),
+            false => format!("{value:?}{}", wording.which(nodes)),
         });
         // The rest are only counted.
         let all = said.chain(std::iter::repeat(String::new())).take(self.count);
-        (self.count > 0 && (voice.names_nodes() || !are_hosts)).then(|| words::some(all))
+        (self.count > 0 && (wording.names_nodes() || !are_hosts)).then(|| words::some(all))
     }
 }

@@ -6,7 +6,7 @@ use crate::engine::model::{Operator, Requirement, Text, label};
 use crate::engine::placement::{NodeIndex, NodeSet, is_pool_label};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Likeness {
+pub enum Similarity {
     Equivalent,
     RenamedKey,
     ValueTypo,
@@ -15,7 +15,7 @@ pub enum Likeness {
 
 #[derive(Clone, Debug)]
 pub struct NearMiss {
-    pub likeness: Likeness,
+    pub similarity: Similarity,
     pub key: Text,
     pub value: Text,
     pub nodes: NodeSet,
@@ -32,7 +32,7 @@ fn is_equivalent(a: &str, b: &str) -> bool {
 
 /// The nodes that miss a requirement only by an equivalent value.
 pub fn equivalents(wanted: &Requirement, nodes: &NodeIndex) -> Vec<NearMiss> {
-    on_key(wanted, &wanted.key, Likeness::Equivalent, nodes, |value| {
+    on_key(wanted, &wanted.key, Similarity::Equivalent, nodes, |value| {
         wanted.operator == Operator::In
             && !wanted.values.contains(value)
             && wanted.values.iter().any(|w| is_equivalent(w, value))
@@ -47,8 +47,8 @@ pub fn near_misses(wanted: &Requirement, nodes: &NodeIndex) -> Vec<NearMiss> {
     }
     let is_identifier =
         [label::ZONE, label::REGION, label::INSTANCE_TYPE, label::HOSTNAME].contains(&label::current(&wanted.key));
-    found.extend(on_key(wanted, &wanted.key, Likeness::ValueTypo, nodes, |value| {
-        !is_identifier && wanted.values.iter().any(|w| !is_equivalent(w, value) && is_slip(w, value))
+    found.extend(on_key(wanted, &wanted.key, Similarity::ValueTypo, nodes, |value| {
+        !is_identifier && wanted.values.iter().any(|w| !is_equivalent(w, value) && is_typo(w, value))
     }));
     let suits = |value: &Text| match wanted.operator {
         Operator::Exists => value != "false",
@@ -56,19 +56,19 @@ pub fn near_misses(wanted: &Requirement, nodes: &NodeIndex) -> Vec<NearMiss> {
     };
     for key in nodes.labels().keys().filter(|key| **key != wanted.key) {
         if is_renamed(&wanted.key, key) && (wanted.operator == Operator::In || !is_pool_label(key)) {
-            found.extend(on_key(wanted, key, Likeness::RenamedKey, nodes, suits));
-        } else if !nodes.labels().contains_key(&wanted.key) && is_slip(&wanted.key, key) {
-            found.extend(on_key(wanted, key, Likeness::KeyTypo, nodes, suits));
+            found.extend(on_key(wanted, key, Similarity::RenamedKey, nodes, suits));
+        } else if !nodes.labels().contains_key(&wanted.key) && is_typo(&wanted.key, key) {
+            found.extend(on_key(wanted, key, Similarity::KeyTypo, nodes, suits));
         }
     }
-    found.sort_by_key(|miss| (miss.likeness, std::cmp::Reverse(miss.nodes.len())));
+    found.sort_by_key(|miss| (miss.similarity, std::cmp::Reverse(miss.nodes.len())));
     found
 }
 
 fn on_key(
     wanted: &Requirement,
     key: &Text,
-    likeness: Likeness,
+    similarity: Similarity,
     nodes: &NodeIndex,
     suits: impl Fn(&Text) -> bool,
 ) -> Vec<NearMiss> {
@@ -79,7 +79,7 @@ fn on_key(
             // A node that has the wanted key with another value has made its choice.
             having = having.minus(&nodes.matching(&Requirement::exists(&wanted.key)));
         }
-        NearMiss { likeness, key: key.clone(), value: value.clone(), nodes: having }
+        NearMiss { similarity, key: key.clone(), value: value.clone(), nodes: having }
     };
     values.map(miss).filter(|miss| !miss.nodes.is_empty()).collect()
 }
@@ -119,7 +119,7 @@ fn tokens(text: &str) -> Vec<Vec<u8>> {
 }
 
 /// Whether two texts differ by a slip in one word, rather than naming two things that look alike.
-pub fn is_slip(a: &str, b: &str) -> bool {
+pub fn is_typo(a: &str, b: &str) -> bool {
     if a == b || a.len().abs_diff(b.len()) > 2 {
         return false;
     }
@@ -186,7 +186,7 @@ mod tests {
             ("node-role.kubernetes.io/controlplane", "node-role.kubernetes.io/control-plane"),
             ("hihgmem-2", "highmem-2"),
         ] {
-            assert!(is_slip(a, b) && is_slip(b, a), "{a} {b}");
+            assert!(is_typo(a, b) && is_typo(b, a), "{a} {b}");
         }
         for (a, b) in [
             ("us-east-1a", "us-east-1b"),
@@ -207,7 +207,7 @@ mod tests {
             ("gpupool", "cpupool"),
             ("", "-"),
         ] {
-            assert!(!is_slip(a, b) && !is_slip(b, a), "{a} {b}");
+            assert!(!is_typo(a, b) && !is_typo(b, a), "{a} {b}");
         }
     }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::devices::DeviceShortage;
-use super::near_miss::{is_slip, near_misses};
+use super::near_miss::{is_typo, near_misses};
 use super::taints::Blocked;
-use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Voice};
+use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Wording};
 use crate::engine::model::{
-    Claim, EventReason, Key, Kind, Node, Pod, PodTerm, Requirement, Term, Text, label, quantity, words,
+    EventReason, Key, Kind, Node, Pod, PodTerm, Pvc, Requirement, Term, Text, label, quantity, words,
 };
 use crate::engine::placement::{Category, Check, NodeSet, Rule, VolumeReach, passing_all};
 
@@ -110,37 +110,37 @@ impl Obstacles {
     pub fn is_helped_by_a_node(&self) -> bool {
         match self.first() {
             // Nothing tells which devices a pool's next node would have.
-            Rule::Claim(..) | Rule::Devices(_) => false,
+            Rule::Pvc(..) | Rule::Devices(_) => false,
             Rule::Provisioning(..) => matches!(self.blamed[0].detail, Some(Detail::AllowedOnly(_))),
             Rule::Other(obstacle) => obstacle.is_helped_by_a_node(),
             _ => true,
         }
     }
 
-    pub fn say(&self, voice: &Voice) -> String {
+    pub fn say(&self, wording: &Wording) -> String {
         let is_alone = self.blamed.len() == 1;
         // A bound volume counts toward which nodes are eligible.
         let eligible =
             if self.blamed.iter().any(|it| matches!(it.rule, Rule::Volume(_))) { "matching" } else { "eligible" };
         words::all(self.blamed.iter().map(|obstacle| {
             let nodes = match self.open.len() {
-                _ if self.is_daemon_set => voice.named(&self.open),
-                1 => format!("its only {eligible} node{}", voice.which(&self.open)),
+                _ if self.is_daemon_set => wording.named(&self.open),
+                1 => format!("its only {eligible} node{}", wording.which(&self.open)),
                 2 if is_alone => format!("both {eligible} nodes"),
                 all if is_alone => format!("all {all} {eligible} nodes"),
-                all => format!("{} of {all} {eligible} nodes", voice.passing(obstacle.failing)),
+                all => format!("{} of {all} {eligible} nodes", wording.volatile(obstacle.failing)),
             };
-            obstacle.say(voice, &nodes)
+            obstacle.say(wording, &nodes)
         }))
     }
 
     /// A sentence, after a space, on why so few nodes are eligible. Empty where most are, or more would not help.
-    pub fn why_so_few(&self, voice: &Voice) -> String {
+    pub fn why_so_few(&self, wording: &Wording) -> String {
         let is_few = self.open.len() * 2 <= self.node_count && !self.narrowed_by.is_empty();
         match self.node_count - self.open.len() {
             _ if !is_few || !self.is_helped_by_a_node() => String::new(),
             1 => format!(" The other node is ruled out by {}.", self.narrowing()),
-            others => format!(" The other {} nodes are ruled out by {}.", voice.passing(others), self.narrowing()),
+            others => format!(" The other {} nodes are ruled out by {}.", wording.volatile(others), self.narrowing()),
         }
     }
 
@@ -161,7 +161,7 @@ impl Obstacles {
             if selector.is_empty() { String::new() } else { format!(" with {}", Requirement::describe_all(selector)) };
         Some(match (rule, detail) {
             (Rule::Resource { name, .. }, Some(Detail::NotOffered { elsewhere: Some(nodes), .. })) => {
-                format!("let the pod select and tolerate {}, where {name} is offered.", Voice::READER.named(nodes))
+                format!("let the pod select and tolerate {}, where {name} is offered.", Wording::READER.named(nodes))
             }
             (Rule::Resource { name, .. }, Some(Detail::NotOffered { .. })) => {
                 format!("check the resource's name. If it is right, add a node that has {name}, and the plugin that advertises it.")
@@ -195,17 +195,17 @@ impl Obstacles {
                 domain(&spread.topology_key)
             ),
             (Rule::Volume(reach), Some(Detail::VolumeNodes { all, selected })) => match (selected, is_local(reach)) {
-                (Some(blocked), _) => format!("make {} usable: it {}.", Voice::READER.named(&blocked.nodes), blocked.obstacle()),
+                (Some(blocked), _) => format!("make {} usable: it {}.", Wording::READER.named(&blocked.nodes), blocked.obstacle()),
                 (None, true) if all.len() == 0 => format!(
                     "bring back the node with {}. If its data is lost, delete PVC {} and the pod, so that both are recreated.",
                     place(reach),
                     reach.claim
                 ),
-                (None, true) => format!("let the pod select {}, which holds the volume.", Voice::READER.named(all)),
+                (None, true) => format!("let the pod select {}, which holds the volume.", Wording::READER.named(all)),
                 (None, false) => format!("add a node{with} where the volume is, in {}.", place(reach)),
             },
             (_, Some(Detail::Devices(shortage))) => shortage.next_step()?.to_owned(),
-            (Rule::Claim(claim, _), _) => next_step_for_claim(cx, claim),
+            (Rule::Pvc(claim, _), _) => next_step_for_claim(cx, claim),
             (Rule::Provisioning(_, class), Some(Detail::AllowedOnly(_))) => {
                 format!("add a node{with} within the allowedTopologies of StorageClass {class}, or use another StorageClass.")
             }
@@ -216,16 +216,16 @@ impl Obstacles {
         })
     }
 
-    pub fn rows(&self, voice: &Voice) -> Vec<Row> {
+    pub fn rows(&self, wording: &Wording) -> Vec<Row> {
         let mut rows =
-            vec![("Labels and taints allow", voice.counted(&self.open)), ("Others ruled out by", self.narrowing())];
+            vec![("Labels and taints allow", wording.counted(&self.open)), ("Others ruled out by", self.narrowing())];
         for Obstacle { rule, most_free, .. } in &self.blamed {
             rows.push(("Needs", rule.to_string()));
             if let Rule::Resource { name, .. } = rule {
                 rows.push(("Most free", quantity::display(name, *most_free)));
             }
         }
-        rows.extend(self.devices().into_iter().flat_map(|shortage| shortage.rows(voice)));
+        rows.extend(self.devices().into_iter().flat_map(|shortage| shortage.rows(wording)));
         rows
     }
 }
@@ -263,7 +263,7 @@ pub fn cause(cx: &RuleContext, spec: &Spec, rule: &Rule) -> String {
 fn beyond_selector(cx: &RuleContext, spec: &Spec) -> String {
     let (nodes, profile) = (cx.nodes(), &spec.profile);
     let selected = nodes.matching_labels(&profile.own.node_selector);
-    let dedicated = || nodes.taints().iter().filter(|(taint, _)| taint.blocks() && !taint.is_passing());
+    let dedicated = || nodes.taints().iter().filter(|(taint, _)| taint.blocks() && !taint.is_transient());
     let untainted = dedicated().fold(selected.clone(), |set, (_, tainted)| set.minus(tainted));
     let reach = profile.reach(nodes);
     if reach == if untainted.is_empty() { selected } else { untainted } {
@@ -314,8 +314,8 @@ fn selected_pod(term: &PodTerm) -> String {
 fn next_step_for_claim(cx: &RuleContext, name: &Text) -> String {
     let (cluster, namespace) = (cx.cluster(), &cx.subject.key.namespace);
     let Some(claim) = cluster.claim(namespace, name) else {
-        let mut others = cluster.all::<Claim>(Some(namespace)).map(|(key, _)| &key.name);
-        let alike = others.find(|other| is_slip(other, name)).map(|other| format!(" There is a PVC {other}."));
+        let mut others = cluster.all::<Pvc>(Some(namespace)).map(|(key, _)| &key.name);
+        let alike = others.find(|other| is_typo(other, name)).map(|other| format!(" There is a PVC {other}."));
         return format!(
             "create PVC {name} in namespace {namespace}, or correct the volume's claimName.{}",
             alike.unwrap_or_default()
@@ -351,7 +351,7 @@ fn resource_detail(cx: &RuleContext, name: &Text, requested: i64, open: &NodeSet
     if largest == 0 && name != "pods" {
         let vendor = name.split_inclusive(['/', '-']).next().unwrap_or_default();
         let offered = nodes.members(open).flat_map(|node| &node.allocatable).filter(|(_, amount)| **amount > 0);
-        let alike = offered.map(|(other, _)| other).filter(|other| other.starts_with(vendor) || is_slip(other, name));
+        let alike = offered.map(|(other, _)| other).filter(|other| other.starts_with(vendor) || is_typo(other, name));
         let elsewhere = Some(nodes.filter(|node| amount(node) > 0)).filter(|set| !set.is_empty());
         let alike = alike.collect::<BTreeSet<_>>().into_iter().cloned().collect();
         return Some(Detail::NotOffered { alike, elsewhere: elsewhere.map(|set| Nodes::of(nodes, &set)) });
@@ -412,7 +412,7 @@ fn detail(cx: &RuleContext, all: &[Check], Check { rule, passing, .. }: &Check, 
             let selected = Some(blocked).filter(|it| !it.taints.is_empty() && !selected.intersects(open));
             (!passing.intersects(open)).then(|| Detail::VolumeNodes { all: Nodes::of(nodes, passing), selected })
         }
-        Rule::Claim(claim, _) => provisioning_failure(cx, claim).map(Detail::Failure),
+        Rule::Pvc(claim, _) => provisioning_failure(cx, claim).map(Detail::Failure),
         Rule::Provisioning(claim, class) => {
             let promised = cx.cluster().claim(&cx.subject.key.namespace, claim).and_then(|it| it.selected_node.clone());
             let class = cx.cluster().storage_class(class)?;
@@ -432,7 +432,7 @@ impl Obstacle {
         Self { rule: check.rule.clone(), failing: failing.len(), most_free, detail: detail(cx, all, check, open) }
     }
 
-    fn say(&self, voice: &Voice, nodes: &str) -> String {
+    fn say(&self, wording: &Wording, nodes: &str) -> String {
         let rule = &self.rule;
         match (rule, &self.detail) {
             (Rule::Resource { name, .. }, _) if name == "pods" => format!("there is no free pod slot on {nodes}"),
@@ -440,7 +440,7 @@ impl Obstacle {
                 let lead = match elsewhere {
                     Some(others) => format!(
                         "it requests {name}, which no eligible node offers, although {} does",
-                        voice.named(others)
+                        wording.named(others)
                     ),
                     None => format!("it requests {name}, which no node offers at all"),
                 };
@@ -453,33 +453,35 @@ impl Obstacle {
                 )
             }
             (Rule::Resource { name, .. }, detail) => {
-                let free = voice.passing(quantity::display(name, self.most_free));
+                let free = wording.volatile(quantity::display(name, self.most_free));
                 let holders = match detail {
-                    Some(Detail::HeldBy(pods)) => format!("; the rest is held by {}", voice.passing(words::some(pods))),
+                    Some(Detail::HeldBy(pods)) => {
+                        format!("; the rest is held by {}", wording.volatile(words::some(pods)))
+                    }
                     _ => String::new(),
                 };
                 format!("it requests {rule}, and at most {free} is free on {nodes}{holders}")
             }
-            (_, Some(Detail::Devices(shortage))) => shortage.say(voice, nodes),
+            (_, Some(Detail::Devices(shortage))) => shortage.say(wording, nodes),
             (Rule::HostPort(port, Some(holder)), _) => {
-                format!("host port {port} is in use on {nodes}, by pods such as {}", voice.passing(holder))
+                format!("host port {port} is in use on {nodes}, by pods such as {}", wording.volatile(holder))
             }
             (Rule::HostPort(port, None), _) => format!("host port {port} is in use on {nodes}"),
-            (Rule::Claim(claim, why), Some(Detail::Failure(said))) => {
-                format!("its PVC {claim} {why} (ProvisioningFailed: {})", voice.quote(said))
+            (Rule::Pvc(claim, why), Some(Detail::Failure(said))) => {
+                format!("its PVC {claim} {why} (ProvisioningFailed: {})", wording.quote(said))
             }
-            (Rule::Claim(claim, why), _) => format!("its PVC {claim} {why}"),
+            (Rule::Pvc(claim, why), _) => format!("its PVC {claim} {why}"),
             (Rule::Volume(reach), detail) => {
                 let there = match detail {
                     Some(Detail::VolumeNodes { selected: Some(blocked), .. }) => {
-                        format!(", and {} there {}", voice.named(&blocked.nodes), blocked.obstacle())
+                        format!(", and {} there {}", wording.named(&blocked.nodes), blocked.obstacle())
                     }
                     Some(Detail::VolumeNodes { all, .. }) if all.len() == 0 => {
                         ", and the cluster has no such node".to_owned()
                     }
                     _ => format!(", which rules out {nodes}"),
                 };
-                let (volume, claim) = (voice.passing(&reach.volume), voice.passing(&reach.claim));
+                let (volume, claim) = (wording.volatile(&reach.volume), wording.volatile(&reach.claim));
                 format!(
                     "PersistentVolume {volume} of its PVC {claim} can be used only on nodes with {}{there}",
                     place(reach)
@@ -495,7 +497,7 @@ impl Obstacle {
                 )
             }
             (Rule::Provisioning(claim, _), Some(Detail::Promised(node))) => {
-                format!("PVC {claim} is being provisioned for node {}, which rules out {nodes}", voice.node(node))
+                format!("PVC {claim} is being provisioned for node {}, which rules out {nodes}", wording.node(node))
             }
             (_, Some(Detail::MissingKey(key, alike))) => {
                 let what = if matches!(rule, Rule::Spread(..)) { "topology spread" } else { "pod affinity" };
@@ -508,8 +510,8 @@ impl Obstacle {
                 let since = match detail {
                     Some(Detail::ClosedDomain(domain, pods)) => format!(
                         ", since it counts {}, which has {} and cannot take one",
-                        if *key == label::HOSTNAME { voice.node(domain) } else { domain.as_str() },
-                        words::count(voice.tally(*pods), "pod")
+                        if *key == label::HOSTNAME { wording.node(domain) } else { domain.as_str() },
+                        words::count(wording.volatile_count(*pods), "pod")
                     ),
                     _ => String::new(),
                 };
@@ -526,7 +528,7 @@ impl Obstacle {
                 format!("its pod affinity requires {}, which rules out {nodes}", words::all(each))
             }
             (Rule::Repelled(pod), _) => {
-                format!("the pod anti-affinity of other pods, such as {}, rules out {nodes}", voice.passing(pod))
+                format!("the pod anti-affinity of other pods, such as {}, rules out {nodes}", wording.volatile(pod))
             }
             _ => format!("it needs {rule}, which rules out {nodes}"),
         }

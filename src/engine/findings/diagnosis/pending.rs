@@ -6,15 +6,15 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::taints::open_nodes;
-use crate::engine::findings::{Eligible, Evidence, Fault, Fix, Row, RuleContext, Spec, SpecSource, Voice, fixes};
+use crate::engine::findings::{Eligible, Evidence, Fault, Fix, Row, RuleContext, Spec, SpecSource, Wording, fixes};
 use crate::engine::model::{
-    Claim, Constraints, DeviceClaim, DeviceClaimSpec, DeviceNeed, Labels, Needs, Operator, Pod, Requirement, Shared,
+    Constraints, DeviceNeed, Labels, Needs, Operator, Pod, Pvc, Requirement, ResourceClaim, ResourceClaimSpec, Shared,
     Template, Term, Text, Volume, words,
 };
 use crate::engine::operands::Placement;
 use crate::engine::placement::{Check, admit_pod};
 
-/// Groups of Pending pods to judge in one workload. Each costs a pass over every node.
+/// Groups of Pending pods to evaluate in one workload. Each costs a pass over every node.
 const MAX_SHAPES: usize = 32;
 
 /// What the scheduler sees of a PVC.
@@ -25,7 +25,7 @@ enum ClaimShape<'a> {
         labels: &'a Labels,
         driver: &'a Option<Text>,
     },
-    Unbound(&'a Claim),
+    Unbound(&'a Pvc),
     /// Its state is its own.
     Named(&'a Text),
 }
@@ -49,8 +49,8 @@ fn device_shape<'a>(
     cx: &RuleContext<'a>,
     pod: &Pod,
     need: &'a DeviceNeed,
-) -> Result<&'a Shared<DeviceClaimSpec>, &'a DeviceNeed> {
-    let claim = need.claim().and_then(|name| cx.cluster().find::<DeviceClaim>(&pod.key.namespace, name));
+) -> Result<&'a Shared<ResourceClaimSpec>, &'a DeviceNeed> {
+    let claim = need.claim().and_then(|name| cx.cluster().find::<ResourceClaim>(&pod.key.namespace, name));
     claim.filter(|it| it.pod.is_some() && !it.allocated && !it.deleting).map(|claim| &claim.spec).ok_or(need)
 }
 
@@ -153,26 +153,26 @@ struct OfEarlierSpec {
 }
 
 impl OfEarlierSpec {
-    fn names(&self, voice: &Voice) -> String {
-        voice.passing(words::some(self.pods.iter().map(|pod| &pod.key.name)))
+    fn names(&self, wording: &Wording) -> String {
+        wording.volatile(words::some(self.pods.iter().map(|pod| &pod.key.name)))
     }
 }
 
 impl Evidence for OfEarlierSpec {
-    fn say(&self, voice: &Voice) -> String {
-        let (said, names) = (self.fault.say(voice), self.names(voice));
+    fn say(&self, wording: &Wording) -> String {
+        let (said, names) = (self.fault.say(wording), self.names(wording));
         format!("Pod {names} is Pending, and its spec differs from the workload's. {said}")
     }
 
-    fn rows(&self, voice: &Voice) -> Vec<Row> {
-        [vec![("Pods of an earlier spec", self.names(voice))], self.fault.rows(voice)].concat()
+    fn rows(&self, wording: &Wording) -> Vec<Row> {
+        [vec![("Pods of an earlier spec", self.names(wording))], self.fault.rows(wording)].concat()
     }
 
     fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
         [vec![fixes::replace_stuck(cx, &self.pods)], self.fault.fixes(cx, spec)].concat()
     }
 
-    fn next_step(&self, cx: &RuleContext, voice: &Voice) -> Option<String> {
-        self.fault.next_step(cx, voice)
+    fn next_step(&self, cx: &RuleContext, wording: &Wording) -> Option<String> {
+        self.fault.next_step(cx, wording)
     }
 }

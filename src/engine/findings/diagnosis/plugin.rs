@@ -42,7 +42,7 @@ impl fmt::Display for Plugin {
 }
 
 #[derive(Clone, Debug)]
-pub struct Lack {
+pub struct MissingPlugin {
     pub plugin: Plugin,
     /// The node has it, and it fails.
     pub is_broken: bool,
@@ -61,7 +61,7 @@ pub fn start_events<'a>(cx: &RuleContext<'a>, pod: &Pod) -> impl Iterator<Item =
 
 /// For a pod that is bound to this node and has no sandbox. A kubelet checks the network, volumes, devices and the
 /// sandbox in that order, so its latest Event tells how far the pod has come.
-pub fn lack(cx: &RuleContext, pod: &Pod, node: &Node) -> Option<Lack> {
+pub fn lack(cx: &RuleContext, pod: &Pod, node: &Node) -> Option<MissingPlugin> {
     let mut events: Vec<&Arc<Event>> = start_events(cx, pod).collect();
     // This summary follows the Event that has the cause.
     events.retain(|event| !event.message.starts_with("Unable to attach or mount volumes"));
@@ -71,10 +71,10 @@ pub fn lack(cx: &RuleContext, pod: &Pod, node: &Node) -> Option<Lack> {
     match (shown, told) {
         (Some(plugin), told) => {
             let event = told.filter(|it| it.plugin == plugin).and_then(|it| it.event);
-            Some(Lack { plugin, is_broken: false, event })
+            Some(MissingPlugin { plugin, is_broken: false, event })
         }
         // The node is Ready again, and the kubelet is about to retry.
-        (None, Some(Lack { plugin: Plugin::Network, is_broken: false, .. })) if node.ready => None,
+        (None, Some(MissingPlugin { plugin: Plugin::Network, is_broken: false, .. })) if node.ready => None,
         (None, told) => told,
     }
 }
@@ -109,7 +109,7 @@ pub fn handler(cx: &RuleContext, pod: &Pod) -> Option<Text> {
     cx.cluster().runtime_class(pod.template.constraints.runtime_class.as_ref()?)?.handler.non_empty()
 }
 
-fn told_by(cx: &RuleContext, pod: &Pod, event: &Arc<Event>, event_count: usize) -> Option<Lack> {
+fn told_by(cx: &RuleContext, pod: &Pod, event: &Arc<Event>, event_count: usize) -> Option<MissingPlugin> {
     let (after, before) = (|phrase| event.word_after(phrase), |phrase| event.word_before(phrase));
     let missing = match event.reason {
         EventReason::NetworkNotReady => Some(Plugin::Network),
@@ -121,7 +121,7 @@ fn told_by(cx: &RuleContext, pod: &Pod, event: &Arc<Event>, event_count: usize) 
         _ => event.unknown_handler().map(Plugin::Handler),
     };
     if let Some(plugin) = missing {
-        return Some(Lack { plugin, is_broken: false, event: Some(event.clone()) });
+        return Some(MissingPlugin { plugin, is_broken: false, event: Some(event.clone()) });
     }
     let is_repeated = event_count > 1
         || event.last.zip(pod.since).is_none_or(|(last, bound)| last.duration_since(bound) >= REPEATED_AFTER);
@@ -135,5 +135,5 @@ fn told_by(cx: &RuleContext, pod: &Pod, event: &Arc<Event>, event_count: usize) 
         EventReason::FailedMount if lower.contains("csi.sock") => Plugin::Csi(csi_drivers(cx, pod).next()?),
         _ => return None,
     };
-    is_repeated.then(|| Lack { plugin, is_broken: true, event: Some(event.clone()) })
+    is_repeated.then(|| MissingPlugin { plugin, is_broken: true, event: Some(event.clone()) })
 }

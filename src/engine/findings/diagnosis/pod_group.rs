@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::obstacle::Obstacles;
 use super::pending::spec_of;
 use super::taints::open_nodes;
-use crate::engine::findings::{Nodes, RuleContext, Voice};
-use crate::engine::model::{DeviceClaim, Key, Pod, Resources, Text, quantity, words};
+use crate::engine::findings::{Nodes, RuleContext, Wording};
+use crate::engine::model::{Key, Pod, ResourceClaim, Resources, Text, quantity, words};
 use crate::engine::placement::Rule;
 
 /// Distinct Pending members to try; a gang has a few roles and many replicas.
@@ -42,7 +42,7 @@ impl BoundMembers {
         }
         let names: BTreeSet<&Text> =
             bound.iter().flat_map(|it| &it.template.needs.devices).filter_map(|it| it.claim()).collect();
-        let claims = names.into_iter().filter_map(|name| cx.cluster().find::<DeviceClaim>(&pod.key.namespace, name));
+        let claims = names.into_iter().filter_map(|name| cx.cluster().find::<ResourceClaim>(&pod.key.namespace, name));
         let devices: usize = claims.map(|claim| claim.devices.len()).sum();
         if devices > 0 || total.keys().any(|name| quantity::is_extended(name)) {
             total.retain(|name, _| quantity::is_extended(name));
@@ -56,14 +56,14 @@ impl BoundMembers {
         })
     }
 
-    pub fn sentence(&self, voice: &Voice) -> String {
+    pub fn sentence(&self, wording: &Wording) -> String {
         let held = if self.holdings.is_empty() { "pod slots".to_owned() } else { words::all(&self.holdings) };
-        voice.passing(format!(
+        wording.volatile(format!(
             " Meanwhile {} of pod group {} {} {held} on {}.",
             words::count(self.count, "other pod"),
             self.group,
             words::agree(self.count, "holds", "hold"),
-            voice.counted(&self.nodes)
+            wording.counted(&self.nodes)
         ))
     }
 }
@@ -110,10 +110,12 @@ impl LostNode {
         (!holders.is_empty()).then(|| Self { node: node.name.clone(), resource: name.clone(), holders })
     }
 
-    pub fn sentence(&self, voice: &Voice) -> String {
+    pub fn sentence(&self, wording: &Wording) -> String {
         let (node, resource, holders) = (&self.node, &self.resource, words::some(&self.holders));
-        match voice.names_nodes() {
-            true => voice.passing(format!(" Node {node} is large enough, but its {resource} is in use by {holders}.")),
+        match wording.names_nodes() {
+            true => {
+                wording.volatile(format!(" Node {node} is large enough, but its {resource} is in use by {holders}."))
+            }
             false => String::new(),
         }
     }

@@ -4,11 +4,11 @@ use super::mismatch::alternatives;
 use super::near_miss::near_misses;
 use crate::engine::findings::RuleContext;
 use crate::engine::model::{Pod, Requirement, label, named_enum};
-use crate::engine::placement::{Anchor, ClusterState, NodeIndex, NodeSet, Profile};
+use crate::engine::placement::{ClusterState, NodeIndex, NodeSet, Profile, VolumeAffinity};
 use crate::engine::settings::Policy;
 
 named_enum! {
-    /// A workload's standing under one policy.
+    /// A workload's verdict under one policy.
     pub enum Verdict {
         /// Its constraints keep it on the policy's nodes, or it reaches every node that it should.
         Compliant = "compliant",
@@ -66,7 +66,7 @@ pub fn spells_out(profile: &Profile, policy: &Policy) -> bool {
 
 /// Whether the pod's bound volumes keep it, and its replacement, within these nodes.
 pub fn is_held(state: &ClusterState, pod: &Pod, within: &NodeSet) -> bool {
-    Anchor::of(state, pod).is_some_and(|anchor| anchor.nodes(state.nodes).is_subset(within))
+    VolumeAffinity::of(state, pod).is_some_and(|affinity| affinity.nodes(state.nodes).is_subset(within))
 }
 
 /// The policies that name nodes and could bear on the subject.
@@ -74,9 +74,9 @@ pub fn node_policies<'a>(cx: &RuleContext<'a>) -> impl Iterator<Item = &'a Polic
     let subject = cx.subject;
     // An operator's own workloads speak for it.
     let is_spoken_for = !subject.children.is_empty() && subject.pods.is_empty() && !subject.is_manifest();
-    let is_judged = !is_spoken_for && cx.scheduled_specs().next().is_some();
+    let is_evaluated = !is_spoken_for && cx.scheduled_specs().next().is_some();
     let policies = cx.settings.policies.iter();
-    policies.filter(move |policy| is_judged && !policy.every_node && !policy.excepts(&subject.key))
+    policies.filter(move |policy| is_evaluated && !policy.every_node && !policy.excepts(&subject.key))
 }
 
 /// Whether the policy keeps its nodes for others, and no other policy sends the subject to those nodes.

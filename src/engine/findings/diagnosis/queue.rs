@@ -4,15 +4,15 @@
 use std::sync::Arc;
 
 use super::mismatch::{Mismatch, diagnose};
-use super::near_miss::is_slip;
+use super::near_miss::is_typo;
 use super::taints::{Blocked, are_extended_resources_tolerated};
-use crate::engine::findings::{RuleContext, Voice};
+use crate::engine::findings::{RuleContext, Wording};
 use crate::engine::model::{
     ClusterQueue, Constraints, FlavorQuota, Key, Kind, Labels, LocalQueue, Node, PodSet, QueueCondition,
     QueuedWorkload, Requirement, ResourceFlavor, ResourceGroup, Resources, Selector, Taint, Text, quantity, words,
 };
 use crate::engine::placement::filters::node_resources::is_from_devices;
-use crate::engine::placement::{Added, Bar, NodeSet, Profile, admit, extended_resource_tolerations, growth};
+use crate::engine::placement::{Added, NodeSet, Profile, ScaleUpBlocker, admit, extended_resource_tolerations, growth};
 
 /// What keeps a workload from ever running, until someone changes something.
 #[derive(Debug)]
@@ -61,7 +61,7 @@ impl Unfit {
     }
 
     /// A clause that starts with the flavor.
-    pub fn say(&self, voice: &Voice, flavor: &str) -> String {
+    pub fn say(&self, wording: &Wording, flavor: &str) -> String {
         let amount = |resource: &Text, amount: &i64| format!("{} {resource}", quantity::display(resource, *amount));
         let fault = match self {
             Self::DeclaredTaint(taint) => format!("has the taint {taint}, which the pods do not tolerate"),
@@ -77,14 +77,14 @@ impl Unfit {
                 format!("cannot give the {} that it requests, as the quota allows {most}", amount(resource, requested))
             }
             Self::NoNode(mismatch) => {
-                let sentence = mismatch.say(voice, false);
+                let sentence = mismatch.say(wording, false);
                 let (first, rest) = sentence.split_at_checked(1).unwrap_or_default();
                 format!("matches no node that the pods can use: {}{rest}", first.to_lowercase())
             }
             Self::UndeclaredTaints(blocked) => format!(
                 "does not declare the taint {} on its {}, which the pods do not tolerate",
                 words::all(blocked.lasting()),
-                voice.counted(&blocked.nodes)
+                wording.counted(&blocked.nodes)
             ),
             Self::TooLarge { resource, requested, largest } if largest < requested => format!(
                 "has no node large enough: one pod requests {}, and the most that a node has is {}",
@@ -139,7 +139,7 @@ fn missing(cx: &RuleContext, object: Key) -> Option<Barrier> {
     cx.cluster().lacks(&object).then(|| {
         let others =
             cx.cluster().of_kind(&object.kind).map(|(key, _)| key).filter(|key| key.namespace == object.namespace);
-        let alike = others.map(|key| key.name.clone()).find(|name| is_slip(name, &object.name));
+        let alike = others.map(|key| key.name.clone()).find(|name| is_typo(name, &object.name));
         Barrier::Missing { object, alike }
     })
 }
@@ -274,7 +274,8 @@ pub fn against_nodes<'a>(
     profile.own.node_selector.extend(flavor.node_labels.clone());
     let mut requests = requests(cx, pod_set);
     requests.retain(|name, _| !is_from_devices(cx.cluster(), name));
-    if growth(&profile, &requests, nodes).is_some_and(|(_, bar)| bar.is_none_or(|bar| matches!(bar, Bar::Limit { .. })))
+    if growth(&profile, &requests, nodes)
+        .is_some_and(|(_, bar)| bar.is_none_or(|bar| matches!(bar, ScaleUpBlocker::Limit { .. })))
     {
         return None;
     }

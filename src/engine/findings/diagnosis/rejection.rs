@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::pending::lower_ordinal;
-use crate::engine::findings::{RuleContext, Voice};
+use crate::engine::findings::{RuleContext, Wording};
 use crate::engine::model::{Activity, Controller, EventReason, FailedPod, Key, Kind, Pod, Startup, Text, words};
 
 /// A DaemonSet waits up to 15 minutes before it tries a node again, which is the longest of any controller.
@@ -90,7 +90,7 @@ impl Rejections {
 
     pub fn sentence(&self) -> String {
         let nodes = if self.nodes.is_empty() { String::new() } else { format!(" on {}", words::some(&self.nodes)) };
-        format!("{}{nodes}: {}.", self.reason, Voice::READER.quote(&self.message))
+        format!("{}{nodes}: {}.", self.reason, Wording::READER.quote(&self.message))
     }
 }
 

@@ -8,7 +8,7 @@ use super::plugin::Plugin;
 use super::taints;
 use crate::engine::findings::fixes::{Draft, Kubectl, relabel};
 use crate::engine::findings::rules::KEEPS_PODS_AWAY;
-use crate::engine::findings::{Finding, Fix, RuleContext, Voice};
+use crate::engine::findings::{Finding, Fix, RuleContext, Wording};
 use crate::engine::model::{
     Activity, Code, Controller, Key, Kind, Node, PluginPath, Pod, Requirement, Severity, Taint, Text, label, provider,
     quantity, words,
@@ -33,7 +33,7 @@ const NETWORK_AGENTS: &[&str] = &[
     "cni",
 ];
 /// DaemonSets whose names resemble a plugin's, and which supply none.
-const BYSTANDERS: &[&str] = &[
+const UNRELATED_AGENTS: &[&str] = &[
     "envoy",
     "termination-handler",
     "monitor",
@@ -132,12 +132,12 @@ impl Supplier {
         (cause, self.finding.as_ref().map(|finding| finding.cause.clone()))
     }
 
-    pub fn say(&self, voice: &Voice) -> String {
-        self.say_of("supply it", voice)
+    pub fn say(&self, wording: &Wording) -> String {
+        self.say_of("supply it", wording)
     }
 
     /// `duty` follows `DaemonSet/x should`.
-    pub fn say_of(&self, duty: &str, voice: &Voice) -> String {
+    pub fn say_of(&self, duty: &str, wording: &Wording) -> String {
         let why = match &self.state {
             State::Tainted(taints) => {
                 format!("does not tolerate the {} {}", words::agree(taints.len(), "taint", "taints"), words::all(taints))
@@ -145,8 +145,8 @@ impl Supplier {
             State::NotSelected(unmet) if unmet.is_empty() => "its node affinity excludes the node".to_owned(),
             State::NotSelected(unmet) => format!("runs only on nodes with {}", words::some(unmet)),
             State::NoPod => "has no pod there".to_owned(),
-            State::NotReady(pod, state) => format!("its pod {} there is {}", voice.passing(&pod.name), voice.passing(state)),
-            State::Ready(pod) => format!("that has not worked, although its pod {} there is Ready", voice.passing(&pod.name)),
+            State::NotReady(pod, state) => format!("its pod {} there is {}", wording.volatile(&pod.name), wording.volatile(state)),
+            State::Ready(pod) => format!("that has not worked, although its pod {} there is Ready", wording.volatile(&pod.name)),
             State::InstallJob { is_for_node: true } => "has not installed it there".to_owned(),
             State::InstallJob { is_for_node: false } => {
                 "in Job mode it installs only at helm install and helm upgrade, so a node that was added later gets nothing".to_owned()
@@ -156,7 +156,8 @@ impl Supplier {
         let finding = self.finding.as_ref().filter(|it| {
             !matches!(self.state, State::Tainted(_) | State::Ready(_)) && KEEPS_PODS_AWAY.contains(&it.code)
         });
-        let deeper = finding.map(|it| format!(" Its own finding: {}", voice.passing(&it.summary))).unwrap_or_default();
+        let deeper =
+            finding.map(|it| format!(" Its own finding: {}", wording.volatile(&it.summary))).unwrap_or_default();
         format!("{} should {duty}, but {why}.{deeper}", self.key)
     }
 
@@ -177,7 +178,7 @@ impl Supplier {
         let is_for_agents = |taint: &Taint| {
             taint.is_for_startup() || taint.key.ends_with("/not-ready") || taint.key.ends_with("/network-unavailable")
         };
-        if taints.iter().any(|taint| taint.is_passing() && !is_for_agents(taint)) {
+        if taints.iter().any(|taint| taint.is_transient() && !is_for_agents(taint)) {
             return Vec::new();
         }
         let owner = cx.cluster().controller(&self.key).and_then(|it| it.meta.owner.as_ref());
@@ -251,7 +252,7 @@ fn likelihood(cx: &RuleContext, plugin: &Plugin, key: &Key, controller: &Control
         }
     };
     match plugin {
-        _ if BYSTANDERS.iter().any(|word| name.contains(word)) => 0,
+        _ if UNRELATED_AGENTS.iter().any(|word| name.contains(word)) => 0,
         Plugin::Runtime => 0,
         Plugin::Network => usize::from(
             paths.contains(&PluginPath::CniConfig) || NETWORK_AGENTS.iter().any(|agent| name.contains(agent)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::findings::{Nodes, RuleContext, Spec, Voice};
+use crate::engine::findings::{Nodes, RuleContext, Spec, Wording};
 use crate::engine::model::{FieldPath, Node, Taint, label, words};
 use crate::engine::placement::{
     Category, NodeIndex, NodeSet, Profile, checks, extended_resource_tolerations, passing_all,
@@ -33,7 +33,7 @@ impl Blocked {
     }
 
     pub fn lasting(&self) -> impl Iterator<Item = &Taint> {
-        self.taints.iter().filter(|taint| !taint.is_passing())
+        self.taints.iter().filter(|taint| !taint.is_transient())
     }
 
     /// What is so of each node: `is cordoned and has the untolerated taint a:NoSchedule`.
@@ -46,15 +46,15 @@ impl Blocked {
         words::all(cordon.into_iter().chain(tainted))
     }
 
-    pub fn row(&self, voice: &Voice) -> (&'static str, String) {
+    pub fn row(&self, wording: &Wording) -> (&'static str, String) {
         let name = |taint: &Taint| if *taint == Taint::cordon() { "a cordon".to_owned() } else { taint.to_string() };
-        ("Kept off by", format!("{} on {}", words::all(self.taints.iter().map(name)), voice.counted(&self.nodes)))
+        ("Kept off by", format!("{} on {}", words::all(self.taints.iter().map(name)), wording.counted(&self.nodes)))
     }
 }
 
 /// A node goes through several passing taints in one drain or outage, which is one cause.
 pub fn cause(taints: &[Taint]) -> String {
-    let lasting = taints.iter().find(|taint| !taint.is_passing());
+    let lasting = taints.iter().find(|taint| !taint.is_transient());
     lasting.map_or_else(|| "nodes unavailable".to_owned(), |taint| format!("taint {taint}"))
 }
 

@@ -1,7 +1,7 @@
 //! The fixes for pods that never reach the scheduler, or reach it with more than their template says.
 
 use super::draft::Draft;
-use crate::engine::findings::diagnosis::near_miss::is_slip;
+use crate::engine::findings::diagnosis::near_miss::is_typo;
 use crate::engine::findings::{Fix, RuleContext, Spec};
 use crate::engine::model::{Kind, Requirement};
 use crate::engine::placement::{NodeSet, Refusal};
@@ -11,7 +11,7 @@ pub fn for_refusal(cx: &RuleContext, spec: &Spec, refusal: &Refusal) -> Option<F
     match refusal {
         Refusal::UnknownRuntimeClass(name) => {
             let meant =
-                cx.cluster().of_kind(Kind::RuntimeClass).map(|(key, _)| &key.name).find(|it| is_slip(it, name))?;
+                cx.cluster().of_kind(Kind::RuntimeClass).map(|(key, _)| &key.name).find(|it| is_typo(it, name))?;
             draft.edit(format!("use RuntimeClass {meant}"), |own| own.runtime_class = Some(meant.clone())).offer()
         }
         Refusal::Clash { key, .. } => draft

@@ -73,7 +73,7 @@ impl<'a> Draft<'a> {
         };
         let selected = profile.selected(self.cx.nodes());
         let blockers = self.cx.nodes().members(&selected).map(|node| profile.blockers(node));
-        let fewest = blockers.filter(|taints| !taints.iter().any(Taint::is_passing)).min_by_key(Vec::len);
+        let fewest = blockers.filter(|taints| !taints.iter().any(Taint::is_transient)).min_by_key(Vec::len);
         self.tolerate(&fewest.unwrap_or_default())
     }
 

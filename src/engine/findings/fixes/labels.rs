@@ -9,7 +9,7 @@ use super::restart::all_of;
 use super::trial::{Recreate, Trial};
 use crate::engine::findings::diagnosis::lost_label::{former_nodes, seen_to_lose};
 use crate::engine::findings::diagnosis::mismatch::{Demand, Mismatch};
-use crate::engine::findings::diagnosis::near_miss::{Likeness, NearMiss, is_flag, is_slip};
+use crate::engine::findings::diagnosis::near_miss::{NearMiss, Similarity, is_flag, is_typo};
 use crate::engine::findings::{Fix, RuleContext, Spec};
 use crate::engine::model::{Key, Kind, Namespace, Node, Operator, Requirement, Text, label};
 use crate::engine::placement::{NodeIndex, NodeSet, Origin, Profile};
@@ -69,7 +69,7 @@ fn for_near_misses(cx: &RuleContext, spec: &Spec, misses: &[(Demand, NearMiss)],
     let as_present = |demand: &Demand, miss: &NearMiss| match demand.wanted.operator {
         Operator::Exists => Requirement::exists(&miss.key),
         _ => {
-            let is_meant = |value: &&Text| miss.likeness == Likeness::ValueTypo && is_slip(value, &miss.value);
+            let is_meant = |value: &&Text| miss.similarity == Similarity::ValueTypo && is_typo(value, &miss.value);
             let kept = demand
                 .wanted
                 .values
@@ -82,7 +82,7 @@ fn for_near_misses(cx: &RuleContext, spec: &Spec, misses: &[(Demand, NearMiss)],
         }
     };
     let portable = |demand: &Demand, miss: &NearMiss| match is_flag(&miss.value)
-        && (miss.likeness == Likeness::Equivalent || miss.key.starts_with(label::ROLE_PREFIX))
+        && (miss.similarity == Similarity::Equivalent || miss.key.starts_with(label::ROLE_PREFIX))
     {
         true => widened(
             &Requirement { key: miss.key.clone(), ..demand.wanted.clone() },
@@ -94,8 +94,8 @@ fn for_near_misses(cx: &RuleContext, spec: &Spec, misses: &[(Demand, NearMiss)],
     let mut fixes = vec![rewrite(&portable), rewrite(&as_present)];
     // Writing a typo or a retired name onto nodes would only spread it.
     if let [(demand, miss)] = misses
-        && (miss.likeness == Likeness::Equivalent
-            || miss.likeness == Likeness::RenamedKey && label::replacement(&demand.wanted.key).is_none()
+        && (miss.similarity == Similarity::Equivalent
+            || miss.similarity == Similarity::RenamedKey && label::replacement(&demand.wanted.key).is_none()
             || fixes.iter().all(Option::is_none))
     {
         fixes.push(labelling(cx, spec, close, &demand.wanted).map(|it| it.fix));

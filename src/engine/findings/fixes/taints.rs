@@ -3,7 +3,7 @@
 use super::draft::Draft;
 use super::nodes::edit_nodes;
 use crate::engine::findings::diagnosis::taints::Blocked;
-use crate::engine::findings::{Fix, RuleContext, Spec, Voice};
+use crate::engine::findings::{Fix, RuleContext, Spec, Wording};
 use crate::engine::model::Taint;
 use crate::engine::placement::Proposal;
 
@@ -13,12 +13,12 @@ pub fn for_taints(cx: &RuleContext, spec: &Spec, groups: &[Blocked]) -> Vec<Opti
     if closest.lasting().next().is_none() {
         return vec![uncordon(cx, spec, closest)];
     }
-    let tolerable = groups.iter().filter(|group| !group.taints.iter().any(Taint::is_passing));
+    let tolerable = groups.iter().filter(|group| !group.taints.iter().any(Taint::is_transient));
     tolerable.take(2).map(|group| Draft::new(cx, spec).tolerate(&group.taints).offer()).collect()
 }
 
 fn uncordon(cx: &RuleContext, spec: &Spec, Blocked { taints, nodes }: &Blocked) -> Option<Fix> {
     let proposal = (*taints == [Taint::cordon()]).then(|| Proposal { cordon: Some(false), ..Proposal::default() })?;
-    let step = format!("Uncordon {} once the maintenance is over.", Voice::READER.counted(nodes));
+    let step = format!("Uncordon {} once the maintenance is over.", Wording::READER.counted(nodes));
     edit_nodes(cx, spec, &nodes.set, proposal, &step, (&["uncordon"], &[])).map(|it| it.fix)
 }

@@ -102,7 +102,7 @@ impl<'a> Trial<'a> {
             return Some(Placed { nodes: self.cx.nodes().none(), needs_autoscaler: false, preempts: false });
         }
         changes.extend_from_slice(self.others);
-        let attempt = |nodes: &NodeIndex| self.judge(&self.cx.simulate(nodes, &changes), recreate);
+        let attempt = |nodes: &NodeIndex| self.evaluate(&self.cx.simulate(nodes, &changes), recreate);
         let eligible = self.profile.eligible(index);
         let Some((mut nodes, has_more)) = self.is_per_node().then(|| self.with_space(index, &eligible)) else {
             return attempt(index);
@@ -213,7 +213,7 @@ impl<'a> Trial<'a> {
         changes
     }
 
-    fn judge(&self, forecast: &Forecast, recreate: Recreate) -> Option<Placed> {
+    fn evaluate(&self, forecast: &Forecast, recreate: Recreate) -> Option<Placed> {
         // Where no pod is deleted, what admission refuses already is another finding's business.
         let is_only_placement =
             self.cx.subject.is_manifest() || matches!(recreate, Recreate::None) && self.others.is_empty();

@@ -1,36 +1,26 @@
-//! The table of rules, and which finding stands in place of which.
+//! The table of rules, and which finding supersedes which.
 
-mod constraint_removed;
-mod coverage_gap;
-mod deprecated_label;
-mod drain_blocked;
-mod manifest_rollout;
-mod next_pod;
-mod no_matching_device;
-mod no_matching_node;
-mod node_not_joining;
-mod node_plugin_missing;
-mod not_admitted;
-mod off_policy;
+mod constraints;
+mod disruption;
+mod kubelet;
 pub mod operand;
-mod operand_traps;
-mod partial_match;
-mod placement_drift;
-mod platform_unpinned;
-mod pod_rejected;
-mod pods_not_created;
-mod pool_intruder;
-mod rollout_deadlock;
-mod selector_ignored;
-mod single_point_of_failure;
-mod taint_not_tolerated;
-mod unschedulable;
-mod volume_held;
-mod wildcard_toleration;
-mod wrong_platform;
+mod policy;
+mod scheduling;
 
 use std::collections::BTreeMap;
 
+use self::constraints::{
+    constraint_removed, deprecated_label, partial_match, placement_drift, platform_unpinned, selector_ignored,
+    wildcard_toleration,
+};
+use self::disruption::{drain_blocked, single_point_of_failure};
+use self::kubelet::{node_not_joining, node_plugin_missing, pod_rejected, volume_held, wrong_platform};
+use self::operand::stuck_install;
+use self::policy::{coverage_gap, off_policy, pool_intruder};
+use self::scheduling::{
+    manifest_rollout, next_pod, no_matching_device, no_matching_node, not_admitted, pods_not_created, rollout_deadlock,
+    taint_not_tolerated, unschedulable,
+};
 use super::diagnosis::taints;
 use super::{Fault, RuleContext, Verdict};
 use crate::engine::model::{Code, Kind, Severity, Text};
@@ -59,62 +49,63 @@ const QUEUED: &[Code] = &[Code::NotAdmitted];
 /// Their order means nothing: every rule runs, and none sees what another found.
 const RULES: &[Rule] = &[
     rule(constraint_removed::check),
-    rule(coverage_gap::check).yielding(&[(NO_NODE, is_error)]),
+    rule(coverage_gap::check).superseded_by(&[(NO_NODE, is_error)]),
     rule(deprecated_label::check).even_without_nodes(),
     rule(drain_blocked::check).even_without_nodes(),
-    rule(manifest_rollout::check).yielding(&[(KEEPS_PODS_AWAY, says_more), (&[Code::NotAdmitted], is_error)]),
-    rule(next_pod::check).yielding(&[(QUEUED, is_error)]),
-    rule(no_matching_device::check).yielding(&[(&[Code::Unschedulable, Code::NodePluginMissing], is_error_about_pods)]),
-    rule(no_matching_node::check).yielding(&[
+    rule(manifest_rollout::check).superseded_by(&[(KEEPS_PODS_AWAY, says_more), (&[Code::NotAdmitted], is_error)]),
+    rule(next_pod::check).superseded_by(&[(QUEUED, is_error)]),
+    rule(no_matching_device::check)
+        .superseded_by(&[(&[Code::Unschedulable, Code::NodePluginMissing], is_error_about_pods)]),
+    rule(no_matching_node::check).superseded_by(&[
         (QUEUED, is_error),
         (NO_NODE, is_of_later_spec),
         (REJECTED, pod_rejected::is_for_constraints),
     ]),
-    rule(node_plugin_missing::check).yielding(&[(&[Code::WrongPlatform], covers_its_pods)]),
+    rule(node_plugin_missing::check).superseded_by(&[(&[Code::WrongPlatform], covers_its_pods)]),
     rule(not_admitted::check).even_without_nodes(),
     rule(off_policy::check).even_without_nodes(),
-    rule(operand_traps::outdated_installer).yielding(&[(KEEPS_PODS_AWAY, is_error)]),
-    rule(operand_traps::tainted_nodes).yielding(&[(KEEPS_PODS_AWAY, is_error)]),
+    rule(stuck_install::outdated_installer).superseded_by(&[(KEEPS_PODS_AWAY, is_error)]),
+    rule(stuck_install::tainted_nodes).superseded_by(&[(KEEPS_PODS_AWAY, is_error)]),
     rule(partial_match::check),
-    rule(placement_drift::check).yielding(&[(&[Code::NoMatchingNode], is_alarm_on_same_key)]),
-    rule(platform_unpinned::check).yielding(&[(&[Code::WrongPlatform, Code::PodRejected], is_alarm_on_same_key)]),
+    rule(placement_drift::check).superseded_by(&[(&[Code::NoMatchingNode], is_alarm_on_same_key)]),
+    rule(platform_unpinned::check).superseded_by(&[(&[Code::WrongPlatform, Code::PodRejected], is_alarm_on_same_key)]),
     rule(pod_rejected::check),
-    rule(pods_not_created::check).even_without_nodes().yielding(&[(KEEPS_PODS_AWAY, explains)]),
+    rule(pods_not_created::check).even_without_nodes().superseded_by(&[(KEEPS_PODS_AWAY, explains)]),
     rule(pool_intruder::check).even_without_nodes(),
     rule(rollout_deadlock::check),
     rule(selector_ignored::check).even_without_nodes(),
     rule(single_point_of_failure::check),
-    rule(taint_not_tolerated::check).yielding(&[
+    rule(taint_not_tolerated::check).superseded_by(&[
         (QUEUED, is_error),
         (&[Code::NoMatchingNode], is_of_same_spec),
         (NO_NODE, is_of_later_spec),
         (REJECTED, pod_rejected::is_for_constraints),
         (ON_THE_NODE, is_about_unready_nodes),
     ]),
-    rule(unschedulable::check).yielding(&[(&[Code::RolloutDeadlock], is_error), (ON_THE_NODE, covers_its_pods)]),
+    rule(unschedulable::check).superseded_by(&[(&[Code::RolloutDeadlock], is_error), (ON_THE_NODE, covers_its_pods)]),
     rule(volume_held::check).even_without_nodes(),
-    rule(wildcard_toleration::check).even_without_nodes().yielding(&[(REJECTED, is_error)]),
-    rule(wrong_platform::check).yielding(&[(REJECTED, covers_its_pods)]),
+    rule(wildcard_toleration::check).even_without_nodes().superseded_by(&[(REJECTED, is_error)]),
+    rule(wrong_platform::check).superseded_by(&[(REJECTED, covers_its_pods)]),
 ];
 
 /// A workload that is not among the manifests answers only for what they do to it.
-const BYSTANDER_RULES: &[Rule] = &[rule(manifest_rollout::check)];
+const OUTSIDE_MANIFESTS_RULES: &[Rule] = &[rule(manifest_rollout::check)];
 
 const NODE_RULES: &[Rule] = &[rule(node_not_joining::check)];
 
-/// Whether the first fault stands in place of the second.
-type StandsIn = fn(&Fault, &Fault) -> bool;
+/// Whether the first fault supersedes the second.
+type Supersedes = fn(&Fault, &Fault) -> bool;
 
 struct Rule {
     check: fn(&RuleContext) -> Vec<Fault>,
     /// It is not run when the nodes cannot be read.
     needs_nodes: bool,
-    /// Its fault is left out when the subject has another of one of these codes that stands in its place.
-    yields_to: &'static [(&'static [Code], StandsIn)],
+    /// Its fault is left out when the subject has another of one of these codes that supersedes it.
+    superseded_by: &'static [(&'static [Code], Supersedes)],
 }
 
 const fn rule(check: fn(&RuleContext) -> Vec<Fault>) -> Rule {
-    Rule { check, needs_nodes: true, yields_to: &[] }
+    Rule { check, needs_nodes: true, superseded_by: &[] }
 }
 
 impl Rule {
@@ -122,13 +113,16 @@ impl Rule {
         Self { needs_nodes: false, ..self }
     }
 
-    const fn yielding(self, yields_to: &'static [(&'static [Code], StandsIn)]) -> Self {
-        Self { yields_to, ..self }
+    const fn superseded_by(self, superseded_by: &'static [(&'static [Code], Supersedes)]) -> Self {
+        Self { superseded_by, ..self }
     }
 
-    fn yields(&self, own: &Fault, other: &Fault) -> bool {
+    fn is_superseded(&self, own: &Fault, other: &Fault) -> bool {
         !std::ptr::eq(own, other)
-            && self.yields_to.iter().any(|(codes, stands_in)| codes.contains(&other.code) && stands_in(other, own))
+            && self
+                .superseded_by
+                .iter()
+                .any(|(codes, supersedes)| codes.contains(&other.code) && supersedes(other, own))
     }
 }
 
@@ -172,22 +166,22 @@ fn is_of_later_spec(other: &Fault, own: &Fault) -> bool {
 }
 
 pub fn faults(cx: &RuleContext) -> Vec<Fault> {
-    let is_blind = cx.is_blind();
+    let are_nodes_unread = cx.are_nodes_unread();
     let rules = match cx.subject.prediction {
-        Some(prediction) if prediction.is_bystander => BYSTANDER_RULES,
+        Some(prediction) if prediction.is_outside_manifests => OUTSIDE_MANIFESTS_RULES,
         _ if cx.subject.key.is(Kind::Node) => NODE_RULES,
         _ => RULES,
     };
-    let runnable = rules.iter().filter(|rule| !(is_blind && rule.needs_nodes));
+    let runnable = rules.iter().filter(|rule| !(are_nodes_unread && rule.needs_nodes));
     let found: Vec<(&Rule, Fault)> =
         runnable.flat_map(|rule| (rule.check)(cx).into_iter().map(move |fault| (rule, fault))).collect();
-    let stands = |(rule, own): &(&Rule, Fault)| !found.iter().any(|(_, other)| rule.yields(own, other));
-    let standing: Vec<bool> = found.iter().map(stands).collect();
-    let kept = found.into_iter().zip(standing).filter_map(|((_, fault), stands)| stands.then_some(fault));
+    let keeps = |(rule, own): &(&Rule, Fault)| !found.iter().any(|(_, other)| rule.is_superseded(own, other));
+    let is_kept: Vec<bool> = found.iter().map(keeps).collect();
+    let kept = found.into_iter().zip(is_kept).filter_map(|((_, fault), keeps)| keeps.then_some(fault));
     kept.map(|fault| not_admitted::blame_flavor(cx, fault)).collect()
 }
 
-/// The subject's standing under each policy that bears on it.
+/// The subject's verdict under each policy that bears on it.
 pub fn verdicts(cx: &RuleContext) -> BTreeMap<Text, Verdict> {
     let all = [off_policy::verdicts(cx), pool_intruder::verdicts(cx), coverage_gap::verdicts(cx)];
     all.into_iter().flatten().collect()

@@ -7,7 +7,7 @@ use crate::engine::placement::{Added, ClusterState, Mode, Origin, Platform, Prof
 
 /// A live pod that shows what admission did to a template.
 #[derive(Clone, Copy)]
-pub struct Witness<'a> {
+pub struct ObservedPod<'a> {
     pub pod: &'a Pod,
     /// It is known to come from this very template, so every difference is admission's doing.
     pub certain: bool,
@@ -19,7 +19,7 @@ pub fn admit(
     namespace: &Text,
     mut profile: Profile,
     needs: &Needs,
-    witness: Option<Witness>,
+    observed: Option<ObservedPod>,
 ) -> Profile {
     if let Some(name) = &profile.own.runtime_class {
         if let Some(class) = state.cluster.runtime_class(name) {
@@ -29,9 +29,9 @@ pub fn admit(
             profile.refusal = Some(Refusal::UnknownRuntimeClass(name.clone()));
         }
     }
-    add_namespace_defaults(state, namespace, &mut profile, witness.map(|witness| witness.pod));
-    match witness {
-        Some(witness) => learn(&mut profile, witness),
+    add_namespace_defaults(state, namespace, &mut profile, observed.map(|observed| observed.pod));
+    match observed {
+        Some(observed) => learn(&mut profile, observed),
         None => {
             let tolerations = providers_tolerations(state.nodes.platform(), &profile, needs);
             add(&mut profile, Origin::Admission, Labels::new(), tolerations);
@@ -79,7 +79,7 @@ fn providers_tolerations(platform: Platform, profile: &Profile, needs: &Needs) -
 }
 
 /// An annotation does not prove that its plugin is on, so a live pod has the last word.
-fn add_namespace_defaults(state: &ClusterState, name: &Text, profile: &mut Profile, witness: Option<&Pod>) {
+fn add_namespace_defaults(state: &ClusterState, name: &Text, profile: &mut Profile, observed: Option<&Pod>) {
     let Some(namespace) = state.cluster.namespace(name) else { return };
     let of_cluster = state.cluster.find::<DefaultSelector>("", "cluster");
     let selector =
@@ -89,8 +89,8 @@ fn add_namespace_defaults(state: &ClusterState, name: &Text, profile: &mut Profi
     }
     let is_openshift = namespace.is_openshift || of_cluster.is_some() || state.nodes.platform().is_openshift;
     let binds_daemon_sets = is_openshift && profile.mode == Mode::PerNode;
-    let newest = witness.is_none().then(|| state.newest_pod(name)).flatten();
-    let shown = witness.or(newest.as_deref()).map(|pod| &*pod.template.constraints);
+    let newest = observed.is_none().then(|| state.newest_pod(name)).flatten();
+    let shown = observed.or(newest.as_deref()).map(|pod| &*pod.template.constraints);
     let selects = binds_daemon_sets || shown.is_none_or(|pod| label::contains_all(&pod.node_selector, selector));
     let tolerations = namespace.tolerations.iter().filter(|t| shown.is_none_or(|pod| pod.tolerations.contains(t)));
     let origin = Origin::Namespace(name.clone());
@@ -119,7 +119,7 @@ fn add(profile: &mut Profile, origin: Origin, node_selector: Labels, tolerations
 }
 
 /// Takes over what a mutating webhook, or a plugin that no object shows, did to a live pod.
-fn learn(profile: &mut Profile, Witness { pod, certain }: Witness) {
+fn learn(profile: &mut Profile, ObservedPod { pod, certain }: ObservedPod) {
     let live = &pod.template.constraints;
     let mut selector = Labels::new();
     if certain {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::denial::{Denial, Excess, Plugin, Why};
 use super::new_pod::NewPod;
 use crate::engine::model::{
-    Claim, Cluster, Container, Key, Kind, PodTerm, Quota, Resources, StorageClass, Text, quantity, words,
+    Cluster, Container, Key, Kind, PodTerm, Pvc, Quota, Resources, StorageClass, Text, quantity, words,
 };
 
 /// Amounts by quota, under that quota's own names.
@@ -31,7 +31,7 @@ impl<'a> QuotaCost<'a> {
         self.add(count, |quota| covers(cluster, quota, pod), |name| of_pod(pod, name));
     }
 
-    pub fn claims(&mut self, claim: &Claim, count: u32) {
+    pub fn claims(&mut self, claim: &Pvc, count: u32) {
         let defaults = self.cluster.all::<StorageClass>(None).filter(|(_, class)| class.is_default);
         let default = defaults.max_by_key(|(_, class)| class.created).map(|(key, _)| &key.name);
         let prefix =

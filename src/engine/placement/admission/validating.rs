@@ -1,4 +1,4 @@
-//! The admission plugins that judge a pod by its spec alone, in the API server's order.
+//! The admission plugins that evaluate a pod by its spec alone, in the API server's order.
 
 use super::denial::{Denial, Plugin};
 use super::new_pod::NewPod;
@@ -28,9 +28,9 @@ fn pod_security(cluster: &Cluster, pod: &NewPod) -> Option<Denial> {
     let namespace = cluster.namespace(&pod.namespace)?;
     let level = namespace.enforced_level()?;
     // OpenShift fills in what the restricted level asks for.
-    let judged = if namespace.is_openshift { level.min(SecurityLevel::Baseline) } else { level };
+    let evaluated = if namespace.is_openshift { level.min(SecurityLevel::Baseline) } else { level };
     let breaches =
-        pod.demand.breaches.iter().filter(|it| it.level <= judged && it.since <= namespace.enforced_version());
+        pod.demand.breaches.iter().filter(|it| it.level <= evaluated && it.since <= namespace.enforced_version());
     let mut what: Vec<&str> = breaches.map(|breach| breach.what).collect();
     what.sort_unstable();
     what.dedup();

@@ -6,8 +6,8 @@ use super::claims::UnallocatedClaim;
 use super::inventory::{NodeDevice, NodeDevices, consumed_counters};
 use super::shortfall::{Reason, Shortfall};
 use crate::engine::model::{
-    AllocatedDevice, Capacity, Counters, DeviceClaim, DeviceRequest, NodeSelection, Requirement, SelectorResult, Term,
-    Text, qualified_name,
+    AllocatedDevice, Capacity, Counters, DeviceRequest, NodeSelection, Requirement, ResourceClaim, SelectorResult,
+    Term, Text, qualified_name,
 };
 
 /// The API's limit on the devices of one claim.
@@ -31,7 +31,7 @@ struct Pick<'a> {
 
 impl Allocation<'_> {
     /// The claim at this position, once allocated.
-    pub fn claim(&self, position: usize, claim: DeviceClaim) -> DeviceClaim {
+    pub fn claim(&self, position: usize, claim: ResourceClaim) -> ResourceClaim {
         let picks = || self.picks.iter().filter(|pick| pick.claim == position);
         let allocated = |pick: &Pick| AllocatedDevice {
             id: self.node.devices[pick.device].id(),
@@ -48,7 +48,7 @@ impl Allocation<'_> {
             }
         }
         let nodes = (!term.is_empty()).then(|| vec![term]);
-        DeviceClaim { allocated: true, devices: picks().map(allocated).collect(), nodes, ..claim }
+        ResourceClaim { allocated: true, devices: picks().map(allocated).collect(), nodes, ..claim }
     }
 
     /// An incomplete pool that it draws on, as a noun phrase. Only a scheduler before 1.35 would do that.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::engine::model::{
-    Cluster, DeviceClaim, DeviceClaimSpec, DeviceClass, DeviceNeed, DeviceRequest, Key, Kind, Needs, Node,
+    Cluster, DeviceClass, DeviceNeed, DeviceRequest, Key, Kind, Needs, Node, ResourceClaim, ResourceClaimSpec,
     ResourceClaimTemplate, Shared, Text, quantity,
 };
 
@@ -40,7 +40,7 @@ impl fmt::Display for ClaimSource {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct UnallocatedClaim {
     pub source: ClaimSource,
-    pub spec: Shared<DeviceClaimSpec>,
+    pub spec: Shared<ResourceClaimSpec>,
 }
 
 impl UnallocatedClaim {
@@ -64,7 +64,7 @@ impl UnallocatedClaim {
 pub struct PodClaims {
     pub unallocated: Vec<UnallocatedClaim>,
     /// By name.
-    pub allocated: Vec<(Text, Arc<DeviceClaim>)>,
+    pub allocated: Vec<(Text, Arc<ResourceClaim>)>,
     /// What keeps the pod off every node, with a clause about that claim.
     pub unusable: Option<(ClaimSource, String)>,
     /// A kind that the allocation depends on and that was not read. If set, nothing can be allocated or ruled out.
@@ -81,7 +81,7 @@ impl PodClaims {
         cluster: &Cluster,
         namespace: &str,
         needs: &Needs,
-        find_claim: impl Fn(&Key) -> Option<Arc<DeviceClaim>>,
+        find_claim: impl Fn(&Key) -> Option<Arc<ResourceClaim>>,
     ) -> Self {
         let mut claims = Self::default();
         for need in &needs.devices {
@@ -110,7 +110,7 @@ impl PodClaims {
             let Some(class) = supplying_class(cluster, resource) else { continue };
             let count = Some(usize::try_from(*amount).unwrap_or(usize::MAX));
             let request = DeviceRequest { class: class.clone(), count, ..DeviceRequest::default() };
-            let spec = DeviceClaimSpec { requests: vec![vec![request]], constraints: Vec::new() }.into();
+            let spec = ResourceClaimSpec { requests: vec![vec![request]], constraints: Vec::new() }.into();
             claims.unallocated.push(UnallocatedClaim { source: ClaimSource::ExtendedResource(resource.clone()), spec });
         }
         if !claims.unallocated.is_empty() && !cluster.is_listed(Kind::ResourceSlice) {
@@ -119,7 +119,7 @@ impl PodClaims {
         claims
     }
 
-    fn add_existing(&mut self, cluster: &Cluster, name: &Text, claim: Arc<DeviceClaim>) {
+    fn add_existing(&mut self, cluster: &Cluster, name: &Text, claim: Arc<ResourceClaim>) {
         let source = ClaimSource::Claim(name.clone());
         if claim.deleting {
             self.unusable.get_or_insert((source, "is being deleted".into()));
@@ -132,7 +132,7 @@ impl PodClaims {
         }
     }
 
-    fn add_unallocated(&mut self, cluster: &Cluster, source: ClaimSource, spec: &Shared<DeviceClaimSpec>) {
+    fn add_unallocated(&mut self, cluster: &Cluster, source: ClaimSource, spec: &Shared<ResourceClaimSpec>) {
         let classes = spec.requests.iter().flatten().map(|request| &request.class);
         for class in classes.filter(|class| cluster.find::<DeviceClass>("", class).is_none()) {
             let fault = format!("asks for DeviceClass {class}, which does not exist");

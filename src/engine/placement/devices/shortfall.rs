@@ -8,7 +8,7 @@ use super::claims::UnallocatedClaim;
 use super::inventory::{NodeDevice, NodeDevices};
 use super::selector::DeviceSelector;
 use crate::engine::model::{
-    DeviceClaimSpec, DeviceConstraint, DeviceId, DeviceRequest, Key, SelectorResult, Taint, Text, quantity, words,
+    DeviceConstraint, DeviceId, DeviceRequest, Key, ResourceClaimSpec, SelectorResult, Taint, Text, quantity, words,
 };
 
 const MAX_SELECTOR_CHARS: usize = 200;
@@ -202,7 +202,8 @@ impl Shortfall {
         });
         let of_constraint = |(position, claim): (usize, &UnallocatedClaim)| {
             let fails_with = |constraints: &[DeviceConstraint]| {
-                let spec = DeviceClaimSpec { requests: claim.spec.requests.clone(), constraints: constraints.to_vec() };
+                let spec =
+                    ResourceClaimSpec { requests: claim.spec.requests.clone(), constraints: constraints.to_vec() };
                 let alone = [UnallocatedClaim { source: claim.source.clone(), spec: spec.into() }];
                 matches!(solve(&alone, node), Ok(None))
             };

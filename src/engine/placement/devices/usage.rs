@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::engine::model::{Cluster, Counters, Device, DeviceClaim, DeviceId, Key, ResourceSlice, Text};
+use crate::engine::model::{Cluster, Counters, Device, DeviceId, Key, ResourceClaim, ResourceSlice, Text};
 
 #[derive(Clone, Debug)]
 pub struct DeviceUse {
     pub key: Key,
-    claim: Arc<DeviceClaim>,
+    claim: Arc<ResourceClaim>,
     /// The device's place among the claim's.
     position: usize,
 }
@@ -38,11 +38,11 @@ pub struct DeviceUsage(FxHashMap<DeviceAddress, Vec<DeviceUse>>);
 impl DeviceUsage {
     pub fn of(cluster: &Cluster) -> Self {
         let mut usage = Self::default();
-        cluster.all::<DeviceClaim>(None).for_each(|(key, claim)| usage.add(key, claim, |_| None));
+        cluster.all::<ResourceClaim>(None).for_each(|(key, claim)| usage.add(key, claim, |_| None));
         usage
     }
 
-    pub fn add(&mut self, key: &Key, claim: &Arc<DeviceClaim>, copy_of: impl Fn(&DeviceId) -> NodeCopy) {
+    pub fn add(&mut self, key: &Key, claim: &Arc<ResourceClaim>, copy_of: impl Fn(&DeviceId) -> NodeCopy) {
         for (position, address) in held_by(claim, copy_of) {
             let uses = self.0.entry(address).or_default();
             uses.reserve_exact(1);
@@ -50,7 +50,7 @@ impl DeviceUsage {
         }
     }
 
-    pub fn remove(&mut self, key: &Key, claim: &DeviceClaim, copy_of: impl Fn(&DeviceId) -> NodeCopy) {
+    pub fn remove(&mut self, key: &Key, claim: &ResourceClaim, copy_of: impl Fn(&DeviceId) -> NodeCopy) {
         for (_, address) in held_by(claim, copy_of) {
             self.0.entry(address).or_default().retain(|held| held.key != *key);
         }
@@ -62,7 +62,7 @@ impl DeviceUsage {
 }
 
 fn held_by(
-    claim: &DeviceClaim,
+    claim: &ResourceClaim,
     copy_of: impl Fn(&DeviceId) -> NodeCopy,
 ) -> impl Iterator<Item = (usize, DeviceAddress)> {
     let held = claim.devices.iter().enumerate().filter(|(_, allocated)| !allocated.admin_access);

@@ -4,7 +4,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::engine::model::{DeviceClaim, DeviceNeed, Key, Text, words};
+use crate::engine::model::{DeviceNeed, Key, ResourceClaim, Text, words};
 use crate::engine::placement::devices::{ClaimSource, DeviceUsage, PodClaims, Shortfall, UnallocatedClaim, allocate};
 use crate::engine::placement::{Candidate, Category, Check, ClusterState, NodeSet, Obstacle, Rule, passing_all};
 
@@ -84,16 +84,16 @@ fn outcomes(state: &ClusterState, candidate: &Candidate, claims: &[UnallocatedCl
 }
 
 /// The allocated claims that go with the pods that the candidate stands in for.
-fn released_claims<'a>(state: &ClusterState<'a>, candidate: &Candidate) -> Vec<(&'a Key, &'a Arc<DeviceClaim>)> {
+fn released_claims<'a>(state: &ClusterState<'a>, candidate: &Candidate) -> Vec<(&'a Key, &'a Arc<ResourceClaim>)> {
     if candidate.leave_out.iter().all(|pod| pod.node.is_none()) {
         return Vec::new();
     }
     let is_left_out = |name: &Text| candidate.leave_out.binary_search_by(|pod| pod.key.name.cmp(name)).is_ok();
-    let is_released = |(key, claim): &(&Key, &Arc<DeviceClaim>)| {
+    let is_released = |(key, claim): &(&Key, &Arc<ResourceClaim>)| {
         claim.pod.as_ref().is_some_and(is_left_out)
             && !candidate.needs.devices.contains(&DeviceNeed::Claim(key.name.clone()))
     };
-    state.cluster.all::<DeviceClaim>(Some(candidate.namespace)).filter(is_released).collect()
+    state.cluster.all::<ResourceClaim>(Some(candidate.namespace)).filter(is_released).collect()
 }
 
 /// A pod's unallocated claims, and why each node cannot satisfy them.

@@ -94,7 +94,7 @@ impl Profile {
     /// The nodes that it could use if none were cordoned, NotReady, joining or leaving, and no volume tied it down.
     pub fn reach(&self, nodes: &NodeIndex) -> NodeSet {
         let counts = |check: &&Check| match &check.rule {
-            Rule::Taint(taint) => !taint.is_passing(),
+            Rule::Taint(taint) => !taint.is_transient(),
             rule => rule.category() == Category::Labels,
         };
         passing_all(nodes, checks(self, nodes).iter().filter(counts))

@@ -18,12 +18,12 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
         // The kubelet overlooks an extended resource that its node does not list.
         let is_direct = candidate.profile.own.node_name.is_some() && name.contains('/');
         let is_left_to_devices = is_from_devices(state.cluster, &name);
-        let has_room = |(slot, node): &(usize, &Arc<Node>)| match node.allocatable.get(&name) {
+        let has_free_resources = |(slot, node): &(usize, &Arc<Node>)| match node.allocatable.get(&name) {
             _ if free[*slot] >= requested => true,
             None => is_direct || is_left_to_devices,
             Some(listed) => *listed == 0 && is_left_to_devices,
         };
-        let passing = state.nodes.set(state.nodes.iter().filter(has_room).map(|(slot, _)| slot));
+        let passing = state.nodes.set(state.nodes.iter().filter(has_free_resources).map(|(slot, _)| slot));
         Check::for_now(Rule::Resource { name, requested, free }, passing)
     };
     requests.map(|(name, amount)| (name.clone(), *amount)).chain([(PODS.into(), 1)]).map(check).collect()

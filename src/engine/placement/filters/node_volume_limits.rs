@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::volume_binding::class_of;
 use crate::engine::model::{
-    Attachment, Claim, Cluster, CsiNode, Key, Needs, Node, Pod, SlotsByNode, Text, Topic, Volume, provider, words,
+    Attachment, Pvc, Cluster, CsiNode, Key, Needs, Node, Pod, SlotsByNode, Text, Topic, Volume, provider, words,
 };
 use crate::engine::placement::{Candidate, Category, Check, ClusterState, Obstacle, Rule};
 
@@ -17,7 +17,7 @@ use crate::engine::placement::{Candidate, Category, Check, ClusterState, Obstacl
 pub enum Disk {
     Volume(Text),
     /// Its namespace and name.
-    Claim(Text, Text),
+    Pvc(Text, Text),
     Template(Text),
 }
 
@@ -60,15 +60,15 @@ fn disks_by<'a>(
     cluster: &Cluster,
     namespace: &Text,
     needs: &Needs,
-    claim: impl Fn(&Text) -> Option<&'a Arc<Claim>>,
+    claim: impl Fn(&Text) -> Option<&'a Arc<Pvc>>,
     volume: impl Fn(&Text) -> Option<&'a Arc<Volume>>,
 ) -> impl Iterator<Item = (Text, Disk)> {
-    let by_class = |claim: &Claim| class_of(cluster, claim)?.1.provisioner.clone();
+    let by_class = |claim: &Pvc| class_of(cluster, claim)?.1.provisioner.clone();
     let existing = needs.claims.iter().filter_map(move |name| {
         let claim = claim(name)?;
         match claim.volume.as_ref().and_then(|name| Some((name, volume(name)?))) {
             Some((name, volume)) => Some((volume.driver.clone()?, Disk::Volume(name.clone()))),
-            None => Some((by_class(claim)?, Disk::Claim(namespace.clone(), name.clone()))),
+            None => Some((by_class(claim)?, Disk::Pvc(namespace.clone(), name.clone()))),
         }
     });
     let templates = needs.claim_templates.iter();

@@ -32,11 +32,11 @@ pub fn check(
     let open = passing_all(state.nodes, so_far);
     let can_repel = so_far.iter().any(|check| engages_pod_affinity(state, check));
     nominees.retain(|slot, pods| {
-        let needs_only_room =
+        let needs_only_resources =
             [candidate.needs].into_iter().chain(pods.iter().map(|pod| &*pod.template.needs)).all(is_plain);
         open.contains(*slot)
-            && !if needs_only_room {
-                has_room(so_far, *slot, pods)
+            && !if needs_only_resources {
+                has_free_resources(so_far, *slot, pods)
             } else {
                 fits_beside(state, candidate, *slot, pods, filters, can_repel)
             }
@@ -59,7 +59,7 @@ fn is_plain(needs: &Needs) -> bool {
     needs.ports.is_empty() && needs.anti_affinity.is_empty() && needs.spread.is_empty() && !needs.uses_storage()
 }
 
-fn has_room(checks: &[Check], slot: usize, pods: &[&Arc<Pod>]) -> bool {
+fn has_free_resources(checks: &[Check], slot: usize, pods: &[&Arc<Pod>]) -> bool {
     checks.iter().all(|check| {
         let Rule::Resource { name, requested, free } = &check.rule else { return true };
         let left =

@@ -4,7 +4,7 @@ use crate::engine::model::{Taint, Toleration};
 use crate::engine::placement::{Check, Mode, NodeIndex, Origin, Profile, Rule};
 
 const NODE: &str = "node.kubernetes.io/";
-const UNWELL: [&str; 2] = ["not-ready", "unreachable"];
+const NOT_READY_TAINTS: [&str; 2] = ["not-ready", "unreachable"];
 
 pub fn checks(profile: &Profile, nodes: &NodeIndex) -> Vec<Check> {
     let blocking = nodes.taints().iter().filter(|(taint, _)| profile.is_blocked_by(taint));
@@ -15,7 +15,7 @@ pub fn checks(profile: &Profile, nodes: &NodeIndex) -> Vec<Check> {
 pub fn daemon_tolerations(host_network: bool) -> Vec<Toleration> {
     let conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"].into_iter();
     let no_schedule = conditions.chain(host_network.then_some("network-unavailable")).map(|name| (name, "NoSchedule"));
-    let all = no_schedule.chain(UNWELL.map(|name| (name, "NoExecute")));
+    let all = no_schedule.chain(NOT_READY_TAINTS.map(|name| (name, "NoExecute")));
     all.map(|(name, effect)| Toleration::any_value(&format!("{NODE}{name}"), effect)).collect()
 }
 
@@ -37,7 +37,7 @@ impl Profile {
                     (t.key.is_empty() || t.key == taint.key) && (t.effect.is_empty() || t.effect == taint.effect)
                 };
                 let is_given = taint.evicts()
-                    && condition.is_some_and(|name| UNWELL.contains(&name))
+                    && condition.is_some_and(|name| NOT_READY_TAINTS.contains(&name))
                     && !self.own.tolerations.iter().any(covers);
                 let applies = if self.own.node_name.is_some() { taint.evicts() } else { taint.blocks() };
                 applies && !is_given && !taint.is_tolerated_by(self.tolerations())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::volume_zone;
 use crate::engine::model::{
-    Claim, Cluster, CsiNode, Key, Kind, Needs, StorageClass, Term, Text, Volume, label, provider,
+    Pvc, Cluster, CsiNode, Key, Kind, Needs, StorageClass, Term, Text, Volume, label, provider,
 };
 use crate::engine::placement::{Candidate, Check, ClusterState, NodeIndex, NodeSet, Rule, VolumeReach};
 
@@ -29,7 +29,7 @@ pub fn reaches(state: &ClusterState, namespace: &str, needs: &Needs) -> Vec<Volu
 pub fn class_reaches(cluster: &Cluster, namespace: &str, needs: &Needs) -> Vec<VolumeReach> {
     let named = needs.claims.iter().filter_map(|name| Some((name, &**cluster.claim(namespace, name)?)));
     let all = named.chain(needs.claim_templates.iter().map(|(name, claim)| (name, claim)));
-    let reach = |(name, claim): (&Text, &Claim)| {
+    let reach = |(name, claim): (&Text, &Pvc)| {
         let (_, class) = class_of(cluster, claim).filter(|_| claim.volume.is_none())?;
         // No new node comes with a volume that is made by hand.
         let is_confined = class.provisioner.is_none() || !class.topologies.is_empty();
@@ -69,7 +69,7 @@ pub fn in_reach(affinity: Option<&[Term]>, nodes: &NodeIndex) -> NodeSet {
 
 struct Delayed<'a> {
     name: &'a Text,
-    claim: &'a Claim,
+    claim: &'a Pvc,
     class: (&'a Text, &'a StorageClass),
 }
 
@@ -102,7 +102,7 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
                 }
             },
         };
-        checks.push(Check::for_now(Rule::Claim(name.clone(), why.into()), state.nodes.none()));
+        checks.push(Check::for_now(Rule::Pvc(name.clone(), why.into()), state.nodes.none()));
     }
     for (name, claim) in &candidate.needs.claim_templates {
         if let Some(class) = claim.class.as_ref().filter(|class| !class.is_empty())
@@ -110,7 +110,7 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
             && cluster.is_listed(Kind::PersistentVolume)
             && candidates(state, &Key::default(), claim, class).is_empty()
         {
-            checks.push(Check::for_now(Rule::Claim(name.clone(), why_unbound(claim, None)), state.nodes.none()));
+            checks.push(Check::for_now(Rule::Pvc(name.clone(), why_unbound(claim, None)), state.nodes.none()));
         }
         delayed.extend(
             class_of(state.cluster, claim).filter(|class| class.1.waits_for_consumer).map(|class| Delayed {
@@ -124,7 +124,7 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
     checks
 }
 
-fn why_unbound(claim: &Claim, class: Option<(&Text, &StorageClass)>) -> String {
+fn why_unbound(claim: &Pvc, class: Option<(&Text, &StorageClass)>) -> String {
     match (class, claim.class.as_deref()) {
         (Some((name, class)), _) => match &class.provisioner {
             Some(driver) => {
@@ -138,7 +138,7 @@ fn why_unbound(claim: &Claim, class: Option<(&Text, &StorageClass)>) -> String {
     }
 }
 
-pub fn class_of<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<(&'a Text, &'a StorageClass)> {
+pub fn class_of<'a>(cluster: &'a Cluster, claim: &'a Pvc) -> Option<(&'a Text, &'a StorageClass)> {
     if let Some(name) = &claim.class {
         return Some((name, cluster.storage_class(name)?));
     }
@@ -187,7 +187,7 @@ fn delayed_checks(state: &ClusterState, namespace: &Text, mut claims: Vec<Delaye
 }
 
 /// By slot, how many available volumes each node could bind to a new PVC like this one.
-pub fn free_volumes(state: &ClusterState, claim: &Claim) -> Arc<[i64]> {
+pub fn free_volumes(state: &ClusterState, claim: &Pvc) -> Arc<[i64]> {
     let mut free = vec![0; state.nodes.slot_count()];
     let class = class_of(state.cluster, claim).map(|(name, _)| name.clone()).unwrap_or_default();
     for (_, volume) in candidates(state, &Key::default(), claim, &class) {
@@ -197,7 +197,7 @@ pub fn free_volumes(state: &ClusterState, claim: &Claim) -> Arc<[i64]> {
 }
 
 /// The volumes that could be bound to a claim, smallest first. One reserved for it rules out the rest.
-pub fn candidates<'a>(state: &ClusterState<'a>, key: &Key, claim: &Claim, class: &Text) -> Vec<(&'a Text, &'a Volume)> {
+pub fn candidates<'a>(state: &ClusterState<'a>, key: &Key, claim: &Pvc, class: &Text) -> Vec<(&'a Text, &'a Volume)> {
     let volumes = state.cluster.all::<Volume>(None).map(|(key, volume)| (&key.name, &**volume));
     let mut sound: Vec<_> = volumes
         .filter(|(_, v)| v.class == *class && v.size >= claim.size && v.block == claim.block && !v.deleting)

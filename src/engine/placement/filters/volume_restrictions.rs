@@ -14,7 +14,7 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
     let taken = candidate.needs.claims.iter().filter(is_taken);
     taken
         .map(|name| {
-            Check::for_now(Rule::Claim(name.clone(), "is ReadWriteOncePod and in use".into()), state.nodes.none())
+            Check::for_now(Rule::Pvc(name.clone(), "is ReadWriteOncePod and in use".into()), state.nodes.none())
         })
         .collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::analysis::View;
 use crate::engine::model::{
-    self, Activity, Claim, Cluster, Controller, Key, Kind, Node, Object, Quota, Volume, named_enum,
+    self, Activity, Cluster, Controller, Key, Kind, Node, Object, Pvc, Quota, Volume, named_enum,
 };
 use crate::engine::placement::ClusterState;
 use crate::engine::placement::filters::volume_binding::{candidates, class_of};
@@ -34,7 +34,7 @@ pub struct Applied {
 }
 
 impl Applied {
-    /// The workloads in `unapplied` are judged, but create no pods.
+    /// The workloads in `unapplied` are evaluated, but create no pods.
     pub fn new(view: &View, cluster: &Cluster, manifests: &[(Key, Object)], unapplied: &BTreeSet<&Key>) -> Self {
         let stored = manifests.iter().map(|(key, new)| (key.clone(), as_stored(new, cluster.get(key))));
         let mut applied = Self { objects: stored.collect(), ..Self::default() };
@@ -96,8 +96,8 @@ fn as_stored(new: &Object, old: Option<&Object>) -> Object {
                 .into()
         }
         (Object::Quota(new), Some(Object::Quota(old))) => Quota { used: old.used.clone(), ..Quota::clone(new) }.into(),
-        (Object::Claim(new), Some(Object::Claim(old))) => Claim { size: new.size, ..Claim::clone(old) }.into(),
-        (Object::DeviceClaim(new), Some(old @ Object::DeviceClaim(live))) if new.spec == live.spec => old.clone(),
+        (Object::Pvc(new), Some(Object::Pvc(old))) => Pvc { size: new.size, ..Pvc::clone(old) }.into(),
+        (Object::ResourceClaim(new), Some(old @ Object::ResourceClaim(live))) if new.spec == live.spec => old.clone(),
         (Object::Volume(_), Some(old)) => old.clone(),
         (Object::Volume(new), None) => Volume { available: new.claim.is_none(), ..Volume::clone(new) }.into(),
         (Object::Node(new), Some(Object::Node(old))) if new.allocatable.is_empty() => {
@@ -117,17 +117,17 @@ fn bind_new_claims(view: &View, before: &Cluster, objects: &mut Vec<(Key, Object
     }
     let mut volumes = Vec::new();
     for (key, object) in objects.iter_mut().filter(|(key, _)| before.get(key).is_none()) {
-        let Object::Claim(claim) = &*object else { continue };
+        let Object::Pvc(claim) = &*object else { continue };
         let Some((name, volume)) = volume_for(&ClusterState::new(&cluster, &view.nodes), key, claim) else { continue };
         let volume: Object = Volume { claim: Some(key.clone()), available: false, ..volume }.into();
-        *object = Claim { volume: Some(name.name.clone()), bound: true, ..Claim::clone(claim) }.into();
+        *object = Pvc { volume: Some(name.name.clone()), bound: true, ..Pvc::clone(claim) }.into();
         cluster.apply(model::Change::Apply(name.clone(), volume.clone()));
         volumes.push((name, volume));
     }
     objects.extend(volumes);
 }
 
-fn volume_for(state: &ClusterState, key: &Key, claim: &Claim) -> Option<(Key, Volume)> {
+fn volume_for(state: &ClusterState, key: &Key, claim: &Pvc) -> Option<(Key, Volume)> {
     let named = |name: &str, volume: Volume| (Key::of(Kind::PersistentVolume, "", name), volume);
     if let Some(name) = &claim.volume {
         let is_unread = !state.cluster.is_listed(Kind::PersistentVolume);

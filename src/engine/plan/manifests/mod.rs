@@ -32,7 +32,7 @@ pub struct Plan {
     /// Those of the manifests, in order.
     pub workloads: Vec<PlannedWorkload>,
     /// The cluster's other workloads whose pods would be preempted or left down.
-    pub bystanders: Vec<PlannedWorkload>,
+    pub other_workloads: Vec<PlannedWorkload>,
     /// Of what is sure to happen. `None` with no nodes to simulate on.
     pub forecast: Option<Forecast>,
     pub remedies: Vec<Remedy>,
@@ -41,7 +41,7 @@ pub struct Plan {
 }
 
 impl View {
-    /// `manifests` has each object once. The workloads in `unapplied` are judged, but create no pods.
+    /// `manifests` has each object once. The workloads in `unapplied` are evaluated, but create no pods.
     pub fn plan(&self, manifests: &[(Key, Object)], unapplied: &BTreeSet<&Key>) -> Plan {
         let cluster = self.cluster.clone().unwrap_or_default();
         let applied = Applied::new(self, &cluster, manifests, unapplied);
@@ -68,16 +68,17 @@ impl View {
             forecast = Some(certain);
         }
         let predictions = predictions(&applied, forecast.as_ref(), possible.as_ref());
-        let judged = preview(self, &applied.objects, &predictions, true, self.time);
-        let planned = workloads::compare(self, &applied, judged.workloads, forecast.as_ref(), possible.as_ref());
-        let (bystanders, workloads) =
-            planned.into_iter().partition(|it| predictions.get(&it.judged.subject).is_some_and(|it| it.is_bystander));
+        let evaluated = preview(self, &applied.objects, &predictions, true, self.time);
+        let planned = workloads::compare(self, &applied, evaluated.workloads, forecast.as_ref(), possible.as_ref());
+        let (other_workloads, workloads) = planned
+            .into_iter()
+            .partition(|it| predictions.get(&it.evaluated.subject).is_some_and(|it| it.is_outside_manifests));
         let mut plan = Plan {
             outcome: Outcome::Uncertain,
             summary: format!("{ACTION} was not simulated, since no node's size is known."),
-            nodes: judged.nodes,
+            nodes: evaluated.nodes,
             workloads,
-            bystanders,
+            other_workloads,
             forecast,
             remedies: advice.remedies,
             notes: Vec::new(),
@@ -86,7 +87,7 @@ impl View {
         plan
     }
 
-    /// The findings of one object, for the admission webhook. The filters judge its next pod, and only a quota is worth
+    /// The findings of one object, for the admission webhook. The filters evaluate its next pod, and only a quota is worth
     /// a short simulation.
     pub fn review(&self, key: Key, object: Object, now: Timestamp) -> Vec<Finding> {
         let Some(cluster) = &self.cluster else { return Vec::new() };
@@ -103,9 +104,9 @@ impl View {
             forecast
         });
         let mut predictions = predictions(&applied, forecast.as_ref(), None);
-        predictions.retain(|_, prediction| !prediction.is_bystander);
-        let judged = preview(self, &applied.objects, &predictions, false, now);
-        judged.workloads.into_iter().flat_map(|workload| workload.findings).collect()
+        predictions.retain(|_, prediction| !prediction.is_outside_manifests);
+        let evaluated = preview(self, &applied.objects, &predictions, false, now);
+        evaluated.workloads.into_iter().flat_map(|workload| workload.findings).collect()
     }
 }
 
@@ -126,7 +127,7 @@ fn predictions<'a>(
         for pod in forecast.pods.iter().filter(|pod| fails(&pod.cause) || pod.preempted_by.is_some() && !is_conditional)
         {
             let prediction = all.entry(pod.subject.clone()).or_default();
-            prediction.is_bystander = !in_files.contains(&pod.subject);
+            prediction.is_outside_manifests = !in_files.contains(&pod.subject);
             if fails(&pod.cause) && (prediction.pods.is_empty() || prediction.is_conditional == is_conditional) {
                 (prediction.is_conditional, prediction.quota_needed) = (is_conditional, Some(&forecast.quota_needed));
                 prediction.pods.push(pod);
@@ -138,7 +139,7 @@ fn predictions<'a>(
 
 impl Plan {
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.workloads.iter().chain(&self.bystanders).flat_map(|workload| &workload.judged.findings)
+        self.workloads.iter().chain(&self.other_workloads).flat_map(|workload| &workload.evaluated.findings)
     }
 
     /// Makes this the verdict, if it is worse than the present one.
@@ -170,11 +171,11 @@ impl Plan {
             self.worsen(Outcome::Uncertain, &format!("if pods restart or a Job runs, {} ({workloads})", group.cause));
         }
         self.doubt_custom_resources(view);
-        for PlannedWorkload { judged, effect, .. } in &self.workloads {
-            let pending = view.workloads.get(&judged.subject).map_or(0, |live| live.facts.unbound) as usize;
+        for PlannedWorkload { evaluated, effect, .. } in &self.workloads {
+            let pending = view.workloads.get(&evaluated.subject).map_or(0, |live| live.facts.unbound) as usize;
             if pending > 0 && *effect <= Effect::MayRestart {
                 let pods = words::count(pending, "Pending pod");
-                self.notes.push(format!("{} has {pods} already, which this leaves as it is.", judged.subject));
+                self.notes.push(format!("{} has {pods} already, which this leaves as it is.", evaluated.subject));
             }
         }
     }
@@ -182,8 +183,8 @@ impl Plan {
     /// What an operator makes of a custom resource is not modelled.
     fn doubt_custom_resources(&mut self, view: &View) {
         let mut unknown = Vec::new();
-        for PlannedWorkload { judged, effect, .. } in &self.workloads {
-            let (key, name) = (&judged.subject, Unknown::Owner(judged.subject.kind.clone()).name());
+        for PlannedWorkload { evaluated, effect, .. } in &self.workloads {
+            let (key, name) = (&evaluated.subject, Unknown::Owner(evaluated.subject.kind.clone()).name());
             let is_template = view.settings.adapter_for(key).is_some_and(|it| it.role == Role::DefaultTemplate);
             if Kind::of(&key.kind).is_none() && !is_template && *effect != Effect::Nothing {
                 match view.settings.assume.iter().find(|assumption| assumption.covers(&name)) {

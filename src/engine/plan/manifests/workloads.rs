@@ -12,7 +12,7 @@ use crate::engine::simulation::{Forecast, PodResult};
 
 pub struct PlannedWorkload {
     /// With its findings and its eligible nodes, once the manifests are applied.
-    pub judged: Workload,
+    pub evaluated: Workload,
     pub effect: Effect,
     pub before: WorkloadState,
     pub after: WorkloadState,
@@ -35,7 +35,7 @@ pub struct WorkloadState {
 pub fn compare(
     view: &View,
     applied: &Applied,
-    judged: Vec<Workload>,
+    evaluated: Vec<Workload>,
     certain: Option<&Forecast>,
     possible: Option<&Forecast>,
 ) -> Vec<PlannedWorkload> {
@@ -46,8 +46,8 @@ pub fn compare(
     let is_replaced = |pod: &PodResult| pod.pod.node.is_some() && pod.preempted_by.is_none();
     let (restarts, possible_restarts) = (count(certain, is_replaced), count(possible.or(certain), is_replaced));
     let preempted = count(certain, |pod| pod.preempted_by.is_some());
-    let planned = |judged: Workload| {
-        let (key, live) = (&judged.subject, view.workloads.get(&judged.subject));
+    let planned = |evaluated: Workload| {
+        let (key, live) = (&evaluated.subject, view.workloads.get(&evaluated.subject));
         let mut pods = owners.members(key).pods;
         pods.extend(if let Some(Object::Pod(pod)) = cluster.get(key) { Some(pod.clone()) } else { None });
         pods.retain(|pod| !pod.terminating);
@@ -67,7 +67,7 @@ pub fn compare(
             WorkloadState { replicas, requests, pods_by_pool: pods_by_pool.clone() }
         };
         let before = state_of(cluster.get(key), live.map_or(0, |live| live.eligible.len()));
-        let mut after = state_of(manifests.get(key).copied().or(cluster.get(key)), judged.eligible.len());
+        let mut after = state_of(manifests.get(key).copied().or(cluster.get(key)), evaluated.eligible.len());
         for (pool, gained) in certain.and_then(|it| it.details.pods_gained.get(key)).into_iter().flatten() {
             let pods = after.pods_by_pool.entry(pool.clone()).or_default();
             *pods = pods.saturating_add_signed(*gained as isize);
@@ -77,15 +77,15 @@ pub fn compare(
             _ if !manifests.contains_key(key) => Effect::Nothing,
             None => Effect::Create,
             Some(_) if cluster.get(key).is_none() => Effect::MayRestart,
-            Some(live) if constraints(live).eq(constraints(&judged)) => Effect::Nothing,
+            Some(live) if constraints(live).eq(constraints(&evaluated)) => Effect::Nothing,
             Some(_) => Effect::Update,
         };
         let effect = applied.effects.get(key).copied().unwrap_or_else(of_custom_resource);
         let [restarts, possible_restarts, preempted] =
             [&restarts, &possible_restarts, &preempted].map(|counts| counts.get(key).copied().unwrap_or(0));
-        PlannedWorkload { judged, effect, before, after, restarts, possible_restarts, preempted }
+        PlannedWorkload { evaluated, effect, before, after, restarts, possible_restarts, preempted }
     };
-    judged.into_iter().map(planned).collect()
+    evaluated.into_iter().map(planned).collect()
 }
 
 fn constraints(workload: &Workload) -> impl Iterator<Item = &Constraints> {

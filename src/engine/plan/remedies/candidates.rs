@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::engine::analysis::View;
 use crate::engine::findings::{Kubectl, Patch};
 use crate::engine::model::{
-    self, Amount, Budget, Cluster, Constraints, Controller, Key, Kind, Needs, Node, Pod, Quota, Resources, Retries,
+    self, Amount, Cluster, Constraints, Controller, Key, Kind, Needs, Node, Pdb, Pod, Quota, Resources, Retries,
     Rollout, Strategy, Template, Text, Toleration, provider, quantity, words,
 };
 use crate::engine::operands::Fields;
@@ -151,10 +151,10 @@ impl<'a> Candidates<'a> {
     }
 
     fn relax_pdb(&self, key: &Key, block: PdbBlock, counts_unready: bool) -> Option<Part> {
-        let pdb = self.cluster.find::<Budget>(&key.namespace, &key.name).filter(|pdb| !pdb.is_managed())?;
+        let pdb = self.cluster.find::<Pdb>(&key.namespace, &key.name).filter(|pdb| !pdb.is_managed())?;
         let pods = covered_pods(self.cluster, key, pdb);
         let (new, spec, phrase) = if block == PdbBlock::Unready && !counts_unready {
-            let new = Budget { always_allows_unhealthy: true, ..Budget::clone(pdb) };
+            let new = Pdb { always_allows_unhealthy: true, ..Pdb::clone(pdb) };
             let phrase = "evict pods that are not ready (`unhealthyPodEvictionPolicy: AlwaysAllow`)".to_owned();
             (new, json!({"unhealthyPodEvictionPolicy": "AlwaysAllow"}), phrase)
         } else {
@@ -182,7 +182,7 @@ impl<'a> Candidates<'a> {
                 let Some(pdb_key) = pdb else { return true };
                 let mut cluster = self.cluster.clone();
                 cluster.apply(model::Change::Apply(key.clone(), new.clone().into()));
-                let pdb = cluster.find::<Budget>(&pdb_key.namespace, &pdb_key.name);
+                let pdb = cluster.find::<Pdb>(&pdb_key.namespace, &pdb_key.name);
                 let counts = pdb.and_then(|pdb| PdbCounts::of(&cluster, pdb, &covered_pods(&cluster, pdb_key, pdb)));
                 counts.is_some_and(|counts| !counts.never_allows())
             };
@@ -489,7 +489,7 @@ impl<'a> Candidates<'a> {
     fn tolerate(&self) -> Option<Candidate> {
         let lasting = |cause: &'a Cause| match cause {
             // The control plane's taint is there to keep workloads off.
-            Cause::Unschedulable(Unschedulable::Taint(taint)) if !taint.is_passing() => {
+            Cause::Unschedulable(Unschedulable::Taint(taint)) if !taint.is_transient() => {
                 (!taint.key.starts_with("node-role.kubernetes.io/")).then_some(taint)
             }
             _ => None,

@@ -27,14 +27,14 @@ pub struct WhatIf {
     pub needs_delete_emptydir_data: Vec<Key>,
     /// DaemonSet pods that their controller would delete.
     pub deleted: Vec<DeletedPod>,
-    pub aftermath: Aftermath,
+    pub impact: Impact,
     /// The kinds that bear on the answer, and were not read in full.
     pub not_checked: Vec<Text>,
 }
 
 /// How the cluster would then differ.
 #[derive(Debug, Default)]
-pub struct Aftermath {
+pub struct Impact {
     pub opened: Vec<Finding>,
     pub closed: Vec<Finding>,
     /// Workloads that, or one of whose pods, would lose their last eligible node.
@@ -58,7 +58,7 @@ impl WhatIf {
         view: &View,
         (proposal, scenario, targets): (&Proposal, &Scenario, &NodeSet),
         (forecast, sizing, advice): (Forecast, Sizing, Advice),
-        aftermath: Aftermath,
+        impact: Impact,
     ) -> Self {
         let edited_nodes: Vec<Text> = view.nodes.names(targets).cloned().collect();
         let drained = |is_wanted: fn(&PodResult) -> bool| {
@@ -81,9 +81,9 @@ impl WhatIf {
             edited_nodes,
             forecast,
             sizing,
-            aftermath,
+            impact,
         };
-        let stranded = &answer.aftermath.stranded;
+        let stranded = &answer.impact.stranded;
         if answer.outcome == Outcome::Safe && proposal.action.is_none() && !stranded.is_empty() {
             answer.outcome = Outcome::Uncertain;
             let stranded = words::some(stranded);

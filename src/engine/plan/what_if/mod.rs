@@ -1,8 +1,8 @@
 //! Turns a proposal into a scenario, has the simulator play it, and compares the views before and after.
 
-mod aftermath;
 mod answer;
 mod edits;
+mod impact;
 mod scope;
 mod sizing;
 mod workloads;
@@ -31,13 +31,13 @@ impl View {
         let steps = scope::step(self, &proposal, &targets)?.into_iter().collect();
         let scenario = Scenario { changes: edits::changes(self, &proposal, &targets, is_in_bulk)?, steps };
         let not_like = scope::nodes_not_to_copy(self, &proposal, &targets);
-        let (forecast, aftermath) = baseline.after(&scenario.changes, |simulator| {
+        let (forecast, impact) = baseline.after(&scenario.changes, |simulator| {
             let forecast = simulator.forecast_in_detail(&scenario.steps);
-            let aftermath = aftermath::compare(self, &proposal, &targets, simulator, &forecast);
-            (forecast, aftermath)
+            let impact = impact::compare(self, &proposal, &targets, simulator, &forecast);
+            (forecast, impact)
         });
         let sizing = sizing::size((self, &baseline), (&proposal, &scenario), &forecast, &not_like);
         let advice = remedies::find(self, &baseline, &scenario, &forecast, &sizing.more_nodes);
-        Ok(WhatIf::new(self, (&proposal, &scenario, &targets), (forecast, sizing, advice), aftermath))
+        Ok(WhatIf::new(self, (&proposal, &scenario, &targets), (forecast, sizing, advice), impact))
     }
 }

@@ -78,5 +78,5 @@ fn shared_taints(view: &View, policy: &Policy) -> Vec<Taint> {
         return pool.map(|pool| pool.taints.clone()).unwrap_or_default();
     }
     let shared = view.nodes.taints().iter().filter(|(taint, nodes)| taint.blocks() && members.is_subset(nodes));
-    shared.map(|(taint, _)| taint).filter(|taint| !taint.is_passing()).cloned().collect()
+    shared.map(|(taint, _)| taint).filter(|taint| !taint.is_transient()).cloned().collect()
 }

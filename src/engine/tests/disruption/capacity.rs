@@ -1,7 +1,7 @@
 //! How many nodes, how many more replicas, and which nodes can go.
 
 use super::super::what_if::ask;
-use super::budgets::budget;
+use super::pdbs::budget;
 use super::*;
 use crate::engine::plan::capacity::{Capacity, PoolCapacity};
 

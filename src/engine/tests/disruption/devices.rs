@@ -5,7 +5,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 
 use super::*;
-use crate::engine::model::{DeviceClaim, Key, Kind, Object};
+use crate::engine::model::{Key, Kind, Object, ResourceClaim};
 use crate::engine::placement::devices::{PodClaims, allocate};
 use crate::engine::placement::{ClusterState, admit_pod};
 use crate::engine::scheduler::{Cache, Delta, Filter, QueuedPods};
@@ -138,7 +138,7 @@ fn the_scheduler_equals_the_filter_while_claims_come_and_go() {
                 let now = ClusterState::new(&world.cluster, &index);
                 let (inventory, usage) = (now.device_inventory(), now.device_usage());
                 let reached = inventory.on_node(&index.nodes()[node], &usage);
-                let blank = DeviceClaim { spec: unallocated.spec.clone(), ..DeviceClaim::default() };
+                let blank = ResourceClaim { spec: unallocated.spec.clone(), ..ResourceClaim::default() };
                 let allocated = allocate(&wanted, &reached).ok().unwrap().claim(0, blank);
                 world.change([Change::Apply(claim.clone(), allocated.into())]);
             }

@@ -1,6 +1,6 @@
 //! A remedy is offered only if the question, asked again, has a better answer.
 
-use super::budgets::budget;
+use super::pdbs::budget;
 use super::*;
 
 /// Applies a remedy's merge patch to the object that it names.

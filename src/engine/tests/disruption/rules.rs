@@ -1,10 +1,10 @@
 //! `drain-blocked` and `single-point-of-failure`.
 
-use super::budgets::budget;
+use super::pdbs::budget;
 use super::*;
 
 #[test]
-fn a_budget_is_judged_with_every_pod_that_it_covers_and_all_of_them_healthy() {
+fn a_budget_is_evaluated_with_every_pod_that_it_covers_and_all_of_them_healthy() {
     let nodes = vec![node("a", ""), node("b", "")];
     let mut world = cluster([nodes, app("web", "", &["a"]), budget("keep", "web", "minAvailable: 1")]);
     assert_eq!(world.findings(), ["info drain-blocked web"]);

@@ -194,7 +194,7 @@ fn an_autoscalers_limit_is_used_up() {
 
 #[test]
 fn a_safe_answer_lists_the_workloads_that_are_down_meanwhile() {
-    let guarded = super::budgets::budget("keep", "guarded", "minAvailable: 1");
+    let guarded = super::pdbs::budget("keep", "guarded", "minAvailable: 1");
     let parts = [
         two_nodes(),
         app("both", "", &["a", "a"]),

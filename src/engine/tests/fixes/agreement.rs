@@ -70,13 +70,13 @@ fn an_offered_fixs_own_what_if_never_breaks() {
 }
 
 #[test]
-fn a_pod_elsewhere_does_not_make_a_finding_be_judged_again() {
+fn a_pod_elsewhere_does_not_make_a_finding_be_evaluated_again() {
     let web = workload("Deployment", "web", "nodeSelector: {disk: SSD}");
     let nodes = ["a", "b", "c"].map(|name| node(name, "disk: ssd"));
     let mut world = World::new(&[&nodes[..], &[web]].concat());
     assert_ne!(world.commands("web"), NONE);
     let stranger = with(bare_pod("stranger", "c", ""), "metadata: {namespace: other}");
-    assert_eq!(super::super::incremental::judged_by(|| _ = world.apply(&[stranger])), ["stranger"]);
+    assert_eq!(super::super::incremental::evaluated_by(|| _ = world.apply(&[stranger])), ["stranger"]);
 }
 
 #[test]

@@ -31,20 +31,20 @@ fn disk(view: &View) -> &str {
 }
 
 struct Running {
-    rig: Rig,
+    fixture: Fixture,
     events: mpsc::Sender<Event>,
 }
 
 impl Running {
     /// In sync, and past its first view, of a node with `disk=ssd`.
     async fn start(analyze: Analyze) -> Self {
-        let (rig, (events, received)) = (Rig::new(None), mpsc::channel(8));
+        let (fixture, (events, received)) = (Fixture::new(None), mpsc::channel(8));
         let start = Start { cluster: Cluster::default(), previous: None, frozen: None, analyze };
         let settings = watch::channel(Arc::<Settings>::default()).1;
-        let publisher = Publisher::new(rig.published.clone(), Peer::alone());
-        let analyzer = Analyzer::new(start, settings, rig.clock.clone(), publisher, rig.queue.clone());
+        let publisher = Publisher::new(fixture.published.clone(), Peer::alone());
+        let analyzer = Analyzer::new(start, settings, fixture.clock.clone(), publisher, fixture.queue.clone());
         tokio::spawn(analyzer.run(received, CancellationToken::new()));
-        let running = Self { rig, events };
+        let running = Self { fixture, events };
         running.send([relabel("ssd"), Event::Synced]).await;
         running.seen().await;
         sleep(3 * SECOND).await;
@@ -59,7 +59,7 @@ impl Running {
 
     /// The next message, unless an hour passes first.
     async fn next(&self) -> Option<Message> {
-        timeout(HOUR, self.rig.queue.next()).await.ok()
+        timeout(HOUR, self.fixture.queue.next()).await.ok()
     }
 
     async fn seen(&self) -> Observation {
@@ -81,9 +81,9 @@ async fn a_view_waits_a_moment_for_its_history_and_no_longer() {
     running.send([relabel("hdd")]).await;
     let _unrecorded = running.seen().await;
     sleep(SECOND / 4).await;
-    assert_eq!(disk(&running.rig.published.view()), "ssd");
+    assert_eq!(disk(&running.fixture.published.view()), "ssd");
     sleep(SECOND / 4).await;
-    assert_eq!(disk(&running.rig.published.view()), "hdd");
+    assert_eq!(disk(&running.fixture.published.view()), "hdd");
 }
 
 #[tokio::test(start_paused = true)]
@@ -107,24 +107,24 @@ async fn a_node_does_not_wait_out_the_pause_after_an_analysis() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nothing_is_judged_or_vouched_for_while_the_state_is_stale() {
+async fn nothing_is_evaluated_or_vouched_for_while_the_state_is_stale() {
     let running = Running::start(analyze).await;
     running.send([Event::Lost("it rained".to_owned())]).await;
     assert!(running.interruption().await.contains("it rained"));
     running.send([Event::Listing(Progress::default()), relabel("hdd"), Event::Contact(START)]).await;
     assert!(running.next().await.is_none());
-    assert!(!running.rig.published.status().connected);
+    assert!(!running.fixture.published.status().connected);
 
     running.send([Event::Synced]).await;
     assert_eq!(disk(&running.seen().await.view), "hdd");
     sleep(SECOND).await;
-    assert!(running.rig.published.status().connected);
+    assert!(running.fixture.published.status().connected);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_end_of_the_grace_period_raises_a_finding_with_no_event() {
     let running = Running::start(analyze).await;
-    let now = running.rig.clock.system_time();
+    let now = running.fixture.clock.system_time();
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "main"}]},
         "metadata": {"namespace": "shop", "name": "big", "creationTimestamp": START},
         "status": {"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False"}]}});
@@ -145,16 +145,16 @@ async fn a_panic_in_an_analysis_is_a_gap_and_never_reads_as_healthy() {
     .await;
     running.send([relabel("cursed")]).await;
     assert!(running.interruption().await.contains("analysis failed"));
-    running.send([Event::Contact(running.rig.clock.system_time())]).await;
+    running.send([Event::Contact(running.fixture.clock.system_time())]).await;
     sleep(60 * SECOND).await;
-    let status = running.rig.published.status();
+    let status = running.fixture.published.status();
     assert!(!status.connected && status.disconnect_cause.unwrap().contains("analysis failed"));
-    assert_eq!(disk(&running.rig.published.view()), "ssd");
+    assert_eq!(disk(&running.fixture.published.view()), "ssd");
 
     running.send([relabel("hdd")]).await;
     assert_eq!(disk(&running.seen().await.view), "hdd");
     sleep(SECOND).await;
-    assert!(running.rig.published.status().connected);
+    assert!(running.fixture.published.status().connected);
 }
 
 #[tokio::test(start_paused = true)]
@@ -173,13 +173,13 @@ async fn after_a_panic_nothing_of_the_last_analysis_is_used_again() {
 async fn a_jump_of_the_clock_dates_nothing_until_it_has_stood_for_an_hour() {
     let running = Running::start(analyze).await;
     for (error, disk) in [(YEARS, "a"), (-YEARS, "b"), (SignedDuration::ZERO, "c"), (YEARS, "d")] {
-        running.rig.set_clock_ahead(error);
+        running.fixture.set_clock_ahead(error);
         running.send([relabel(disk)]).await;
         let when = running.seen().await.when;
         assert!((START..START + 10 * SECOND).contains(&when.time) && when.contact <= when.time, "{when:?}");
     }
     sleep(HOUR).await;
-    running.send([Event::Contact(running.rig.clock.system_time())]).await;
+    running.send([Event::Contact(running.fixture.clock.system_time())]).await;
     assert!(running.interruption().await.contains("clock"));
     assert!(running.seen().await.when.time > START + YEARS);
 }
@@ -200,7 +200,7 @@ async fn a_slow_analysis_is_said_to_be_behind_and_neither_redates_a_change_nor_h
         }
     };
     let (closed, started, status) =
-        (GATE.write().await, running.rig.clock.now().time, || running.rig.published.status());
+        (GATE.write().await, running.fixture.clock.now().time, || running.fixture.published.status());
     running.send([relabel("a")]).await;
     pass(4).await;
     assert!(status().is_current());

@@ -21,14 +21,14 @@ const HOUR: Duration = Duration::from_hours(1);
 const YEARS: SignedDuration = SignedDuration::from_hours(5 * 365 * 24);
 
 /// What the analyzer and the recorder share, with a system clock that can be set wrong.
-struct Rig {
+struct Fixture {
     clock: Arc<Clock>,
     error: Arc<AtomicI64>,
     published: Arc<Published>,
     queue: Arc<Queue>,
 }
 
-impl Rig {
+impl Fixture {
     /// `recorded` is when the last run ended.
     fn new(recorded: Option<Timestamp>) -> Self {
         let (started, error) = (Instant::now(), Arc::<AtomicI64>::default());
@@ -48,20 +48,20 @@ impl Rig {
 
 #[tokio::test(start_paused = true)]
 async fn a_long_stop_holds_up_pruning_for_a_day_and_a_new_jump_for_another() {
-    let rig = Rig::new(Some(START - YEARS));
-    assert_eq!((rig.clock.now().time, rig.clock.settled()), (START, START - YEARS));
+    let fixture = Fixture::new(Some(START - YEARS));
+    assert_eq!((fixture.clock.now().time, fixture.clock.settled()), (START, START - YEARS));
     tokio::time::advance(23 * HOUR).await;
-    rig.set_clock_ahead(YEARS);
+    fixture.set_clock_ahead(YEARS);
     for _ in 0..24 {
-        assert!(rig.clock.settled() < START);
+        assert!(fixture.clock.settled() < START);
         tokio::time::advance(HOUR).await;
     }
-    assert_eq!(rig.clock.settled(), rig.clock.system_time());
+    assert_eq!(fixture.clock.settled(), fixture.clock.system_time());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_clock_that_was_behind_the_record_is_believed_as_soon_as_it_is_set() {
-    let rig = Rig::new(Some(START + HOUR));
-    rig.set_clock_ahead(YEARS);
-    assert_eq!(rig.clock.now().time, START + YEARS);
+    let fixture = Fixture::new(Some(START + HOUR));
+    fixture.set_clock_ahead(YEARS);
+    assert_eq!(fixture.clock.now().time, START + YEARS);
 }

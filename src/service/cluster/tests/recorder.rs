@@ -20,7 +20,7 @@ fn hold_the_clock() -> std::sync::mpsc::Sender<()> {
 }
 
 struct Recording {
-    rig: Rig,
+    fixture: Fixture,
     recorder: Recorder,
     record: Record,
     settings: Arc<Settings>,
@@ -28,15 +28,15 @@ struct Recording {
 
 impl Recording {
     fn new(writer: Writer) -> Self {
-        let (rig, record) = (Rig::new(writer.restored().map(|view| view.time)), writer.record().clone());
+        let (fixture, record) = (Fixture::new(writer.restored().map(|view| view.time)), writer.record().clone());
         let recorder = Recorder::new(
             writer,
-            rig.clock.clone(),
-            rig.published.clone(),
+            fixture.clock.clone(),
+            fixture.published.clone(),
             Peer::alone(),
             tokio::sync::watch::channel(Arc::default()).1,
         );
-        Self { rig, recorder, record, settings: Arc::default() }
+        Self { fixture, recorder, record, settings: Arc::default() }
     }
 
     /// A second later, a view of one node with this label.
@@ -44,7 +44,7 @@ impl Recording {
         tokio::time::advance(SECOND).await;
         let mut view = view(&[node("w1", &[("disk", disk)])], &[]);
         view.settings = self.settings.clone();
-        seen(view, self.rig.clock.now()).0
+        seen(view, self.fixture.clock.now()).0
     }
 
     async fn see(&mut self, disk: &str) {
@@ -75,11 +75,11 @@ async fn a_view_that_the_backlog_drops_falls_in_a_gap() {
     let mut recording = Recording::new(Writer::open(None).await.unwrap());
     for number in 1..=MAX_WAITING + 5 {
         let message = recording.observe(&number.to_string()).await;
-        recording.rig.queue.push(message);
+        recording.fixture.queue.push(message);
     }
-    let Recording { rig, mut recorder, record, .. } = recording;
+    let Recording { fixture, mut recorder, record, .. } = recording;
     for _ in 0..MAX_WAITING {
-        recorder.handle(rig.queue.next().await).await;
+        recorder.handle(fixture.queue.next().await).await;
     }
     for number in 1..=MAX_WAITING + 5 {
         let past = record.at(START + number as u32 * SECOND).await.unwrap();
@@ -101,7 +101,7 @@ async fn a_notification_stands_or_falls_with_its_history() {
     let web = stranded(workload("Deployment/shop/web", &[], &[]), START);
     let mut view = view(&[node("w1", &[("disk", &"x".repeat(100_000))])], &[web]);
     view.settings = recording.settings.clone();
-    recording.recorder.handle(seen(view, recording.rig.clock.now()).0).await;
+    recording.recorder.handle(seen(view, recording.fixture.clock.now()).0).await;
     for (is_full, count) in [(true, 0), (false, 1)] {
         recording.recorder.writer.set_full(is_full).await;
         recording.wait(10 * SECOND).await;
@@ -120,11 +120,11 @@ async fn a_failed_write_is_tried_again_behind_a_gap() {
     let long = "x".repeat(100_000);
     recording.see(&long).await;
     recording.wait(10 * SECOND).await;
-    assert!(recording.rig.published.status().write_failure.unwrap().contains("disk is full"));
+    assert!(recording.fixture.published.status().write_failure.unwrap().contains("disk is full"));
 
     recording.recorder.writer.set_full(false).await;
     recording.wait(10 * SECOND).await;
-    assert_eq!(recording.rig.published.status().write_failure, None);
+    assert_eq!(recording.fixture.published.status().write_failure, None);
     let kinds: Vec<_> = entries(&recording.record).await.iter().map(|entry| entry.kind).collect();
     assert_eq!(kinds, [EntryType::NodeChanged, EntryType::WatchGap, EntryType::FirstSeen]);
 }
@@ -151,10 +151,10 @@ async fn a_clock_that_jumps_forward_and_back_neither_prunes_nor_pins() {
     let _held = hold_the_clock();
     let mut recording = Recording::new(Writer::open(None).await.unwrap());
     recording.see("a").await;
-    recording.rig.set_clock_ahead(YEARS);
+    recording.fixture.set_clock_ahead(YEARS);
     recording.see("b").await;
     recording.wait(HOUR / 2).await;
-    recording.rig.set_clock_ahead(SignedDuration::ZERO);
+    recording.fixture.set_clock_ahead(SignedDuration::ZERO);
     recording.see("c").await;
 
     let entries = entries(&recording.record).await;
@@ -193,7 +193,7 @@ async fn damage_in_a_large_file_is_found_in_the_background_and_ends_the_writing(
     let entry = memchr::memmem::find(&bytes, b"Node w1 first seen").unwrap();
     bytes.chunks_mut(8192).nth(entry / 8192).unwrap().fill(0xa5);
     std::fs::write(&path, bytes).unwrap();
-    let Recording { rig: Rig { published, queue, .. }, recorder, .. } =
+    let Recording { fixture: Fixture { published, queue, .. }, recorder, .. } =
         Recording::new(Writer::open_file(&path, None, 0).await.unwrap());
     let (seen, handled) = seen(view(&[node("w2", &[])], &[]), When::at(START + HOUR));
     let (mut changes, running) = (

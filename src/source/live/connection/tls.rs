@@ -14,7 +14,7 @@ use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 /// A client's certificates and key, from PEM. The certificate may be X.509 v1, as `openssl x509 -req` makes them:
-/// judging it is the server's business.
+/// evaluating it is the server's business.
 pub fn identity(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>> {
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain.filter(|chain| !chain.is_empty()).context("the client certificate is not in PEM")?;

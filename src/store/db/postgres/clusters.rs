@@ -29,7 +29,7 @@ pub fn check_name(name: &str) -> Result<()> {
 
 /// How a cluster and its collector are doing.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Standing {
+pub struct CollectorStatus {
     pub name: Text,
     pub uid: Option<Text>,
     pub last_contact: Option<Timestamp>,
@@ -42,7 +42,7 @@ pub struct Standing {
 }
 
 /// Of one cluster, or of all in order of name.
-pub async fn standings(connection: &mut Transaction, only: Option<&str>) -> Result<Vec<Standing>> {
+pub async fn collector_statuses(connection: &mut Transaction, only: Option<&str>) -> Result<Vec<CollectorStatus>> {
     let select = format!(
         "SELECT name, cluster, alive, url, digest_hash, CASE
             WHEN holder IS NULL THEN 'no collector is running'
@@ -52,15 +52,16 @@ pub async fn standings(connection: &mut Transaction, only: Option<&str>) -> Resu
     );
     let rows: Vec<(String, Option<String>, Option<i64>, _, _, _)> =
         query(select).bind(only.map(record_id)).all(connection).await?;
-    let standings = rows.into_iter().map(|(name, uid, alive, collector, digest_hash, trouble)| Standing {
-        name: name.into(),
-        uid: uid.map(Text::from),
-        last_contact: alive.map(timestamp),
-        trouble,
-        collector,
-        digest_hash,
-    });
-    Ok(standings.collect())
+    let collector_statuses =
+        rows.into_iter().map(|(name, uid, alive, collector, digest_hash, trouble)| CollectorStatus {
+            name: name.into(),
+            uid: uid.map(Text::from),
+            last_contact: alive.map(timestamp),
+            trouble,
+            collector,
+            digest_hash,
+        });
+    Ok(collector_statuses.collect())
 }
 
 /// For the transaction that stores the view.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::clusters::{self, Standing};
+use super::clusters::{self, CollectorStatus};
 use super::handle::Postgres;
 use crate::engine::analysis::View;
 use crate::engine::history::Gap;
@@ -42,11 +42,13 @@ impl Follower {
     }
 
     /// Says whether there was a commit since the last step. `None` if the database has no such cluster.
-    pub async fn step(&mut self) -> Result<Option<(Standing, bool)>> {
+    pub async fn step(&mut self) -> Result<Option<(CollectorStatus, bool)>> {
         // After a failure, the database may be one that was restored from a backup.
         let known = self.signature.take();
         let Some(mut snapshot) = clusters::begin(&self.record.source).await? else { return Ok(None) };
-        let Some(standing) = clusters::standings(&mut snapshot, Some(&self.name)).await?.pop() else { return Ok(None) };
+        let Some(state) = clusters::collector_statuses(&mut snapshot, Some(&self.name)).await?.pop() else {
+            return Ok(None);
+        };
         let signature = query("SELECT signature FROM record").one::<Option<Vec<u8>>>(&mut snapshot).await?;
         let signature = Some(signature.unwrap_or_default());
         let (mut head, changed) = (self.record.head().clone(), signature != known);
@@ -55,10 +57,10 @@ impl Follower {
             let earlier = Some(head).filter(|head| known.is_some() && head.seal.terms.origin == seal.terms.origin);
             head = resume::read_head(&mut snapshot, seal, "", earlier).await?;
         }
-        let gap = standing.last_contact.zip(standing.trouble.clone());
+        let gap = state.last_contact.zip(state.trouble.clone());
         head.open_gap = gap.map(|(since, cause)| Gap { since, until: None, cause });
-        head.alive = standing.last_contact.map(|time| time.as_millisecond());
+        head.alive = state.last_contact.map(|time| time.as_millisecond());
         (*self.record.head(), self.signature) = (head, signature);
-        Ok(Some((standing, changed)))
+        Ok(Some((state, changed)))
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use tokio::sync::OnceCell;
 
-use super::clusters::{Standing, begin, record_id, standings};
+use super::clusters::{CollectorStatus, begin, collector_statuses, record_id};
 use super::heartbeat::Heartbeat;
 use crate::engine::alerts::Digest;
 use crate::engine::model::{Key, Text};
@@ -78,9 +78,9 @@ impl Postgres {
     }
 
     /// In order of name.
-    pub async fn standings(&self) -> Result<Vec<Standing>> {
+    pub async fn collector_statuses(&self) -> Result<Vec<CollectorStatus>> {
         let Some(mut connection) = begin(&self.control).await? else { return Ok(Vec::new()) };
-        standings(&mut connection, None).await
+        collector_statuses(&mut connection, None).await
     }
 
     /// Each digest with its cluster and its hash. A digest that cannot be read is left out.

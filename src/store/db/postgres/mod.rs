@@ -7,7 +7,7 @@ mod heartbeat;
 mod leader_election;
 mod migrate;
 
-pub use self::clusters::Standing;
+pub use self::clusters::CollectorStatus;
 pub(in crate::store) use self::clusters::store_digest;
 pub use self::follower::Follower;
 pub use self::handle::Postgres;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::namesakes::constraints;
+use super::other_clusters::constraints;
 use crate::engine::alerts::CauseDigest;
 use crate::engine::analysis::{View, Workload};
 use crate::engine::model::{Code, Key, Phase, Severity, Text, words};

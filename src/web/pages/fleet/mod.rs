@@ -2,7 +2,7 @@
 
 mod causes;
 mod health;
-mod namesakes;
+mod other_clusters;
 mod overview;
 mod search;
 mod shell;
@@ -11,13 +11,13 @@ mod switcher;
 use axum::Router;
 use axum::routing::get;
 
-pub use self::namesakes::Namesakes;
+pub use self::other_clusters::OtherClusters;
 pub use self::search::Elsewhere;
 pub use self::switcher::Switcher;
 use crate::service::Fleet;
 
 impl askama::filters::HtmlSafe for Elsewhere {}
-impl askama::filters::HtmlSafe for Namesakes {}
+impl askama::filters::HtmlSafe for OtherClusters {}
 impl askama::filters::HtmlSafe for Switcher {}
 
 pub const FOR_TEAMS: [&str; 2] = ["/fleet", "/fleet/search"];

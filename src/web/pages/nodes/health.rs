@@ -46,7 +46,7 @@ impl Health {
                 troubles.insert(slot, ("error", "not ready"));
             } else if node.cordoned {
                 troubles.entry(slot).or_insert(("warning", "cordoned"));
-            } else if node.taints.iter().any(|taint| taint.blocks() && taint.is_passing()) {
+            } else if node.taints.iter().any(|taint| taint.blocks() && taint.is_transient()) {
                 troubles.entry(slot).or_insert(("warning", "taking no pods"));
             }
         }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use askama::Template;
 
+use super::baseline::{Difference, PoolBaseline, Shown};
 use super::health::{Health, requested};
-use super::norm::{Difference, Norm, Shown};
 use crate::engine::model::Node;
 use crate::engine::placement::{NodeIndex, Pool};
 use crate::query::nodes::NodeFilter;
@@ -40,12 +40,12 @@ struct Listed<'a> {
     node: &'a Node,
     pool: &'a Pool,
     /// Worked out only for the pools that the page needs.
-    norm: Rc<OnceCell<Norm<'a>>>,
+    baseline: Rc<OnceCell<PoolBaseline<'a>>>,
 }
 
 impl<'a> Listed<'a> {
     fn differences(&self, nodes: &'a NodeIndex) -> Vec<Difference<'a>> {
-        self.norm.get_or_init(|| Norm::of(nodes, &self.pool.nodes)).differences(self.node)
+        self.baseline.get_or_init(|| PoolBaseline::of(nodes, &self.pool.nodes)).differences(self.node)
     }
 }
 
@@ -56,12 +56,12 @@ pub async fn list(page: Page) -> Answer {
         let selected = page.params.typed::<NodeFilter>()?.select(view);
         let mut wanted = Vec::new();
         for pool in nodes.pools().values() {
-            let norm = Rc::new(OnceCell::new());
+            let baseline = Rc::new(OnceCell::new());
             wanted.extend(nodes.slotted(&pool.nodes).map(|(slot, node)| Listed {
                 slot,
                 node,
                 pool,
-                norm: norm.clone(),
+                baseline: baseline.clone(),
             }));
         }
         wanted.retain(|listed @ Listed { slot, node, .. }| {

@@ -2,9 +2,9 @@
 
 use askama::Template;
 
+use super::baseline::{PoolBaseline, Shown};
 use super::devices::NodeDevicePanel;
 use super::health::{Health, requested};
-use super::norm::{Norm, Shown};
 use crate::engine::model::{Key, Node, Text, quantity};
 use crate::store::Filter;
 use crate::web::pages::parts::{
@@ -72,7 +72,7 @@ pub async fn show(page: Page) -> Answer {
         });
         let what_if = |text, action| page.what_if(text, ("node", &name), action);
         let health = Health::of(view);
-        let differences = Norm::of(nodes, &pool.nodes).differences(node);
+        let differences = PoolBaseline::of(nodes, &pool.nodes).differences(node);
         Ok(NodePage {
             page,
             node,
@@ -105,16 +105,21 @@ pub async fn show(page: Page) -> Answer {
 }
 
 fn stats(page: &Page, node: &Node, pods: usize) -> Stats {
-    let room = |resource| node.allocatable.get(resource).map(|amount| quantity::display(resource, *amount));
+    let allocatable = |resource| node.allocatable.get(resource).map(|amount| quantity::display(resource, *amount));
     let share = |label, plain, resource| {
-        let room = room(resource)?;
+        let allocatable = allocatable(resource)?;
         Some(match requested(&page.view, [node], resource) {
-            Some(percent) => Stat::new(label, format!("{percent}% of {room}")).toned_if(percent >= 90, "warning"),
-            None => Stat::new(plain, room),
+            Some(percent) => {
+                Stat::new(label, format!("{percent}% of {allocatable}")).toned_if(percent >= 90, "warning")
+            }
+            None => Stat::new(plain, allocatable),
         })
     };
     let stats = [
-        Some(Stat::new("Pods", room("pods").map_or_else(|| pods.to_string(), |room| format!("{pods} of {room}")))),
+        Some(Stat::new(
+            "Pods",
+            allocatable("pods").map_or_else(|| pods.to_string(), |allocatable| format!("{pods} of {allocatable}")),
+        )),
         share("CPU requested", "CPU", "cpu"),
         share("Memory requested", "Memory", "memory"),
     ];

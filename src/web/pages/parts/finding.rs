@@ -104,14 +104,14 @@ impl FindingItem {
         findings.sort_by_key(|finding| (finding.ignored.is_some(), std::cmp::Reverse(finding.severity)));
         let mut items = Vec::new();
         // A command may name thousands of nodes, and half a command is worse than none.
-        let mut room: usize = 25_000;
+        let mut bytes_left: usize = 25_000;
         for finding in findings.into_iter().take(12) {
             let mut fixes = finding.fixes.clone();
             for fix in &mut fixes {
                 fix.summary = clip(&fix.summary, 1200);
                 let size = fix.command.iter().chain(&fix.yaml).chain(&fix.what_if).map(String::len).sum();
-                match room.checked_sub(size) {
-                    Some(left) => room = left,
+                match bytes_left.checked_sub(size) {
+                    Some(left) => bytes_left = left,
                     None => {
                         let summary = format!("{} (Too long to show: `bayplan check` prints it.)", fix.summary);
                         *fix = Fix { summary, ..Fix::default() };

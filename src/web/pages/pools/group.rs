@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use super::residents::{Resident, ResidentRow, may_enter, residents};
+use super::placed_workloads::{PlacedWorkload, PlacedWorkloadRow, may_enter, placed_workloads};
 use super::tiles::{Tiles, shared_taints};
 use crate::engine::analysis::Workload;
 use crate::query::{Error, LabelFilter};
@@ -16,21 +16,21 @@ use crate::web::pages::workloads::WorkloadRow;
 #[template(path = "parts/workload_tables.html")]
 pub struct WorkloadTables {
     is_past: bool,
-    running: (usize, Vec<ResidentRow>, Pager),
+    running: (usize, Vec<PlacedWorkloadRow>, Pager),
     entering: (usize, Vec<WorkloadRow>, Pager),
 }
 
 impl askama::filters::HtmlSafe for WorkloadTables {}
 
 impl WorkloadTables {
-    pub fn new(page: &Page, running: Vec<Resident>, mut entering: Vec<&Workload>) -> Self {
+    pub fn new(page: &Page, running: Vec<PlacedWorkload>, mut entering: Vec<&Workload>) -> Self {
         entering.sort_by_cached_key(|workload| natural_subject(&workload.subject));
         let totals = (running.len(), entering.len());
         let (running, running_pager) = page.paged("page", running, 30);
         let (entering, entering_pager) = page.paged("may-enter-page", entering, 30);
         Self {
             is_past: page.at.is_some(),
-            running: (totals.0, running.iter().map(|resident| resident.row(page)).collect(), running_pager),
+            running: (totals.0, running.iter().map(|placed| placed.row(page)).collect(), running_pager),
             entering: (totals.1, entering.into_iter().map(|it| WorkloadRow::new(page, it)).collect(), entering_pager),
         }
     }
@@ -51,7 +51,7 @@ pub fn render(page: &Page, selector: &str) -> Result<String, Error> {
     let filter =
         LabelFilter::try_from(selector.to_owned()).map_err(|why| Error::bad_request(format!("label: {why}")))?;
     let (view, nodes) = (&page.view, filter.nodes(&page.view.nodes));
-    let running = residents(view, &[&nodes]).pop().unwrap_or_default();
+    let running = placed_workloads(view, &[&nodes]).pop().unwrap_or_default();
     let entering = may_enter(view, &nodes, &running);
     Ok(GroupPage {
         page,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use askama::Template;
 
-use super::residents::{Pinning, Resident, ResidentRow, entry_counter, residents};
+use super::placed_workloads::{Pinning, PlacedWorkload, PlacedWorkloadRow, entry_counter, placed_workloads};
 use super::tiles::{Tiles, shared_taints};
 use crate::engine::model::{Text, words};
 use crate::engine::placement::{NodeSet, Pool};
@@ -46,7 +46,7 @@ struct Card {
     what_if: Option<String>,
     tiles: Tiles,
     taints: Few<String>,
-    rows: Few<ResidentRow>,
+    rows: Few<PlacedWorkloadRow>,
     tally: String,
     all: Link,
 }
@@ -59,11 +59,11 @@ pub async fn list(page: Page) -> Answer {
         let view = &page.view;
         let (groups, pager) = groups(page);
         let (health, count_entrants) = (Health::of(view), entry_counter(view));
-        let all = residents(view, &groups.iter().map(|group| &group.nodes).collect::<Vec<_>>());
+        let all = placed_workloads(view, &groups.iter().map(|group| &group.nodes).collect::<Vec<_>>());
         let [tiles, rows] = [MAX_TILES, MAX_ROWS].map(|most| most / groups.len().max(3));
-        let card = |(group, residents): (Group, Vec<Resident>)| {
-            let pods = residents.iter().map(|resident| resident.pods).sum();
-            let tied = |tie: Pinning| residents.iter().filter(|resident| resident.tie == tie).count();
+        let card = |(group, placed_workloads): (Group, Vec<PlacedWorkload>)| {
+            let pods = placed_workloads.iter().map(|placed| placed.pods).sum();
+            let tied = |pinning: Pinning| placed_workloads.iter().filter(|placed| placed.pinning == pinning).count();
             let ties = [
                 Pinning::Pinned,
                 Pinning::PinnedByVolumes,
@@ -73,20 +73,20 @@ pub async fn list(page: Page) -> Answer {
                 Pinning::NoLongerEligible,
             ]
             .into_iter()
-            .filter(|tie| tied(*tie) > 0);
+            .filter(|pinning| tied(*pinning) > 0);
             let entering = match group.nodes.is_empty() {
                 true => "Its page shows what a new node would offer".to_owned(),
-                false => format!("{} more may enter", count_entrants(&group.nodes, &residents)),
+                false => format!("{} more may enter", count_entrants(&group.nodes, &placed_workloads)),
             };
             let tally: Vec<String> =
-                ties.map(|tie| format!("{} {}", tied(tie), tie.name())).chain([entering]).collect();
+                ties.map(|pinning| format!("{} {}", tied(pinning), pinning.name())).chain([entering]).collect();
             Card {
                 id: id(&group.title.href),
                 size: format!("{}, {}", words::count(group.nodes.len(), "node"), words::count(pods, "pod")),
                 what_if: group.what_if,
                 tiles: Tiles::new(page, &health, &group.nodes, tiles - 1, group.list),
                 taints: shared_taints(page, &group.nodes),
-                rows: Few::of(&residents, rows).map(|resident| resident.row(page)),
+                rows: Few::of(&placed_workloads, rows).map(|placed| placed.row(page)),
                 tally: tally.join(" · "),
                 all: Link::new(group.workloads, "All workloads"),
                 title: group.title,

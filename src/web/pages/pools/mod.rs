@@ -4,8 +4,8 @@ pub mod capacity;
 mod group;
 mod growth;
 mod list;
+mod placed_workloads;
 mod pool;
-mod residents;
 mod tiles;
 
 pub use list::list;

@@ -5,7 +5,7 @@ use askama::Template;
 use super::capacity::{self, PoolCapacityPanel};
 use super::group::WorkloadTables;
 use super::growth::Growth;
-use super::residents::{may_enter, may_grow, residents};
+use super::placed_workloads::{may_enter, may_grow, placed_workloads};
 use super::tiles::{Tiles, shared_taints};
 use crate::engine::placement::Pool;
 use crate::store::Filter;
@@ -48,7 +48,7 @@ pub async fn show(page: Page) -> Answer {
     page.render(move |page| {
         let view = &page.view;
         let pool = view.nodes.pools().get(name.as_str()).ok_or_else(|| page.missing(&format!("pool {name}")))?;
-        let running = residents(view, &[&pool.nodes]).pop().unwrap_or_default();
+        let running = placed_workloads(view, &[&pool.nodes]).pop().unwrap_or_default();
         let entering =
             if pool.nodes.is_empty() { may_grow(view, pool) } else { may_enter(view, &pool.nodes, &running) };
         let list = page.link("/nodes", &[("pool", &name)]);
@@ -59,7 +59,7 @@ pub async fn show(page: Page) -> Answer {
             });
         let counts = [
             Stat::new("Nodes", pool.nodes.len()).linked(list.clone()),
-            Stat::new("Pods", running.iter().map(|resident| resident.pods).sum::<usize>()),
+            Stat::new("Pods", running.iter().map(|placed| placed.pods).sum::<usize>()),
         ];
         let scalable = view.nodes.scalable().iter().filter(|scalable| scalable.name == pool.name);
         let what_ifs = WHAT_IFS.iter().filter(|_| !pool.nodes.is_empty());

@@ -87,13 +87,13 @@ impl<T> Section<T> {
 
 impl Prediction {
     pub fn new(page: &Page, answer: &WhatIf) -> Self {
-        let WhatIf { forecast, aftermath, .. } = answer;
+        let WhatIf { forecast, impact, .. } = answer;
         let finding = |finding: &Finding| FindingItem::foreseen(page, finding);
         let named = |key: &Key| (page.subject(key), String::new());
         let displaced = |pod: &DeletedPod| {
             (page.subject(&pod.workload), clip(&format!("{} on {}: {}", pod.pod.name, pod.node, pod.why), 500))
         };
-        let alarms = aftermath.opened.iter().filter(|finding| finding.severity > Severity::Info).count();
+        let alarms = impact.opened.iter().filter(|finding| finding.severity > Severity::Info).count();
         let cautions = [
             page.is_stale()
                 .then(|| "This starts from the cluster as it was last seen, which may be out of date.".into()),
@@ -101,7 +101,7 @@ impl Prediction {
         ];
         // When nodes go, nearly every workload has fewer.
         let is_edit = answer.action.is_none();
-        let moved = if is_edit { &aftermath.moved[..] } else { &[] };
+        let moved = if is_edit { &impact.moved[..] } else { &[] };
         let remedy = |remedy: &Remedy| RemedyRow {
             summary: clip(&remedy.summary, 1600).split('`').map(str::to_owned).collect(),
             command: remedy.command.clone(),
@@ -132,16 +132,16 @@ impl Prediction {
             }),
             pods: Section::new(page, "pods", "Each pod", &forecast.pods, |pod| PodRow::new(page, pod)),
             findings: [
-                Section::new(page, "opened", "Findings that would open", &aftermath.opened, finding),
-                Section::new(page, "closed", "Findings that would close", &aftermath.closed, finding),
+                Section::new(page, "opened", "Findings that would open", &impact.opened, finding),
+                Section::new(page, "closed", "Findings that would close", &impact.closed, finding),
             ],
             effects: [
-                Section::new(page, "stranded", "Workloads that would lose their last node", &aftermath.stranded, named),
+                Section::new(page, "stranded", "Workloads that would lose their last node", &impact.stranded, named),
                 Section::new(
                     page,
                     "topology",
                     "Workloads that use the label as a topologyKey",
-                    &aftermath.topology_users,
+                    &impact.topology_users,
                     named,
                 ),
                 Section::new(

@@ -5,7 +5,7 @@ mod grid;
 
 use askama::Template;
 
-use super::fleet::Namesakes;
+use super::fleet::OtherClusters;
 use super::parts::{
     Badge, Entries, Few, FindingItem, Hidden, Link, Pager, Stat, Stats, SubjectLink, by_name, clip, id,
 };
@@ -50,7 +50,7 @@ struct WorkloadPage<'a> {
     placed: Vec<Placed>,
     placed_pager: Pager,
     policies: Few<(Link, Badge)>,
-    namesakes: Option<Namesakes>,
+    other_clusters: Option<OtherClusters>,
     history: Entries,
     all_history: String,
 }
@@ -75,12 +75,12 @@ struct Placed {
 pub async fn show(page: Page) -> Answer {
     let (_, subject) = page.section_and_name();
     let Ok(key) = subject.parse::<Key>() else { return page.not_found(format!("workload {subject}")).await };
-    let judged = workload_of(&page.view, &key);
-    let findings = page.view.workloads.get(&judged).into_iter().flat_map(|workload| &workload.findings);
-    let findings = findings.filter(|finding| judged == key || !key.is(Kind::Pod) || finding.bears_on_pod(&key.name));
+    let evaluated = workload_of(&page.view, &key);
+    let findings = page.view.workloads.get(&evaluated).into_iter().flat_map(|workload| &workload.findings);
+    let findings = findings.filter(|finding| evaluated == key || !key.is(Kind::Pod) || finding.bears_on_pod(&key.name));
     let findings = FindingItem::in_full(&page, findings.collect()).await?;
-    let history = Entries::latest(&page, Filter { subject: Some(judged.clone()), ..Filter::default() }, 8).await?;
-    let namesakes = Namesakes::of(&page, &judged).await;
+    let history = Entries::latest(&page, Filter { subject: Some(evaluated.clone()), ..Filter::default() }, 8).await?;
+    let other_clusters = OtherClusters::of(&page, &evaluated).await;
     page.render(move |page| {
         let explanation = page.explain(&key).ok_or_else(|| page.missing(&format!("workload {key}")))?;
         let workload = page.view.workloads.get(&key).map(|workload| &**workload);
@@ -99,7 +99,7 @@ pub async fn show(page: Page) -> Answer {
             page,
             key: &key,
             status: workload.map(workloads::status).or_else(|| pod.map(workloads::pod_status)),
-            owner: (judged != key).then(|| page.subject(&judged)),
+            owner: (evaluated != key).then(|| page.subject(&evaluated)),
             managed_by: workload.and_then(|w| w.facts.managed_by.as_ref()).map(|tool| clip(&tool.to_string(), 300)),
             operand: workload.and_then(|w| w.operand.as_ref()).map(|_| page.item("/operands", &subject).href),
             what_if: workload.map(|_| page.url("/what-if", [("workload", &*subject)])),
@@ -124,10 +124,10 @@ pub async fn show(page: Page) -> Answer {
             placed: placed.into_iter().map(|pods| Placed::new(page, &explanation, pods)).collect(),
             placed_pager,
             policies: Few::of(verdicts, 20).map(|(name, verdict)| (page.item("/policies", name), (*verdict).into())),
-            namesakes,
+            other_clusters,
             history,
-            all_findings: page.link("/findings", &[("subject", &judged.to_string())]),
-            all_history: page.link("/history", &[("subject", &judged.to_string())]),
+            all_findings: page.link("/findings", &[("subject", &evaluated.to_string())]),
+            all_history: page.link("/history", &[("subject", &evaluated.to_string())]),
         }
         .render()?)
     })

@@ -72,7 +72,7 @@ fn nothing_is_foreseen_where_an_old_pod_goes_first_or_there_is_a_place_to_spare(
 }
 
 #[test]
-fn a_new_manifest_is_judged_by_the_places_that_its_replicas_would_leave() {
+fn a_new_manifest_is_evaluated_by_the_places_that_its_replicas_would_leave() {
     let world = World::new(&cluster());
     for (spec, nodes, named) in contests().into_iter().filter(|(.., named)| !named.starts_with("spread")) {
         let found = world.check(&[web(&spec, nodes.len())]).concat();
@@ -98,10 +98,13 @@ fn an_autoscaler_excuses_only_what_a_new_node_would_cure() {
         let web = web(&spec, nodes.len());
         let mut world =
             World::with_settings("pools: {declared: [{name: spare, labels: {zone: '1'}}]}", &running(&web, nodes));
-        let is_cured = !named.starts_with("zone") && nodes.len() == 2;
-        assert_eq!(world.findings().is_empty(), is_cured, "{named}");
+        let is_resolved = !named.starts_with("zone") && nodes.len() == 2;
+        assert_eq!(world.findings().is_empty(), is_resolved, "{named}");
         world.apply(&revision(&web, 2, &[""])).wait(2);
-        assert_eq!(world.findings(), [if is_cured { "info unschedulable web" } else { "error rollout-deadlock web" }]);
+        assert_eq!(
+            world.findings(),
+            [if is_resolved { "info unschedulable web" } else { "error rollout-deadlock web" }]
+        );
         assert_eq!(world.wait(10).findings(), ["error rollout-deadlock web"], "{named}");
     }
 }
