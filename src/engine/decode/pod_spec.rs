@@ -161,7 +161,6 @@ pub fn split(
         spec.topology_spread_constraints.into_iter().partition(|spread| spread.when_unsatisfiable == "ScheduleAnyway");
     needs.scheduler =
         spec.scheduler_name.non_empty().filter(|name| !provider::DEFAULT_SCHEDULERS.contains(&name.as_str()));
-    needs.gated = !spec.scheduling_gates.is_empty();
     needs.gates = spec.scheduling_gates.into_iter().map(|gate| gate.name).collect();
     needs.devices = (spec.resource_claims.into_iter())
         .map(|it| {

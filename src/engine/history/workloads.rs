@@ -185,11 +185,10 @@ fn constraint_changes(old: Option<&Workload>, new: Option<&Workload>) -> Vec<Fie
 }
 
 fn fields(profile: &Profile) -> BTreeMap<Field, String> {
-    let any_of = |terms: &Vec<Term>| terms.iter().map(Term::to_string).collect::<Vec<_>>().join(", or ");
     let own = &profile.own;
     let plain = [
         ("nodeName", own.node_name.as_ref().map(Text::to_string)),
-        ("affinity", own.affinity.as_ref().map(any_of)),
+        ("affinity", own.affinity.as_deref().map(Term::describe_any)),
         ("tolerations", (!own.tolerations.is_empty()).then(|| sorted(&own.tolerations).join(", "))),
         ("runtimeClassName", own.runtime_class.as_ref().map(Text::to_string)),
         ("os", own.os.as_ref().map(Text::to_string)),
@@ -216,8 +215,7 @@ fn fields(profile: &Profile) -> BTreeMap<Field, String> {
         }
     }
     for volume in &profile.volumes {
-        let reach = volume.affinity.iter().map(any_of).chain(volume.zones.iter().map(ToString::to_string));
-        fields.insert(Field::other(format!("volume {}", volume.claim)), words::all(reach));
+        fields.insert(Field::other(format!("volume {}", volume.claim)), volume.describe_nodes());
     }
     fields
 }

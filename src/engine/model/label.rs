@@ -45,6 +45,16 @@ pub fn current(key: &str) -> &str {
     replacement(key).unwrap_or(key)
 }
 
+/// What a topology key divides the nodes into.
+pub fn domain(key: &str) -> &str {
+    match current(key) {
+        HOSTNAME => "node",
+        ZONE => "zone",
+        REGION => "region",
+        _ => key,
+    }
+}
+
 /// Storage drivers repeat the zone under a key of their own.
 pub fn is_zone(key: &str) -> bool {
     current(key).starts_with("topology.") && key.ends_with("/zone")

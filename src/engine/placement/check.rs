@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::filters::dynamic_resources::DeviceDemand;
-use super::{NodeIndex, NodeSet, Origin, Refusal, VolumeReach};
+use super::{NodeIndex, NodeSet, Origin, Refusal, Unschedulable, VolumeReach};
 use crate::engine::model::{
     HostPort, Key, Node, PodTerm, Requirement, Spread, Taint, Term, Text, named_enum, quantity, words,
 };
@@ -62,8 +62,7 @@ pub trait Obstacle: fmt::Display + fmt::Debug + Send + Sync {
     /// Why a node fails, as a clause about that node.
     fn refusal(&self) -> String;
 
-    /// Why a pod waits, given a noun phrase for the nodes that fail.
-    fn reason(&self, nodes: &str) -> String;
+    fn reason(&self) -> Unschedulable;
 
     /// Whether a new node could pass.
     fn is_helped_by_a_node(&self) -> bool {
@@ -73,7 +72,7 @@ pub trait Obstacle: fmt::Display + fmt::Debug + Send + Sync {
 
 impl PartialEq for dyn Obstacle {
     fn eq(&self, other: &Self) -> bool {
-        self.reason("") == other.reason("")
+        self.reason() == other.reason()
     }
 }
 
@@ -111,6 +110,26 @@ impl Rule {
                 Category::OtherPods
             }
             Self::Other(obstacle) => obstacle.category(),
+        }
+    }
+
+    /// Why a pod cannot use the nodes that fail the rule.
+    pub fn reason(&self) -> Unschedulable {
+        match self {
+            Self::Volume(reach) => Unschedulable::Volume(reach.clone().into()),
+            Self::Pvc(claim, why) => Unschedulable::Pvc(claim.clone(), why.as_str().into()),
+            Self::Provisioning(..) => Unschedulable::Storage(self.to_string().into()),
+            Self::Resource { name, .. } => Unschedulable::Resource(name.clone()),
+            Self::HostPort(port, _) => Unschedulable::HostPort(port.clone()),
+            Self::PodAffinity(terms) => Unschedulable::Affinity(terms.iter().map(Into::into).collect()),
+            Self::PodAntiAffinity(term) => Unschedulable::AntiAffinity(term.into()),
+            Self::Repelled(pod) => Unschedulable::Repelled(pod.to_string().into()),
+            Self::Spread(spread, _) => Unschedulable::Spread {
+                topology_key: spread.topology_key.clone(),
+                max_skew: spread.max_skew.try_into().ok(),
+            },
+            Self::Other(obstacle) => obstacle.reason(),
+            _ => Unschedulable::Other(format!("it needs {self}").into()),
         }
     }
 
@@ -163,7 +182,6 @@ fn pods_of(term: &PodTerm) -> String {
 /// What the rule wants of a node, as a noun phrase.
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let either = |terms: &[Term]| terms.iter().map(Term::to_string).collect::<Vec<_>>().join(", or ");
         match self {
             Self::Admitted(refusal) => write!(f, "admission ({refusal})"),
             Self::Devices(demand) => write!(f, "{demand}"),
@@ -172,13 +190,11 @@ impl fmt::Display for Rule {
             Self::Label(wanted, Origin::Workload) | Self::Field(wanted) => write!(f, "{wanted}"),
             Self::Label(wanted, origin) => write!(f, "{wanted} (from {origin})"),
             Self::AnyTerm(terms) if terms.is_empty() => f.write_str("a node affinity with no terms"),
-            Self::AnyTerm(terms) => f.write_str(&either(terms)),
+            Self::AnyTerm(terms) => f.write_str(&Term::describe_any(terms)),
             Self::Taint(taint) if *taint == Taint::cordon() => f.write_str("no cordon"),
             Self::Taint(taint) => write!(f, "no taint {taint}"),
             Self::Volume(reach) => {
-                let places =
-                    reach.affinity.iter().map(|terms| either(terms)).chain(reach.zones.iter().map(ToString::to_string));
-                write!(f, "{} (for volume {} of PVC {})", words::all(places), reach.volume, reach.claim)
+                write!(f, "{} (for volume {} of PVC {})", reach.describe_nodes(), reach.volume, reach.claim)
             }
             Self::Pvc(claim, why) => write!(f, "PVC {claim}, which {why}"),
             Self::Provisioning(claim, class) => write!(f, "a volume of StorageClass {class} for PVC {claim}"),

@@ -14,6 +14,7 @@ mod platform;
 mod pools;
 mod profile;
 pub mod proposal;
+mod reason;
 mod scalable;
 mod state;
 
@@ -30,5 +31,6 @@ pub use platform::Platform;
 pub use pools::{Pool, is_managed, is_pool_label, kubectl_labels};
 pub use profile::{Added, Mode, Origin, Profile, Refusal, VolumeReach};
 pub use proposal::{LabelEdit, Proposal};
+pub use reason::{NearbyPod, Unschedulable};
 pub use scalable::{declared_pools, mark_startup_taints, remember_autoscaled};
 pub use state::{Candidate, ClusterState};

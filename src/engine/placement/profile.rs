@@ -5,7 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{NodeIndex, NodeSet};
-use crate::engine::model::{Constraints, Labels, Requirement, Term, Text, Toleration, interned, kubernetes_form};
+use crate::engine::model::{
+    Constraints, Labels, Requirement, Term, Text, Toleration, interned, kubernetes_form, words,
+};
 
 interned!(Profile);
 
@@ -88,6 +90,14 @@ kubernetes_form! {
         added: Vec<Added>,
         refusal: Option<Refusal>,
         volumes: Vec<VolumeReach>,
+    }
+}
+
+impl VolumeReach {
+    /// The labels of the nodes on which the volume can be used.
+    pub fn describe_nodes(&self) -> String {
+        let terms = self.affinity.iter().map(|terms| Term::describe_any(terms));
+        words::all(terms.chain(self.zones.iter().map(ToString::to_string)))
     }
 }
 

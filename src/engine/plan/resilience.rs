@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use crate::engine::analysis::View;
 use crate::engine::model::{Amount, Key, Requirement, Text, label, words};
 use crate::engine::placement::proposal::Action;
-use crate::engine::placement::{NodeSet, Proposal, is_managed};
-use crate::engine::scheduler::Unschedulable;
+use crate::engine::placement::{NodeSet, Proposal, Unschedulable, is_managed};
 use crate::engine::simulation::{Cause, Forecast, Outcome, PodOutcome, Step, Unknown};
 
 /// A simulator keeps what it works out about the pods that it meets. After this many nodes' worth, a new one starts.

@@ -5,9 +5,9 @@ use super::counters::Counted;
 use super::devices::DeviceTest;
 use super::nodes::NodeState;
 use super::queued_pod::{Constraint, QueuedPod};
-use super::reason::Unschedulable;
 use super::spread::Skew;
 use crate::engine::model::{Text, words};
+use crate::engine::placement::{NearbyPod, Unschedulable};
 
 enum Test {
     Apart {
@@ -169,7 +169,7 @@ impl<'a> Filter<'a> {
             (Some(test), _) => self.failed_test(&self.tests[test]),
             (None, Some(((column, _), _))) => match &self.cache.columns[*column].supply {
                 Supply::Resource(name) => Unschedulable::Resource(name.clone()),
-                Supply::Attachments(driver) => Unschedulable::AttachLimit { driver: driver.clone() },
+                Supply::Attachments(driver) => Unschedulable::AttachLimit { driver: driver.clone(), limit: None },
                 Supply::Volumes(_) => Unschedulable::Storage("an available PersistentVolume for a new PVC".into()),
             },
             (None, None) => self.why_ineligible(among),
@@ -199,14 +199,14 @@ impl<'a> Filter<'a> {
 
     fn failed_test(&self, test: &Test) -> Unschedulable {
         let counters = &self.cache.counters.all;
-        let key = |counter: &usize| counters[*counter].topology.key.clone();
+        let pod = |counter: &usize| NearbyPod::matching(counters[*counter].topology.key.clone());
         match test {
             Test::Apart { counter } => match &counters[*counter].counted {
                 Counted::UsingPort(port) => Unschedulable::HostPort(port.clone()),
-                _ => Unschedulable::AntiAffinity { topology_key: key(counter) },
+                _ => Unschedulable::AntiAffinity(pod(counter)),
             },
-            Test::Colocated { counter, .. } => Unschedulable::Affinity { topology_key: key(counter) },
-            Test::Spread(skew) => Unschedulable::Spread { topology_key: skew.topology.key.clone() },
+            Test::Colocated { counter, .. } => Unschedulable::Affinity(vec![pod(counter)]),
+            Test::Spread(skew) => Unschedulable::Spread { topology_key: skew.topology.key.clone(), max_skew: None },
             Test::ClaimInUse(claim) => Unschedulable::ClaimInUse(claim.clone()),
         }
     }

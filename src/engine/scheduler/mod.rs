@@ -11,7 +11,6 @@ mod filter;
 mod nodes;
 mod preemption;
 mod queued_pod;
-mod reason;
 mod selectors;
 mod spread;
 
@@ -20,5 +19,4 @@ pub use filter::Filter;
 pub use nodes::{NodeInfo, NodeState, unreachable};
 pub use preemption::{Preemption, Victim, select_victims};
 pub use queued_pod::{Constraint, QueuedPod, QueuedPods};
-pub use reason::Unschedulable;
 pub use selectors::{PodFinder, Selectors};

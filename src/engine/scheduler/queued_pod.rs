@@ -8,11 +8,12 @@ use rustc_hash::FxHashMap;
 use super::cache::{Cache, PodInfo};
 use super::counters::Counted;
 use super::nodes::{NodeInfo, NodeState};
-use super::reason::Unschedulable;
 use super::spread::{Domains, SpreadRule};
 use crate::engine::model::{Shared, Spread, Taint, Text, label};
 use crate::engine::placement::filters::{inter_pod_affinity, volume_binding};
-use crate::engine::placement::{Candidate, ClusterState, NodeSet, Profile, Rule, VolumeReach, checks, kubectl_labels};
+use crate::engine::placement::{
+    Candidate, ClusterState, NodeSet, Profile, Rule, Unschedulable, VolumeReach, checks, kubectl_labels,
+};
 
 /// The nodes that a pod's selectors and tolerations allow.
 pub struct Eligible {
@@ -156,7 +157,7 @@ impl QueuedPods {
                 let own = checks(&profile, state.nodes).into_iter().find(|check| matches!(check.rule, Rule::Volume(_)));
                 (own.map_or_else(|| state.nodes.all(), |check| check.passing).into(), names_nodes(state, &profile))
             });
-            let reason = Unschedulable::Volume { claim: reach.claim.clone(), volume: reach.volume.clone() };
+            let reason = Unschedulable::Volume(reach.clone().into());
             VolumeNodes { reason, nodes: nodes.clone(), is_by_name: *is_by_name }
         };
         let mut volumes: Vec<_> = pod.profile.volumes.iter().map(&mut bound).collect();
@@ -165,7 +166,7 @@ impl QueuedPods {
             let (labels, needs) = (&*template.labels, &*template.needs);
             let candidate = Candidate { namespace, labels, profile: &pod.profile, needs, leave_out: &[] };
             volumes.extend(volume_binding::checks(state, &candidate).into_iter().map(|check| VolumeNodes {
-                reason: Unschedulable::Storage(check.rule.to_string().into()),
+                reason: check.rule.reason(),
                 nodes: check.passing.into(),
                 is_by_name: false,
             }));

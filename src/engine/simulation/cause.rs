@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::unknown::Unknown;
 use crate::engine::model::{Key, Text, named_enum, provider, words};
-use crate::engine::scheduler::Unschedulable;
+use crate::engine::placement::Unschedulable;
 
 named_enum! {
     /// Ordered from best to worst.

@@ -14,7 +14,7 @@ use crate::engine::analysis::{ClusterWide, Explanation, Facts, ReplicaCount, Vie
 use crate::engine::findings::{Finding, Fix, Shortage, Verdict};
 use crate::engine::model::{Change, Cluster, Key, Kind, Object, Pod, Text, Unread};
 use crate::engine::operands::{NodeStage, Operand};
-use crate::engine::placement::{Category, Check, NodeIndex, Obstacle, Rule};
+use crate::engine::placement::{Category, Check, NodeIndex, Obstacle, Rule, Unschedulable};
 use crate::engine::settings::Settings;
 
 const MAX_CACHED: usize = 64;
@@ -262,7 +262,7 @@ impl Obstacle for RedactedRule {
         self.refusal.clone()
     }
 
-    fn reason(&self, nodes: &str) -> String {
-        format!("it needs {}, which rules out {nodes}", self.wants)
+    fn reason(&self) -> Unschedulable {
+        Unschedulable::Other(format!("it needs {}", self.wants).into())
     }
 }

@@ -1,4 +1,4 @@
-//! What keeps a pod off the nodes that labels and taints allow it, and the one place where findings put that in words.
+//! What keeps a pod off the nodes that labels and taints allow it, with the details that a finding adds to the reason.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,10 +7,8 @@ use super::devices::DeviceShortage;
 use super::near_miss::{is_typo, near_misses};
 use super::taints::Blocked;
 use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Wording};
-use crate::engine::model::{
-    EventReason, Key, Kind, Node, Pod, PodTerm, Pvc, Requirement, Term, Text, label, quantity, words,
-};
-use crate::engine::placement::{Category, Check, NodeSet, Rule, VolumeReach, passing_all};
+use crate::engine::model::{EventReason, Key, Kind, Node, Pod, Pvc, Requirement, Term, Text, label, quantity, words};
+use crate::engine::placement::{Category, Check, NodeSet, Rule, Unschedulable, VolumeReach, passing_all};
 
 /// Pods that hold a device are looked for on this many nodes.
 const MAX_NODES_SEARCHED: usize = 50;
@@ -183,7 +181,7 @@ impl Obstacles {
                 "add {}, run fewer replicas, or change the anti-affinity to preferredDuringSchedulingIgnoredDuringExecution.",
                 match term.topology_key == label::HOSTNAME {
                     true => words::count(pending, "node") + &with,
-                    false => format!("a node{with} in another {}", domain(&term.topology_key)),
+                    false => format!("a node{with} in another {}", label::domain(&term.topology_key)),
                 }
             ),
             (Rule::Repelled(pod), _) => format!("add a node{with}, or narrow the anti-affinity of {pod} so that it does not select this pod."),
@@ -192,17 +190,17 @@ impl Obstacles {
             }
             (Rule::Spread(spread, _), _) => format!(
                 "add a node{with} in the {} that has the fewest pods, raise maxSkew, or set whenUnsatisfiable: ScheduleAnyway.",
-                domain(&spread.topology_key)
+                label::domain(&spread.topology_key)
             ),
             (Rule::Volume(reach), Some(Detail::VolumeNodes { all, selected })) => match (selected, is_local(reach)) {
                 (Some(blocked), _) => format!("make {} usable: it {}.", Wording::READER.named(&blocked.nodes), blocked.obstacle()),
                 (None, true) if all.len() == 0 => format!(
                     "bring back the node with {}. If its data is lost, delete PVC {} and the pod, so that both are recreated.",
-                    place(reach),
+                    reach.describe_nodes(),
                     reach.claim
                 ),
                 (None, true) => format!("let the pod select {}, which holds the volume.", Wording::READER.named(all)),
-                (None, false) => format!("add a node{with} where the volume is, in {}.", place(reach)),
+                (None, false) => format!("add a node{with} where the volume is, in {}.", reach.describe_nodes()),
             },
             (_, Some(Detail::Devices(shortage))) => shortage.next_step()?.to_owned(),
             (Rule::Pvc(claim, _), _) => next_step_for_claim(cx, claim),
@@ -251,7 +249,7 @@ pub fn cause(cx: &RuleContext, spec: &Spec, rule: &Rule) -> String {
         Rule::Resource { name, .. } if cx.subject.is_daemon_set() => format!("room {name} {}", cx.subject.key),
         Rule::Resource { name, .. } => resource_cause(spec, name) + &beyond_selector(cx, spec),
         Rule::Volume(reach) => {
-            format!("volume {} {}", place(reach), Requirement::describe_all(&spec.profile.own.node_selector))
+            format!("volume {} {}", reach.describe_nodes(), Requirement::describe_all(&spec.profile.own.node_selector))
         }
         Rule::HostPort(port, _) => format!("port {port}"),
         rule => format!("{} {}", rule.category(), cx.subject.key),
@@ -276,39 +274,11 @@ fn beyond_selector(cx: &RuleContext, spec: &Spec) -> String {
     parts.into_iter().map(|part| format!(" {part}")).collect()
 }
 
-/// Where a volume can be used.
-fn place(reach: &VolumeReach) -> String {
-    let terms = reach.affinity.iter().map(|terms| either(terms));
-    words::all(terms.chain(reach.zones.iter().map(ToString::to_string)))
-}
-
-fn either(terms: &[Term]) -> String {
-    terms.iter().map(Term::to_string).collect::<Vec<_>>().join(", or ")
-}
-
 fn is_local(reach: &VolumeReach) -> bool {
     let mut required = reach.affinity.iter().flatten().flat_map(|term| &term.match_expressions);
     required.any(|wanted| {
         wanted.key.ends_with("hostname") || wanted.key.ends_with("/node") || wanted.key.ends_with("nodename")
     })
-}
-
-/// What a topology key divides the nodes into.
-fn domain(key: &str) -> &str {
-    match label::current(key) {
-        label::HOSTNAME => "node",
-        label::ZONE => "zone",
-        label::REGION => "region",
-        _ => key,
-    }
-}
-
-fn selected_pod(term: &PodTerm) -> String {
-    match &term.label_selector {
-        Some(selector) if selector.is_empty() => "pod".to_owned(),
-        Some(selector) => format!("{} pod", selector.to_string().replace('"', "")),
-        None => "pod (its labelSelector is missing)".to_owned(),
-    }
 }
 
 fn next_step_for_claim(cx: &RuleContext, name: &Text) -> String {
@@ -434,8 +404,17 @@ impl Obstacle {
 
     fn say(&self, wording: &Wording, nodes: &str) -> String {
         let rule = &self.rule;
+        let reason = match rule {
+            Rule::Volume(reach) => {
+                let [volume, claim] = [&reach.volume, &reach.claim].map(|name| wording.volatile(name).into());
+                Unschedulable::Volume(VolumeReach { volume, claim, ..reach.clone() }.into())
+            }
+            Rule::Repelled(pod) => Unschedulable::Repelled(wording.volatile(pod).into()),
+            rule => rule.reason(),
+        };
+        let reason = reason.on(nodes);
         match (rule, &self.detail) {
-            (Rule::Resource { name, .. }, _) if name == "pods" => format!("there is no free pod slot on {nodes}"),
+            (Rule::Resource { name, .. }, _) if name == "pods" => reason,
             (Rule::Resource { name, .. }, Some(Detail::NotOffered { alike, elsewhere })) => {
                 let lead = match elsewhere {
                     Some(others) => format!(
@@ -463,33 +442,17 @@ impl Obstacle {
                 format!("it requests {rule}, and at most {free} is free on {nodes}{holders}")
             }
             (_, Some(Detail::Devices(shortage))) => shortage.say(wording, nodes),
-            (Rule::HostPort(port, Some(holder)), _) => {
-                format!("host port {port} is in use on {nodes}, by pods such as {}", wording.volatile(holder))
+            (Rule::HostPort(_, Some(holder)), _) => format!("{reason}, by pods such as {}", wording.volatile(holder)),
+            (_, Some(Detail::Failure(said))) => format!("{reason} (ProvisioningFailed: {})", wording.quote(said)),
+            (_, Some(Detail::VolumeNodes { selected: Some(blocked), .. })) => {
+                format!("{reason}, and {} there {}", wording.named(&blocked.nodes), blocked.obstacle())
             }
-            (Rule::HostPort(port, None), _) => format!("host port {port} is in use on {nodes}"),
-            (Rule::Pvc(claim, why), Some(Detail::Failure(said))) => {
-                format!("its PVC {claim} {why} (ProvisioningFailed: {})", wording.quote(said))
-            }
-            (Rule::Pvc(claim, why), _) => format!("its PVC {claim} {why}"),
-            (Rule::Volume(reach), detail) => {
-                let there = match detail {
-                    Some(Detail::VolumeNodes { selected: Some(blocked), .. }) => {
-                        format!(", and {} there {}", wording.named(&blocked.nodes), blocked.obstacle())
-                    }
-                    Some(Detail::VolumeNodes { all, .. }) if all.len() == 0 => {
-                        ", and the cluster has no such node".to_owned()
-                    }
-                    _ => format!(", which rules out {nodes}"),
-                };
-                let (volume, claim) = (wording.volatile(&reach.volume), wording.volatile(&reach.claim));
-                format!(
-                    "PersistentVolume {volume} of its PVC {claim} can be used only on nodes with {}{there}",
-                    place(reach)
-                )
+            (_, Some(Detail::VolumeNodes { all, .. })) if all.len() == 0 => {
+                format!("{reason}, and the cluster has no such node")
             }
             (Rule::Provisioning(claim, class), Some(Detail::AllowedOnly(terms))) => format!(
                 "StorageClass {class} provisions a volume for PVC {claim} only on nodes with {}, which rules out {nodes}",
-                either(terms)
+                Term::describe_any(terms)
             ),
             (Rule::Provisioning(claim, class), Some(Detail::MadeByHand)) => {
                 format!(
@@ -504,33 +467,12 @@ impl Obstacle {
                 let hint = alike.as_ref().map(|alike| format!(", where there is {alike}")).unwrap_or_default();
                 format!("its {what} needs the label {key}, which is missing on {nodes}{hint}")
             }
-            (Rule::Other(obstacle), _) => obstacle.reason(nodes),
-            (Rule::Spread(spread, _), detail) => {
-                let key = &spread.topology_key;
-                let since = match detail {
-                    Some(Detail::ClosedDomain(domain, pods)) => format!(
-                        ", since it counts {}, which has {} and cannot take one",
-                        if *key == label::HOSTNAME { wording.node(domain) } else { domain.as_str() },
-                        words::count(wording.volatile_count(*pods), "pod")
-                    ),
-                    _ => String::new(),
-                };
-                format!("its topology spread over {key} (maxSkew {}) rules out {nodes}{since}", spread.max_skew)
-            }
-            (Rule::PodAntiAffinity(term), _) => format!(
-                "its pod anti-affinity allows no other {} on the same {}, which rules out {nodes}",
-                selected_pod(term),
-                domain(&term.topology_key)
+            (Rule::Spread(spread, _), Some(Detail::ClosedDomain(domain, pods))) => format!(
+                "{reason}, since it counts {}, which has {} and cannot take one",
+                if spread.topology_key == label::HOSTNAME { wording.node(domain) } else { domain.as_str() },
+                words::count(wording.volatile_count(*pods), "pod")
             ),
-            (Rule::PodAffinity(terms), _) => {
-                let each =
-                    terms.iter().map(|it| format!("a {} on the same {}", selected_pod(it), domain(&it.topology_key)));
-                format!("its pod affinity requires {}, which rules out {nodes}", words::all(each))
-            }
-            (Rule::Repelled(pod), _) => {
-                format!("the pod anti-affinity of other pods, such as {}, rules out {nodes}", wording.volatile(pod))
-            }
-            _ => format!("it needs {rule}, which rules out {nodes}"),
+            _ => reason,
         }
     }
 }

@@ -123,6 +123,10 @@ impl fmt::Display for Requirement {
 }
 
 impl Term {
+    pub fn describe_any(terms: &[Self]) -> String {
+        terms.iter().map(Self::to_string).collect::<Vec<_>>().join(", or ")
+    }
+
     pub fn of(match_expressions: Vec<Requirement>) -> Self {
         Self { match_expressions, match_fields: Vec::new() }
     }

@@ -241,7 +241,7 @@ pub struct Pod {
 impl Pod {
     /// Whether it is waiting for the scheduler.
     pub fn is_waiting(&self) -> bool {
-        self.node.is_none() && !self.terminating && !self.template.needs.gated
+        self.node.is_none() && !self.terminating && self.template.needs.gates.is_empty()
     }
 
     /// Whether it has a node that has not made its sandbox.

@@ -41,7 +41,6 @@ pub struct Needs {
     pub claim_templates: Vec<(Text, Pvc)>,
     /// Set only when it is not the default scheduler.
     pub scheduler: Option<Text>,
-    pub gated: bool,
     /// The names of its scheduling gates.
     pub gates: Vec<Text>,
     pub devices: Vec<DeviceNeed>,

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use crate::engine::model::{DeviceNeed, Key, ResourceClaim, Text, words};
 use crate::engine::placement::devices::{ClaimSource, DeviceUsage, PodClaims, Shortfall, UnallocatedClaim, allocate};
-use crate::engine::placement::{Candidate, Category, Check, ClusterState, NodeSet, Obstacle, Rule, passing_all};
+use crate::engine::placement::{
+    Candidate, Category, Check, ClusterState, NodeSet, Obstacle, Rule, Unschedulable, passing_all,
+};
 
 /// `so_far` are the candidate's other checks.
 pub fn checks(state: &ClusterState, candidate: &Candidate, so_far: &[Check]) -> Vec<Check> {
@@ -161,8 +163,8 @@ impl Obstacle for UnusableClaim {
         format!("{} {}", self.source, self.fault)
     }
 
-    fn reason(&self, nodes: &str) -> String {
-        format!("{}, which rules out {nodes}", self.refusal())
+    fn reason(&self) -> Unschedulable {
+        Unschedulable::Other(self.refusal().into())
     }
 
     fn is_helped_by_a_node(&self) -> bool {

@@ -10,7 +10,7 @@ use super::volume_binding::class_of;
 use crate::engine::model::{
     Attachment, Pvc, Cluster, CsiNode, Key, Needs, Node, Pod, SlotsByNode, Text, Topic, Volume, provider, words,
 };
-use crate::engine::placement::{Candidate, Category, Check, ClusterState, Obstacle, Rule};
+use crate::engine::placement::{Unschedulable, Candidate, Category, Check, ClusterState, Obstacle, Rule};
 
 /// A volume that exists, or a claim that has none yet.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -152,7 +152,7 @@ impl Obstacle for AttachLimit {
         format!("is at its attach limit for {}", self.driver)
     }
 
-    fn reason(&self, nodes: &str) -> String {
-        format!("its volumes would exceed the attach limit of {} for {} on {nodes}", self.limit, self.driver)
+    fn reason(&self) -> Unschedulable {
+        Unschedulable::AttachLimit { driver: self.driver.clone(), limit: Some(self.limit) }
     }
 }

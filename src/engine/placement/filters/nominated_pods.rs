@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::node_resources::share;
 use crate::engine::model::{Change, Key, Needs, Pod};
-use crate::engine::placement::{Candidate, Category, Check, ClusterState, Obstacle, Rule, admit_needs, passing_all};
+use crate::engine::placement::{
+    Candidate, Category, Check, ClusterState, Obstacle, Rule, Unschedulable, admit_needs, passing_all,
+};
 
 /// With one of the pods that resources are held for.
 #[derive(Debug)]
@@ -101,7 +103,7 @@ impl Obstacle for HeldForNominee {
         "holds its free resources for a nominated pod".to_owned()
     }
 
-    fn reason(&self, nodes: &str) -> String {
-        format!("the free resources of {nodes} are held for nominated pods such as {}", self.0)
+    fn reason(&self) -> Unschedulable {
+        Unschedulable::Nominated(self.0.clone())
     }
 }

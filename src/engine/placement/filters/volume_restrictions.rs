@@ -1,6 +1,7 @@
 //! VolumeRestrictions: a `ReadWriteOncePod` claim serves one pod.
 
 use crate::engine::model::Text;
+use crate::engine::placement::reason::PVC_IN_USE;
 use crate::engine::placement::{Candidate, Check, ClusterState, Rule};
 
 pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
@@ -14,7 +15,7 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
     let taken = candidate.needs.claims.iter().filter(is_taken);
     taken
         .map(|name| {
-            Check::for_now(Rule::Pvc(name.clone(), "is ReadWriteOncePod and in use".into()), state.nodes.none())
+            Check::for_now(Rule::Pvc(name.clone(), PVC_IN_USE.into()), state.nodes.none())
         })
         .collect()
 }

@@ -12,9 +12,8 @@ use crate::engine::model::{
     Rollout, Strategy, Template, Text, Toleration, provider, quantity, words,
 };
 use crate::engine::operands::Fields;
-use crate::engine::placement::{Owners, is_pool_label};
+use crate::engine::placement::{Owners, Unschedulable, is_pool_label};
 use crate::engine::plan::what_if::with_template;
-use crate::engine::scheduler::Unschedulable;
 use crate::engine::simulation::{
     Cause, Change, Forecast, MoreNodes, Outcome, PdbBlock, PdbCounts, PodResult, Simulator, Step, covered_pods,
     out_of_service, relaxed,
@@ -507,7 +506,7 @@ impl<'a> Candidates<'a> {
     /// Either leaves cordoned and unreachable nodes out of the spread, or makes the spread a preference.
     fn loosen_spread(&self, honors_taints: bool) -> Option<Candidate> {
         let spread = |cause: &'a Cause| match cause.unschedulable()? {
-            Unschedulable::Spread { topology_key } => Some(topology_key),
+            Unschedulable::Spread { topology_key, .. } => Some(topology_key),
             _ => None,
         };
         let part = |(key, old, topology): (&Key, &Controller, &Text)| {

@@ -67,5 +67,5 @@ fn when_nothing_works_the_answer_says_what_stands_in_the_way() {
     let world = cluster([nodes, parts, replicas("StatefulSet", "db", &mounts(&["v"]), &["a"])]);
     let answer = expect(&world, "having=topology.kubernetes.io/zone=x&action=outage", Breaks, "Losing zone x");
     assert!(answer.remedies.is_empty());
-    assert_has(answer.notes.last().unwrap(), "gets past this: no eligible node can reach PersistentVolume v");
+    assert_has(answer.notes.last().unwrap(), "gets past this: PersistentVolume v");
 }

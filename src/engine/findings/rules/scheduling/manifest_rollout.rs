@@ -8,8 +8,7 @@ use crate::engine::findings::{Evidence, Fault, Prediction, Row, RuleContext, Spe
 use crate::engine::model::{Code, Key, Kind, Quota, Severity, quantity, words};
 use crate::engine::placement::admission::denial::Plugin;
 use crate::engine::placement::filters::volume_binding::reaches;
-use crate::engine::placement::{Category, Profile};
-use crate::engine::scheduler::Unschedulable;
+use crate::engine::placement::{Category, Profile, Unschedulable};
 use crate::engine::simulation::{Cause, Outcome, PodResult};
 
 #[derive(Debug)]
@@ -71,7 +70,7 @@ fn fault(
     let is_certain = first.cause.outcome() >= Outcome::Breaks && !prediction.is_conditional && !is_expendable;
     let (cause, field) = match (first.cause.at_worst(), first.cause.unschedulable()) {
         (_, Some(Unschedulable::Resource(name))) => (resource_cause(spec, name), Some("containers")),
-        (_, Some(Unschedulable::Volume { .. })) => (format!("volume {key}"), Some("nodeSelector")),
+        (_, Some(Unschedulable::Volume(_))) => (format!("volume {key}"), Some("nodeSelector")),
         (Cause::Quota { quota, .. }, _) => (Plugin::Quota(quota.name.clone()).cause(key), Some("containers")),
         (Cause::Autoscaler { pool }, _) => (format!("autoscaler {pool}"), None),
         (other, _) => (format!("{other} {key}"), None),
@@ -115,7 +114,10 @@ fn figures(cx: &RuleContext, prediction: &Prediction, pod: &PodResult) -> Option
 }
 
 fn storage(cx: &RuleContext, spec: &Spec, pod: &PodResult) -> Option<Obstacles> {
-    let is_storage = matches!(pod.cause.unschedulable()?, Unschedulable::Volume { .. } | Unschedulable::Storage(_));
+    let is_storage = matches!(
+        pod.cause.unschedulable()?,
+        Unschedulable::Volume(_) | Unschedulable::Pvc(..) | Unschedulable::Storage(_)
+    );
     let (key, next) = (&cx.subject.key, pod.next.as_ref().filter(|_| is_storage && spec.is_scheduled())?);
     let profile =
         Profile { volumes: reaches(cx.state(), &key.namespace, &next.needs), ..Profile::clone(&spec.profile) };

@@ -11,8 +11,7 @@ use crate::engine::model::{
     Amount, Controller, Labels, Needs, Pod, PodTerm, Rollout, Strategy, Template, Text, label, quantity,
 };
 use crate::engine::placement::filters::inter_pod_affinity::selects;
-use crate::engine::placement::{NodeSet, Rule};
-use crate::engine::scheduler::Unschedulable;
+use crate::engine::placement::{NodeSet, Rule, Unschedulable};
 use crate::engine::simulation::{Cause, Change};
 
 /// How many eligible nodes, beyond its own, may all be closed to it by other workloads' pods.
@@ -59,11 +58,11 @@ fn after_manifest(cx: &RuleContext, template: &Template, own: &Controller) -> Op
         (_, Some(_)) => None,
         (Unschedulable::HostPort(port), _) => Some(Rule::HostPort(port.clone(), None)),
         (Unschedulable::ClaimInUse(claim), _) => Some(Rule::Pvc(claim.clone(), String::new())),
-        (Unschedulable::AntiAffinity { topology_key }, _) => own_repulsions(cx, template)
-            .find(|term| term.topology_key == *topology_key)
+        (Unschedulable::AntiAffinity(pod), _) => own_repulsions(cx, template)
+            .find(|term| term.topology_key == pod.topology_key)
             .cloned()
             .map(Rule::PodAntiAffinity),
-        (Unschedulable::Spread { topology_key }, _) => {
+        (Unschedulable::Spread { topology_key, .. }, _) => {
             let mut spreads =
                 needs.spread.iter().filter(|it| !it.match_label_keys.iter().any(|key| key == REVISION_LABEL));
             spreads.find(|it| it.topology_key == *topology_key).map(|spread| Rule::Spread(spread.clone(), None))
