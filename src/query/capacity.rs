@@ -1,11 +1,30 @@
-//! A pool's capacity as JSON.
+//! The capacity table as JSON.
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::strings;
+use super::background_table::{self, TableAge};
+use super::{Error, List, Moment, Paging, Reader, strings};
 use crate::engine::model::Text;
 use crate::engine::plan::capacity::{PoolCapacity, Reason};
+
+#[derive(Serialize, ToSchema)]
+pub struct Capacities {
+    #[serde(flatten)]
+    list: List<PoolCapacityJson>,
+    #[serde(flatten)]
+    age: TableAge,
+}
+
+pub async fn list(reader: &Reader, moment: Moment, paging: &Paging) -> Result<Capacities, Error> {
+    let (moment, table) = background_table::latest(reader, moment, Reader::capacity).await?;
+    let wanted = table.result.pools.iter().filter(|pool| pool.subjects().any(|subject| paging.takes(&subject)));
+    let list = paging.page(&moment, wanted, |pool: &&PoolCapacity| pool.name.clone(), PoolCapacityJson::from)?;
+    Ok(Capacities {
+        list,
+        age: TableAge { as_of: table.result.time.to_string(), behind: table.is_behind(&moment.view) },
+    })
+}
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

@@ -2,6 +2,7 @@
 //! JSON fields may be added, and never renamed.
 
 mod acknowledgement;
+mod background_table;
 pub mod capacity;
 pub mod clusters;
 pub mod command;

@@ -1,10 +1,41 @@
-//! A row of the resilience table as JSON.
+//! The resilience table: its filter and its JSON.
 
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
-use super::strings;
+use super::background_table::{self, TableAge};
+use super::{Error, List, Moment, Paging, Reader, passes, strings};
 use crate::engine::plan::resilience::Loss;
+use crate::engine::simulation::Outcome;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct LossFilter {
+    /// `blocked`, `breaks`, `uncertain` or `safe`.
+    #[param(value_type = Option<String>)]
+    outcome: Option<Outcome>,
+    /// `Node`, `Roll`, `Zone` or `Pool`.
+    kind: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Losses {
+    #[serde(flatten)]
+    list: List<LossJson>,
+    #[serde(flatten)]
+    age: TableAge,
+}
+
+pub async fn list(reader: &Reader, moment: Moment, filter: &LossFilter, paging: &Paging) -> Result<Losses, Error> {
+    let (moment, table) = background_table::latest(reader, moment, Reader::resilience).await?;
+    let wanted = table.result.losses.iter().filter(|loss| {
+        (paging.takes(&loss.lost) || loss.workloads.iter().any(|workload| paging.takes(workload)))
+            && passes(&loss.outcome, filter.outcome)
+            && filter.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&loss.lost.kind))
+    });
+    let list = paging.page(&moment, wanted, |loss: &&Loss| loss.rank(), LossJson::from)?;
+    Ok(Losses { list, age: TableAge { as_of: table.result.time.to_string(), behind: table.is_behind(&moment.view) } })
+}
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -34,17 +65,7 @@ impl From<&Loss> for LossJson {
             workloads: strings(&loss.workloads),
             pod_count: loss.pods,
             troubled_pod_count: loss.affected_pods,
-            what_if: what_if_query(loss),
+            what_if: loss.proposal.query_string(),
         }
     }
-}
-
-pub fn what_if_query(loss: &Loss) -> String {
-    let proposal = &loss.proposal;
-    let mut query = form_urlencoded::Serializer::new(String::new());
-    query.extend_pairs(proposal.nodes.iter().map(|node| ("node", node.as_str())));
-    query.extend_pairs(proposal.pools.iter().map(|pool| ("pool", pool.as_str())));
-    query.extend_pairs(proposal.having.iter().map(|(key, value)| ("having", format!("{key}={value}"))));
-    query.extend_pairs(proposal.surge.map(|surge| ("surge", surge.to_string())));
-    query.extend_pairs(proposal.action.map(|action| ("action", action.as_str()))).finish()
 }

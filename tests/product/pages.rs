@@ -144,6 +144,9 @@ fn filters_order_and_paging_live_in_the_url() {
     assert_eq!(names(&second), (0..10).rev().map(|n| format!("n{n:02}")).collect::<Vec<_>>());
     assert_eq!(names(&server.html("/nodes?page=18446744073709551615")).len(), 11);
     assert_eq!(names(&server.html("/nodes?state=unlike-its-pool")), ["odd"]);
+    let listed = server.items("/api/v1/nodes?state=unlike-its-pool");
+    assert_eq!(listed.iter().map(|node| &node["name"]).collect::<Vec<_>>(), ["odd"]);
+    assert_eq!(["/nodes?state=odd", "/api/v1/nodes?state=odd"].map(|path| server.get(path).status), [400, 400]);
     assert_eq!(texts(&server.html("/pools?by=disk"), "#pools h2"), ["disk=\"\"", "disk=\"ssd\""]);
     assert_eq!(hrefs(&server.html("/search?q=ODD"), "#others td a"), ["/nodes/odd", "/labels/kubernetes.io/hostname"]);
 }

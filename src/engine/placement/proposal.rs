@@ -77,6 +77,21 @@ pub struct Proposal {
 }
 
 impl Proposal {
+    /// For a link to its what-if. It has the parts that fixes and the resilience table use.
+    pub fn query_string(&self) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(self.nodes.iter().map(|node| ("node", node.as_str())));
+        query.extend_pairs(self.pools.iter().map(|pool| ("pool", pool.as_str())));
+        query.extend_pairs(self.having.iter().map(|(key, value)| ("having", format!("{key}={value}"))));
+        query.extend_pairs(self.labels.iter().map(|edit| ("label", edit.to_string())));
+        query.extend_pairs(self.cordon.map(|on| ("action", if on { "cordon" } else { "uncordon" })));
+        query.extend_pairs(self.surge.map(|surge| ("surge", surge.to_string())));
+        query.extend_pairs(self.action.map(|action| ("action", action.as_str())));
+        query.extend_pairs(self.workloads.iter().map(|workload| ("workload", workload.to_string())));
+        let constraints = self.constraints.iter().filter_map(|constraints| serde_json::to_string(constraints).ok());
+        query.extend_pairs(constraints.map(|json| ("constraints", json))).finish()
+    }
+
     pub fn edits_nodes(&self) -> bool {
         !self.labels.is_empty() || !self.taints.is_empty() || self.cordon.is_some()
     }

@@ -6,7 +6,6 @@ use super::parts::{Badge, Few, Filters, Link, Pager, SubjectLink, Time, clip, na
 use super::{Answer, Page};
 use crate::engine::plan::resilience::{Loss, Resilience};
 use crate::engine::simulation::Outcome;
-use crate::query::resilience::what_if_query;
 use crate::service::Table;
 
 #[derive(Template)]
@@ -92,7 +91,7 @@ impl Row {
         Self {
             outcome: loss.outcome.into(),
             name: Link::new(
-                format!("{}/what-if?{}#answer", page.base, what_if_query(loss)),
+                format!("{}/what-if?{}#answer", page.base, loss.proposal.query_string()),
                 clip(&loss.lost.name, 320),
             ),
             sentence: clip(&loss.summary, 600),

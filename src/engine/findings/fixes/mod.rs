@@ -16,7 +16,6 @@ mod pods;
 mod restart;
 mod taints;
 mod trial;
-mod what_if;
 
 pub use admission::{for_refusal, narrowed_to, without_node_name};
 pub use allowances::{create_account, raise_quotas};

@@ -7,7 +7,6 @@ use super::NodeEditEffect;
 use super::command::{Kubectl, name};
 use super::restart::all_of;
 use super::trial::{Recreate, Trial};
-use super::what_if::what_if_query;
 use crate::engine::findings::{Fix, LostLabel, RuleContext, Spec};
 use crate::engine::model::{Key, Requirement, Text, label, words};
 use crate::engine::placement::{LabelEdit, NodeSet, Proposal, is_managed, is_pool_label};
@@ -124,7 +123,7 @@ pub fn edit_nodes(
         summary += " It is paused and has created no pod, so the command also resumes it.";
         commands.push(kubectl.on(key, &["rollout", "resume"], &[]));
     }
-    let what_if = (proposal.nodes.len() <= FEW_NAMES).then(|| what_if_query(&proposal));
+    let what_if = (proposal.nodes.len() <= FEW_NAMES).then(|| proposal.query_string());
     Some(NodeFix { fix: Fix { summary, command: all_of(commands), what_if, ..Fix::default() }, is_harmless })
 }
 

@@ -7,7 +7,6 @@ use super::draft::Draft;
 use super::managed::with_lasting_change;
 use super::restart::restart;
 use super::trial::{Recreate, Trial};
-use super::what_if::what_if_query;
 use crate::engine::findings::{Fix, SpecSource};
 use crate::engine::model::{FieldPath, words};
 use crate::engine::placement::{NodeSet, Profile, Proposal, passing_all};
@@ -80,7 +79,7 @@ impl Draft<'_> {
         let is_own_spec =
             !subject.is_manifest() && self.spec.source != SpecSource::Inferred && subject.specs.len() == 1;
         (is_own_spec && self.items.is_none()).then(|| {
-            what_if_query(&Proposal { workloads: workload.into_iter().collect(), constraints, ..Proposal::default() })
+            Proposal { workloads: workload.into_iter().collect(), constraints, ..Proposal::default() }.query_string()
         })
     }
 }

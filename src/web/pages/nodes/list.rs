@@ -5,11 +5,10 @@ use std::rc::Rc;
 
 use askama::Template;
 
-use super::baseline::{Difference, PoolBaseline, Shown};
-use super::health::{Health, requested};
+use super::difference::Shown;
 use crate::engine::model::Node;
 use crate::engine::placement::{NodeIndex, Pool};
-use crate::query::nodes::NodeFilter;
+use crate::query::nodes::{Difference, Health, NodeFilter, NodeState, PoolBaseline, requested};
 use crate::web::pages::parts::{Badge, Column, Few, Filters, Gauge, Link, Pager, by_name, natural};
 use crate::web::pages::{Answer, Page};
 
@@ -64,15 +63,7 @@ pub async fn list(page: Page) -> Answer {
                 baseline: baseline.clone(),
             }));
         }
-        wanted.retain(|listed @ Listed { slot, node, .. }| {
-            selected.contains(*slot)
-                && page.params.get("state").is_none_or(|state| match state {
-                    "troubled" => health.rank(*slot) > 0,
-                    "unlike-its-pool" => !listed.differences(nodes).is_empty(),
-                    "tainted" => !node.taints.is_empty(),
-                    _ => false,
-                })
-        });
+        wanted.retain(|listed| selected.contains(listed.slot));
         let mut wanted = by_name(wanted, |listed| &listed.node.name);
         page.sort(&mut wanted, USUAL_ORDER, |column, listed| match column {
             "status" => (health.rank(listed.slot), None),
@@ -87,7 +78,7 @@ pub async fn list(page: Page) -> Answer {
         let row = |listed| {
             let (differences, Listed { slot, node, pool, .. }) = (Listed::differences(&listed, nodes), listed);
             Row {
-                status: health.badge(slot),
+                status: super::badge(&health, slot),
                 node: page.item("/nodes", &node.name),
                 pool: page.item("/pools", &pool.name),
                 pods: health.pods[slot],
@@ -99,7 +90,7 @@ pub async fn list(page: Page) -> Answer {
             page.text_field("q", "Search", "Name"),
             page.pool_choice(),
             page.text_field("label", "Label", "disk=ssd, !spot"),
-            page.choice("state", "State", ["troubled", "unlike-its-pool", "tainted"]),
+            page.choice("state", "State", NodeState::ALL.iter().map(|state| state.as_str())),
         ]);
         let columns = [
             ("Status", "-status", "tight"),

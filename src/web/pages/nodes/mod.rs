@@ -1,10 +1,17 @@
 //! `/nodes` and `/nodes/{name}`: each node's state, and how it differs from the rest of its pool.
 
-mod baseline;
 pub mod devices;
-pub mod health;
+mod difference;
 mod list;
 mod node;
 
 pub use list::list;
 pub use node::show;
+
+use super::parts::Badge;
+use crate::query::nodes::Health;
+
+fn badge(health: &Health, slot: usize) -> Badge {
+    let (tone, name) = health.trouble(slot).unwrap_or(("ok", "ready"));
+    Badge::new(tone, name)
+}

@@ -2,10 +2,10 @@
 
 use askama::Template;
 
-use super::baseline::{PoolBaseline, Shown};
 use super::devices::NodeDevicePanel;
-use super::health::{Health, requested};
+use super::difference::Shown;
 use crate::engine::model::{Key, Node, Text, quantity};
+use crate::query::nodes::{Health, PoolBaseline, requested};
 use crate::store::Filter;
 use crate::web::pages::parts::{
     Address, Badge, Entries, Few, FindingItem, Link, Pager, Stat, Stats, SubjectLink, Value, clip, natural_subject,
@@ -76,7 +76,7 @@ pub async fn show(page: Page) -> Answer {
         Ok(NodePage {
             page,
             node,
-            status: health.badge(slot),
+            status: super::badge(&health, slot),
             pool: page.item("/pools", &pool.name),
             what_ifs: [
                 what_if("Drain…", "drain"),

@@ -15,8 +15,10 @@ impl Headline {
     /// Never green unless everything was checked, is current, and has its pods. `causes` has each one's severity.
     pub fn new(page: &Page, causes: &[Severity]) -> Self {
         let (view, totals) = (&page.view, page.view.totals());
-        let errors = causes.iter().filter(|severity| **severity == Severity::Error).count();
-        let findings = totals.findings.iter().filter(|finding| finding.severity > Severity::Info).count();
+        let findings = [Severity::Error, Severity::Warning].map(|severity| {
+            let number = totals.findings.iter().filter(|finding| finding.severity == severity).count();
+            (number > 0).then(|| count(number, &format!("{severity} finding")))
+        });
         let scope =
             format!("{} on {}", count(view.workloads.len(), "workload"), count(view.nodes.nodes().len(), "node"));
         let short = totals.shortages.iter().filter(|(state, _)| **state != PodState::Failing);
@@ -25,17 +27,8 @@ impl Headline {
         let among = match causes.len() {
             0 => format!("No placement errors or warnings among {scope}."),
             all => {
-                let warnings = if errors > 0 && all > errors {
-                    format!(" ({errors} of errors and {} of warnings)", all - errors)
-                } else {
-                    String::new()
-                };
-                format!(
-                    "{}{warnings} {} {}, among {scope}.",
-                    count(all, "cause"),
-                    agree(all, "explains", "explain"),
-                    count(findings, "finding")
-                )
+                let findings = words::all(findings.into_iter().flatten());
+                format!("{} {} {findings}, among {scope}.", count(all, "cause"), agree(all, "explains", "explain"))
             }
         };
         let is_unexplained = [PodState::NotKnown, PodState::CannotStart, PodState::NodeNotReady]
@@ -46,8 +39,9 @@ impl Headline {
             _ if page.is_unrecorded() => {
                 ("idle", "Nothing is known of this moment".into(), "Pick a later time.".into())
             }
-            _ if errors > 0 => {
-                let text = format!("{} {} attention", count(errors, "cause"), agree(errors, "needs", "need"));
+            _ if causes.contains(&Severity::Error) => {
+                let text =
+                    format!("{} {} attention", count(causes.len(), "cause"), agree(causes.len(), "needs", "need"));
                 let detail = if short.is_empty() { among } else { format!("{short}. {among}") };
                 ("error", text, if page.is_stale() { last_seen } else { detail })
             }

@@ -5,9 +5,9 @@ use askama::Template;
 use super::placed_workloads::{PlacedWorkload, PlacedWorkloadRow, may_enter, placed_workloads};
 use super::tiles::{Tiles, shared_taints};
 use crate::engine::analysis::Workload;
+use crate::query::nodes::Health;
 use crate::query::{Error, LabelFilter};
 use crate::web::pages::Page;
-use crate::web::pages::nodes::health::Health;
 use crate::web::pages::parts::{Address, Few, Link, Pager, natural_subject};
 use crate::web::pages::workloads::WorkloadRow;
 

@@ -8,7 +8,7 @@ use super::placed_workloads::{Pinning, PlacedWorkload, PlacedWorkloadRow, entry_
 use super::tiles::{Tiles, shared_taints};
 use crate::engine::model::{Text, words};
 use crate::engine::placement::{NodeSet, Pool};
-use crate::web::pages::nodes::health::Health;
+use crate::query::nodes::Health;
 use crate::web::pages::parts::{Few, Filters, Link, Pager, by_name, clip, id, natural_subject};
 use crate::web::pages::workloads::{self, WorkloadRow};
 use crate::web::pages::{Answer, Page};

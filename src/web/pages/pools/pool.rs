@@ -8,9 +8,9 @@ use super::growth::Growth;
 use super::placed_workloads::{may_enter, may_grow, placed_workloads};
 use super::tiles::{Tiles, shared_taints};
 use crate::engine::placement::Pool;
+use crate::query::nodes::{Health, requested};
 use crate::store::Filter;
 use crate::web::pages::nodes::devices::PoolDevicePanel;
-use crate::web::pages::nodes::health::{Health, requested};
 use crate::web::pages::parts::{Entries, Few, Link, Stat, Stats};
 use crate::web::pages::{Answer, Page};
 

@@ -6,8 +6,8 @@ use askama::Template;
 
 use crate::engine::model::words;
 use crate::engine::placement::NodeSet;
+use crate::query::nodes::{Health, requested};
 use crate::web::pages::Page;
-use crate::web::pages::nodes::health::{Health, requested};
 use crate::web::pages::parts::{Bar, Few, Gauge, Icon, Link, natural};
 
 #[derive(Template)]

@@ -2,9 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::engine::model::{Node, Taint, Text, label, quantity};
+use crate::engine::model::{Node, Taint, Text, label};
 use crate::engine::placement::{NodeIndex, NodeSet};
-use crate::web::pages::parts::Value;
 
 /// With more values than this and no majority, a label numbers things, such as racks, and has no usual value.
 const FEW_VALUES: usize = 3;
@@ -31,13 +30,6 @@ pub enum Difference<'a> {
     Label { key: &'a Text, has: Option<&'a Text>, usual: Option<&'a Text>, is_majority: bool },
     Taint { taint: &'a Taint, has: bool },
     Size { resource: &'static str, has: i64, usual: i64 },
-}
-
-/// A difference as a page shows it. A taint has no values.
-pub struct Shown {
-    pub name: String,
-    pub values: Option<(Value, Value)>,
-    pub others: &'static str,
 }
 
 /// A pool is meant to span zones, and some labels tell every node from the next.
@@ -80,7 +72,7 @@ impl<'a> PoolBaseline<'a> {
         for (key, value, count) in pairs.into_values().filter(|(.., count)| *count < size) {
             keys.entry(key).or_default().push((Some(value), count));
         }
-        let disputed = |(key, mut commonest): (&'a Text, Vec<(Option<&'a Text>, usize)>)| {
+        let varying = |(key, mut commonest): (&'a Text, Vec<(Option<&'a Text>, usize)>)| {
             let has_no_usual = commonest.len() > FEW_VALUES && commonest.iter().all(|(_, count)| count * 2 <= size);
             let varies = has_no_usual || is_meant_to_vary(nodes, key);
             let without = size - commonest.iter().map(|(_, count)| count).sum::<usize>();
@@ -90,7 +82,7 @@ impl<'a> PoolBaseline<'a> {
             (without > 0 || !varies).then_some(VaryingLabel { key, commonest, varies })
         };
         let sizes = ["cpu", "memory"].into_iter().filter_map(|resource| usual_size(nodes, pool, resource)).collect();
-        Self { size, labels: keys.into_iter().filter_map(disputed).collect(), taints, sizes }
+        Self { size, labels: keys.into_iter().filter_map(varying).collect(), taints, sizes }
     }
 
     /// Where the pool is evenly split, as two nodes always are, both sides differ.
@@ -115,29 +107,5 @@ impl<'a> PoolBaseline<'a> {
         }
         differences.sort();
         differences
-    }
-}
-
-impl From<&Difference<'_>> for Shown {
-    fn from(difference: &Difference) -> Self {
-        match difference {
-            Difference::Label { key, has, usual, is_majority } => Self {
-                name: key.to_string(),
-                values: Some((Value(has.cloned()), Value(usual.cloned()))),
-                others: if *is_majority { "most" } else { "others" },
-            },
-            Difference::Size { resource, has, usual } => {
-                let value = |amount: &i64| Value(Some(quantity::display(resource, *amount).into()));
-                Self {
-                    name: format!("allocatable {resource}"),
-                    values: Some((value(has), value(usual))),
-                    others: "most",
-                }
-            }
-            Difference::Taint { taint, has } => {
-                let name = format!("{} taint {taint}", if *has { "has" } else { "lacks" });
-                Self { name, values: None, others: "" }
-            }
-        }
     }
 }

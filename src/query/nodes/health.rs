@@ -1,10 +1,9 @@
-//! How nodes stand: how full they are, and what is wrong with them.
+//! How full nodes are, and what is wrong with them.
 
 use std::collections::BTreeMap;
 
 use crate::engine::analysis::View;
 use crate::engine::model::{Code, Node};
-use crate::web::pages::parts::Badge;
 
 /// The share of a resource that pods request on these nodes, in percent. The record does not keep requests.
 pub fn requested<'a>(view: &View, nodes: impl IntoIterator<Item = &'a Node>, resource: &str) -> Option<usize> {
@@ -68,10 +67,5 @@ impl Health {
     /// Higher is worse.
     pub fn rank(&self, slot: usize) -> usize {
         self.trouble(slot).map_or(0, |(tone, _)| if tone == "error" { 2 } else { 1 })
-    }
-
-    pub fn badge(&self, slot: usize) -> Badge {
-        let (tone, name) = self.trouble(slot).unwrap_or(("ok", "ready"));
-        Badge::new(tone, name)
     }
 }

@@ -1,13 +1,18 @@
 //! Which pools and nodes there are.
 
+mod baseline;
+mod health;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+pub use self::baseline::{Difference, PoolBaseline};
+pub use self::health::{Health, requested};
 use super::{Error, LabelFilter, List, Moment, Paging, Search, strings};
 use crate::engine::analysis::View;
-use crate::engine::model::{Key, Kind, Labels, Node, Text};
+use crate::engine::model::{Key, Kind, Labels, Node, Text, named_enum};
 use crate::engine::placement::{NodeSet, Pool};
 
 #[derive(Serialize, ToSchema)]
@@ -39,6 +44,32 @@ pub fn pools(moment: &Moment, paging: &Paging) -> Result<List<PoolJson>, Error> 
     paging.page(moment, view.nodes.pools().values().filter(is_wanted), |pool| pool.name.clone(), json)
 }
 
+named_enum! {
+    pub enum NodeState {
+        Troubled = "troubled",
+        UnlikeItsPool = "unlike-its-pool",
+        Tainted = "tainted",
+    }
+}
+
+impl NodeState {
+    fn nodes(self, view: &View) -> NodeSet {
+        let nodes = &view.nodes;
+        match self {
+            Self::Troubled => {
+                let health = Health::of(view);
+                nodes.set(nodes.iter().map(|(slot, _)| slot).filter(|slot| health.trouble(*slot).is_some()))
+            }
+            Self::UnlikeItsPool => nodes.set(nodes.pools().values().flat_map(|pool| {
+                let baseline = PoolBaseline::of(nodes, &pool.nodes);
+                let unlike = nodes.slotted(&pool.nodes).filter(move |(_, node)| !baseline.differences(node).is_empty());
+                unlike.map(|(slot, _)| slot)
+            })),
+            Self::Tainted => nodes.filter(|node| !node.taints.is_empty()),
+        }
+    }
+}
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct NodeFilter {
@@ -47,6 +78,10 @@ pub struct NodeFilter {
     /// Only nodes that match this label selector, as kubectl takes it.
     #[param(value_type = Option<String>)]
     label: Option<LabelFilter>,
+    /// `troubled` (NotReady, cordoned, taking no pods, or with pods that should not be there), `unlike-its-pool` or
+    /// `tainted`.
+    #[param(value_type = Option<String>)]
+    state: Option<NodeState>,
     /// Words to find in the name.
     q: Option<String>,
 }
@@ -56,6 +91,7 @@ impl NodeFilter {
         let is_named = Search::new(self.q.as_deref()).object_matcher();
         let named = view.nodes.filter(|node| is_named(&Key::node(&node.name)));
         let selected = self.label.iter().fold(named, |named, label| named.and(&label.nodes(&view.nodes)));
+        let selected = self.state.iter().fold(selected, |selected, state| selected.and(&state.nodes(view)));
         self.pool.iter().fold(selected, |selected, pool| selected.and(&pool_nodes(view, pool)))
     }
 }
