@@ -4,4 +4,6 @@ mod cluster;
 mod fleet;
 
 pub use self::cluster::{AuditIntake, AuditRefusal, Options, Service, Source, Status, Table, Tables};
+#[cfg(test)]
+pub use self::cluster::{When, commits};
 pub use self::fleet::{Fleet, Member};

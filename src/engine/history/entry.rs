@@ -1,11 +1,14 @@
 //! A history entry, as it is served and exported.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Serialize, Serializer};
 
 use super::actor::Actor;
 use super::field::FieldChange;
 use crate::engine::model::{Code, Key, Severity, Text, named_enum, words};
+
+/// Two readings of the time that differ by more than this disagree.
+pub const CLOCK_LEEWAY: SignedDuration = SignedDuration::from_mins(1);
 
 named_enum! {
     /// What an entry records.

@@ -24,7 +24,7 @@ pub use self::attribution::Attribution;
 pub use self::bounds::Interruptions;
 pub use self::difference::{compare, entries, to_record};
 pub use self::edits::{Edit, Edits};
-pub use self::entry::{Dating, Detail, Entry, EntryType, FindingName, Gap, Trigger};
+pub use self::entry::{CLOCK_LEEWAY, Dating, Detail, Entry, EntryType, FindingName, Gap, Trigger};
 pub use self::expected_write::{ExpectedWrite, StepContext, expected_writes};
 pub use self::field::{Field, FieldChange};
 pub use self::last_known::as_restored;

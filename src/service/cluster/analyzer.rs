@@ -22,8 +22,8 @@ use crate::engine::analysis::View;
 use crate::engine::history::{self, Edit, Edits};
 use crate::engine::model::{Change, Cluster, Key, Kind, Object, Text, kind_info, words};
 use crate::engine::settings::Settings;
+use crate::service::cluster::When;
 use crate::source::live::Event;
-use crate::store::When;
 
 /// A watch that was heard from this recently is taken to be healthy at shutdown.
 const RECENT_CONTACT: SignedDuration = SignedDuration::from_secs(6);

@@ -47,13 +47,13 @@ impl AuditIntake {
         });
         let batch = read.await.map_err(|panic| AuditRefusal::NotRecorded(panic.into()))?;
         let batch = batch.inspect_err(|_| self.published.count(|status| status.audit.unreadable += 1));
-        let audited = AuditWrite { batch: batch.map_err(AuditRefusal::Unreadable)?, ..AuditWrite::default() };
-        self.deliver(audited).await.map_err(AuditRefusal::NotRecorded)
+        let write = AuditWrite { batch: batch.map_err(AuditRefusal::Unreadable)?, ..AuditWrite::default() };
+        self.deliver(write).await.map_err(AuditRefusal::NotRecorded)
     }
 
-    async fn deliver(&self, audited: AuditWrite) -> Result<()> {
-        let (read, unreadable, (reply, answer)) = (audited.batch.read, audited.batch.unreadable, oneshot::channel());
-        self.requests.send((audited, reply)).await.ok();
+    async fn deliver(&self, write: AuditWrite) -> Result<()> {
+        let (read, unreadable, (reply, answer)) = (write.batch.read, write.batch.unreadable, oneshot::channel());
+        self.requests.send((write, reply)).await.ok();
         answer.await.ok().context("Bayplan is stopping")??;
         self.published.count(|status| {
             status.audit.events += read;
@@ -86,7 +86,7 @@ impl AuditIntake {
     }
 
     fn poll(&self, follower: &mut Follower) -> Result<()> {
-        let deliver = |audited| Handle::current().block_on(self.deliver(audited));
+        let deliver = |write| Handle::current().block_on(self.deliver(write));
         let kinds = Kinds::new(&self.settings.borrow().clone());
         follower.poll(&kinds, &mut |batch, position| deliver(AuditWrite { batch, position, gone: Vec::new() }))?;
         match follower.forget_missing() {

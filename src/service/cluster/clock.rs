@@ -7,7 +7,23 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use crate::store::When;
+use crate::engine::history::CLOCK_LEEWAY;
+
+/// When a view was seen.
+#[derive(Clone, Copy, Debug)]
+pub struct When {
+    pub time: Timestamp,
+    /// When it was last known to be true.
+    pub contact: Timestamp,
+    /// What the system's clock read, which is not `time` while a jump of that clock is in doubt.
+    pub system_time: Timestamp,
+}
+
+impl When {
+    pub fn at(time: Timestamp) -> Self {
+        Self { time, contact: time, system_time: time }
+    }
+}
 
 /// How long a jump must stand before entries are dated by it, and before history is pruned by it.
 const DATING_DELAY: Duration = Duration::from_hours(1);
@@ -104,9 +120,9 @@ impl SteadyClock {
         let count = count.max(self.last.1);
         let counted = self.last.0.checked_add(count - self.last.1).unwrap_or(system);
         let lead = system.duration_since(counted);
-        let is_same_jump = |(known, _): &(SignedDuration, Duration)| (lead - *known).abs() <= When::LEEWAY;
+        let is_same_jump = |(known, _): &(SignedDuration, Duration)| (lead - *known).abs() <= CLOCK_LEEWAY;
         let (first_lead, since) = self.unconfirmed_jump.take().filter(is_same_jump).unwrap_or((lead, count));
-        if lead.abs() > When::LEEWAY {
+        if lead.abs() > CLOCK_LEEWAY {
             let is_correction = counted < self.reached && self.reached <= system;
             match is_correction || count - since >= self.delay {
                 true => self.has_jumped = true,

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use crate::engine::analysis::View;
 use crate::engine::history::Edits;
 use crate::engine::model::Text;
-use crate::store::When;
+use crate::service::cluster::When;
 
 /// Past this many waiting messages, a new view takes the place of the last.
 pub const MAX_WAITING: usize = 32;

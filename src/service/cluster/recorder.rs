@@ -12,7 +12,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::audit::AuditRequest;
 use super::checkpoints::Checkpoints;
-use super::clock::Clock;
+use super::clock::{Clock, When};
+use super::commits;
 use super::publish::Published;
 use super::queue::{Message, Observation, Queue};
 use crate::engine::alerts::{Acknowledgement, Refusal};
@@ -21,7 +22,7 @@ use crate::engine::history::Edits;
 use crate::engine::model::Text;
 use crate::engine::settings::Settings;
 use crate::notify::Peer;
-use crate::store::{AuditWrite, Commit, Leadership, Record, When, Writer};
+use crate::store::{AuditWrite, Leadership, Record, Writer, plain_cause};
 
 /// How often to retry a failed write, and to see whether there is something to prune.
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(2);
@@ -126,8 +127,8 @@ impl Recorder {
                 },
                 // After the queue, so that nothing is sent about a view that a waiting view has overtaken.
                 () = sleep_until(self.notify_at.unwrap_or(maintenance)), if self.notify_at.is_some() => self.notify().await,
-                Some((audited, reply)) = audit_requests.recv(), if self.has_seen_cluster => {
-                    _ = reply.send(self.add_audit_write(&audited).await);
+                Some((write, reply)) = audit_requests.recv(), if self.has_seen_cluster => {
+                    _ = reply.send(self.add_audit_write(&write).await);
                 }
             }
         }
@@ -177,8 +178,8 @@ impl Recorder {
     }
 
     async fn write(&mut self, view: Arc<View>, when: When) {
-        let (started, record, edits) = (Instant::now(), self.writer.record().clone(), self.edits.clone());
-        let outcome = match tokio::task::spawn_blocking(move || Commit::of_view(&record, view, when, edits)).await {
+        let (started, head, edits) = (Instant::now(), self.writer.head(), self.edits.clone());
+        let outcome = match tokio::task::spawn_blocking(move || commits::of_view(head, view, when, edits)).await {
             Ok(commit) => self.writer.apply(commit).await,
             Err(panic) => {
                 self.writer.interrupt("a change could not be recorded").await;
@@ -233,17 +234,31 @@ impl Recorder {
         if let Some(failure) = &self.write_failure {
             return Err(Refusal::NotRecorded(failure.clone()));
         }
-        self.writer.acknowledge(cause, by, note, self.clock.now().time).await?;
+        self.write_acknowledgement(cause, by, note).await?;
         self.notify_at = Some(Instant::now());
         Ok(self.writer.record().acknowledgements().get(cause).cloned())
     }
 
-    async fn add_audit_write(&mut self, audited: &AuditWrite) -> Result<()> {
+    async fn write_acknowledgement(
+        &mut self,
+        cause: &Text,
+        by: Option<&str>,
+        note: Option<&str>,
+    ) -> Result<(), Refusal> {
+        let outcome = match commits::of_acknowledgement(self.writer.head(), cause, by, note, self.clock.now().time)? {
+            _ if !self.writer.is_leader() => self.writer.ask_leader(cause, by, note).await,
+            Some(commit) => self.writer.apply_acknowledgement(commit).await,
+            None => Ok(()),
+        };
+        outcome.map_err(|error| Refusal::NotRecorded(plain_cause(&error)))
+    }
+
+    async fn add_audit_write(&mut self, write: &AuditWrite) -> Result<()> {
         if let Some(failure) = &self.write_failure {
             bail!("{failure}");
         }
         ensure!(self.writer.is_leader(), "this replica stands by, and another writes the record");
-        if self.writer.add_audit_write(audited, self.clock.now().time).await? {
+        if self.writer.add_audit_write(write, self.clock.now().time).await? {
             self.published.announce();
         }
         Ok(())
@@ -342,11 +357,15 @@ impl Recorder {
         }
         let (had_record, has_view) =
             (self.writer.restored().is_some(), matches!(self.connection, Connection::Connected(_)));
-        let leadership = self.writer.elect(has_view, self.clock.now().time).await;
+        let leadership = self.writer.elect(has_view).await;
         self.writer.check_identity()?;
         match leadership {
-            Ok(Leadership::Leading { changed: false }) => {}
-            Ok(Leadership::Leading { changed: true }) => {
+            Ok(Leadership::Leading { requests }) if requests.is_empty() => {}
+            Ok(Leadership::Leading { requests }) => {
+                for (cause, by, note) in requests {
+                    // The standby that asked sees from the record whether it was done.
+                    self.write_acknowledgement(&cause.as_str().into(), by.as_deref(), note.as_deref()).await.ok();
+                }
                 self.notify_at = Some(Instant::now());
                 self.published.announce();
             }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use crate::engine::history::CLOCK_LEEWAY;
 use crate::source::audit::{Batch, Position};
 use crate::store::db::{Transaction, query};
 use crate::store::read::record::Head;
 use crate::store::seal::tables::AUDIT_MINUTES;
 use crate::store::seal::{Cell, Kind, SigningKey};
-use crate::store::write::commit::When;
 
 /// Events, and the position in their log, to be stored in one transaction.
 #[derive(Debug, Default)]
@@ -41,7 +41,7 @@ impl AuditWrite {
         let changed = marks.iter().any(|mark| mark.kind != Kind::AuditEvent);
         if !marks.is_empty() {
             // A view that is on its way must not have to be dated later for this.
-            let time = head.seal.time.max(now - When::LEEWAY.as_secs() * 1000);
+            let time = head.seal.time.max(now - CLOCK_LEEWAY.as_secs() * 1000);
             Arc::make_mut(&mut head.seal).append(transaction, key, time, marks).await?;
             Arc::make_mut(&mut head.audited).extend(batch.minutes.range(earliest..).copied());
         }

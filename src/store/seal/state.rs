@@ -25,7 +25,7 @@ pub struct Seal {
     pub(in crate::store) terms: Terms,
     pub(super) tree: Tree,
     /// The time of the latest commit. No later one may have an earlier time.
-    pub(in crate::store) time: i64,
+    pub time: i64,
     checkpoint: Checkpoint,
     /// Only a writer has one, once it has read the state.
     pub(in crate::store) fingerprint: Option<Fingerprint>,

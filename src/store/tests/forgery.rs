@@ -191,6 +191,6 @@ async fn every_commit_is_durable(place: &Place) {
     let Ok(Location::Postgres(postgres)) = Location::parse(server.url().as_ref()) else { panic!("not a URL") };
     let key = place.folder.path().join("key");
     let mut writer = Writer::open_shared(&postgres, &"prod".into(), "", Some(&key)).await.unwrap();
-    writer.elect(true, second(0)).await.unwrap();
+    writer.elect(true).await.unwrap();
     assert_eq!(ask::<String>(&writer, query("SELECT current_setting('synchronous_commit')")).await, ["on"]);
 }

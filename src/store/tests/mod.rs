@@ -30,6 +30,7 @@ use crate::engine::history::tests::{installing, node, not_joining, stranded, vie
 use crate::engine::history::{Dating, Entry, EntryType, Gap};
 use crate::engine::model::{Cluster, Node, Phase, Stage, Taint, Text, Writers};
 use crate::engine::settings::{History, Settings};
+use crate::service::{When, commits};
 use crate::store::db::{FromValues, Query, file, query};
 use crate::store::read::entries;
 use crate::store::read::record::timestamp;
@@ -335,4 +336,10 @@ async fn a_crash_while_the_file_is_set_up_does_not_bar_the_next_start() {
     std::fs::copy(path("dying-journal"), path("left-journal")).unwrap();
     assert!(std::fs::metadata(path("left")).unwrap().len() > 0);
     assert!(Writer::open(Some(&path("left"))).await.unwrap().restored().is_none());
+}
+
+impl Writer {
+    pub async fn write(&mut self, view: Arc<View>, when: When) -> anyhow::Result<()> {
+        self.apply(commits::of_view(self.head(), view, when, Default::default())).await
+    }
 }

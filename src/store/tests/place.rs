@@ -74,7 +74,7 @@ impl Place {
             return Writer::open(Some(&self.path())).await.unwrap();
         }
         let mut writer = self.replica().await;
-        assert_eq!(writer.elect(true, second(0)).await.unwrap(), Leadership::Acquired);
+        assert_eq!(writer.elect(true).await.unwrap(), Leadership::Acquired);
         writer
     }
 

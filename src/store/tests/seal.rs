@@ -61,7 +61,9 @@ impl<'a> Recording<'a> {
             let batch = Batch { events: events.collect(), minutes: [now.as_millisecond()].into(), ..Batch::default() };
             writer.add_audit_write(&AuditWrite { batch, ..AuditWrite::default() }, now).await.unwrap();
             if let Some(finding) = view.totals().findings.first() {
-                writer.acknowledge(&finding.cause, Some("carol"), Some("mine\0"), now).await.ok();
+                let commit =
+                    commits::of_acknowledgement(writer.head(), &finding.cause, Some("carol"), Some("mine\0"), now);
+                writer.apply_acknowledgement(commit.unwrap().unwrap()).await.unwrap();
             }
             writer.mark_alive(now + SignedDuration::from_secs(1)).await.unwrap();
             if step % 10 == 0 {

@@ -16,13 +16,13 @@ async fn a_writer_that_was_replaced_in_a_transaction_can_neither_commit_nor_writ
     let (mut old, mut new) = (place.new_record().await, place.replica().await);
     write(&mut old, second(0), alarming(&[])).await;
     write(&mut old, second(600), alarming(&["a"])).await;
-    assert_eq!(new.elect(true, second(601)).await.unwrap(), Leadership::Following { changed: true });
+    assert_eq!(new.elect(true).await.unwrap(), Leadership::Following { changed: true });
     let sending = old.leading().borrow().clone().unwrap();
     let mut paused = old.connection.begin().await.unwrap();
     query("UPDATE record SET alive = 1").execute(&mut paused).await.unwrap();
 
     old.elector.as_mut().unwrap().stop_renewing();
-    while new.elect(true, second(601)).await.unwrap() != Leadership::Acquired {
+    while new.elect(true).await.unwrap() != Leadership::Acquired {
         age_the_leases(&place, "renewed");
     }
     assert!(paused.commit().await.is_err());
@@ -31,7 +31,7 @@ async fn a_writer_that_was_replaced_in_a_transaction_can_neither_commit_nor_writ
     assert!(refusal.to_string().contains("another replica has taken over") && !old.is_leader(), "{refusal}");
 
     write(&mut new, second(1200), alarming(&["a", "b"])).await;
-    assert_eq!(old.elect(true, second(1201)).await.unwrap(), Leadership::Following { changed: true });
+    assert_eq!(old.elect(true).await.unwrap(), Leadership::Following { changed: true });
     assert_eq!(waiting(new.record()).await, ["Opened a", "Opened b"]);
     assert!(matches!(old.record().at(second(900)).await.unwrap().coverage, Coverage::InGap(_)));
     place.verify(&Trust::default()).await.unwrap().unwrap();
@@ -47,15 +47,15 @@ async fn a_writer_with_no_view_gives_way_only_to_one_that_sees_the_same_cluster(
     blind.interrupt("it rained").await;
     age_the_leases(&place, "blind_since");
     stranger.identify("theirs").unwrap();
-    assert_eq!(stranger.elect(true, second(1)).await.unwrap(), Leadership::Following { changed: true });
+    assert_eq!(stranger.elect(true).await.unwrap(), Leadership::Following { changed: true });
     assert!(stranger.check_identity().unwrap_err().to_string().contains("uid ours, not theirs"));
-    assert_eq!(other.elect(false, second(1)).await.unwrap(), Leadership::Following { changed: true });
-    assert_eq!(other.elect(true, second(1)).await.unwrap(), Leadership::Acquired);
+    assert_eq!(other.elect(false).await.unwrap(), Leadership::Following { changed: true });
+    assert_eq!(other.elect(true).await.unwrap(), Leadership::Acquired);
 
     other.step_down("its writes fail");
-    assert_eq!(other.elect(true, second(2)).await.unwrap(), Leadership::Acquired);
+    assert_eq!(other.elect(true).await.unwrap(), Leadership::Acquired);
     age_the_leases(&place, "blind_since");
-    assert_eq!(place.replica().await.elect(true, second(3)).await.unwrap(), Leadership::Acquired);
+    assert_eq!(place.replica().await.elect(true).await.unwrap(), Leadership::Acquired);
 }
 
 #[tokio::test]

@@ -76,7 +76,7 @@ async fn a_postgres_database_of_format_1() {
     assert_eq!(server.ask("SELECT max(format) FROM bayplan.formats"), "1", "readers do not migrate");
     for (entries, name) in before {
         let mut writer = Writer::open_shared(&postgres, &name, "", Some(&key)).await.unwrap();
-        assert_eq!(writer.elect(true, second(0)).await.unwrap(), Leadership::Acquired);
+        assert_eq!(writer.elect(true).await.unwrap(), Leadership::Acquired);
         postgres.verify(&name, &kept_from_the_release(&name)).await.unwrap().unwrap();
         let trust = carry_on(writer, &entries, kept_from_the_release(&name)).await;
         assert!(postgres.verify(&name, &trust).await.unwrap().unwrap().pruned.is_some());

@@ -7,6 +7,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
 use super::commit::Commit;
+use crate::engine::history::{Entry, EntryType};
 use crate::engine::model::{quantity, words};
 use crate::engine::settings::History;
 use crate::store::db::{Source, Transaction, query};
@@ -65,21 +66,20 @@ impl Pruner {
             return sweep(connection, head, limits).await;
         }
         let snapshot = &mut connection.begin_reading().await?;
-        let commit = |commit: Commit| Ok(PruneStep::Commit(commit.into()));
         if let Some(cutoff) = self.cutoff_by_age(snapshot, earliest, settled, limits.retention).await? {
             self.has_cut_early = false;
             let why = format!("history.retention is {}", words::duration(limits.retention));
-            return commit(Commit::of_pruning(head, cutoff, now, &why));
+            return Ok(cut_history(head, cutoff, now, &why));
         }
         let size = size(snapshot).await?;
         if size > share(limits, PRUNE_AT_PERCENT) {
             let why = format!("the database neared its size cap of {}", cap(limits));
             if let Some(cutoff) = cutoff_of_movements(snapshot, movements, limits).await? {
-                return commit(Commit::of_pruning_movements(head, cutoff, now, &why));
+                return Ok(cut_movements(head, cutoff, now, &why));
             }
             if let Some(cutoff) = cutoff_by_size(snapshot, earliest, [settled, now]).await? {
                 self.has_cut_early = true;
-                return commit(Commit::of_pruning(head, cutoff, now, &why));
+                return Ok(cut_history(head, cutoff, now, &why));
             }
         }
         let age = settled.duration_since(timestamp(earliest));
@@ -129,6 +129,24 @@ impl Pruner {
             )
         }))
     }
+}
+
+/// Moves the start of the record to `cutoff`.
+fn cut_history(before: Head, cutoff: i64, now: Timestamp, why: &str) -> PruneStep {
+    let summary = format!("History before {:.0} was pruned: {why}", timestamp(cutoff));
+    cut(Head { pruned: Some(cutoff), ..before.clone() }, before, now, summary)
+}
+
+fn cut_movements(before: Head, cutoff: i64, now: Timestamp, why: &str) -> PruneStep {
+    let mut after = before.clone();
+    Arc::make_mut(&mut after.seal).terms.movements.iter_mut().for_each(|movements| movements.pruned = cutoff);
+    cut(after, before, now, format!("Pod movements before {:.0} were pruned: {why}", timestamp(cutoff)))
+}
+
+fn cut(after: Head, before: Head, now: Timestamp, summary: String) -> PruneStep {
+    let time = now.as_millisecond().max(before.seal.time);
+    let entry = Entry::new(timestamp(time), EntryType::HistoryPruned, None, summary);
+    PruneStep::Commit(Commit::new(time, vec![entry], before, after).into())
 }
 
 fn share(limits: &History, percent: u64) -> u64 {
@@ -219,7 +237,7 @@ async fn sweep(connection: &Source, before: Head, limits: &History) -> Result<Pr
     let terms = &mut Arc::make_mut(&mut after.seal).terms;
     terms.swept = terms.extent.pruned;
     terms.movements.iter_mut().for_each(|movements| movements.swept = movements.pruned);
-    Ok(PruneStep::Commit(Commit::of_terms(before, after).into()))
+    Ok(PruneStep::Commit(Commit::new(before.seal.time, Vec::new(), before, after).into()))
 }
 
 async fn delete_movements(transaction: &mut Transaction, movements: Option<Movements>) -> Result<bool> {

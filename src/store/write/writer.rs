@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use super::commit::Commit;
 use super::pruner::{PruneStep, Pruner};
 use super::{pruner, resume};
-use crate::engine::alerts::{Plan, Refusal, Step};
+use crate::engine::alerts::{Plan, Step};
 use crate::engine::analysis::View;
 use crate::engine::history::Gap;
 use crate::engine::model::{Text, words};
@@ -52,7 +52,8 @@ pub struct Writer {
 #[derive(Debug, PartialEq)]
 pub enum Leadership {
     Leading {
-        changed: bool,
+        /// The acknowledgements that standbys ask for: cause, user and note.
+        requests: Vec<(String, Option<String>, Option<String>)>,
     },
     /// The record was read again, and the time since it was last complete is an open gap.
     Acquired,
@@ -159,6 +160,11 @@ impl Writer {
         &self.record
     }
 
+    /// What the next commit builds on.
+    pub fn head(&self) -> Head {
+        self.record.head().clone()
+    }
+
     /// The last view that was recorded, if any, dated when it was last known to hold.
     pub fn restored(&self) -> Option<Arc<View>> {
         let head = self.record.head();
@@ -208,18 +214,18 @@ impl Writer {
     }
 
     /// To be called about once a second. A replica that `has_view` takes over from a leader that has long had none.
-    pub async fn elect(&mut self, has_view: bool, now: Timestamp) -> Result<Leadership> {
+    pub async fn elect(&mut self, has_view: bool) -> Result<Leadership> {
         if !self.is_leader() {
             let leadership = self.try_acquire(has_view).await;
             return self.note_failure(leadership);
         }
         let requests = take_requests(&self.connection).await;
-        let requests = self.note_failure(requests)?;
-        for (cause, by, note) in &requests {
-            // The standby that asked sees from the record whether it was done.
-            self.acknowledge(&cause.as_str().into(), by.as_deref(), note.as_deref(), now).await.ok();
-        }
-        Ok(Leadership::Leading { changed: !requests.is_empty() })
+        Ok(Leadership::Leading { requests: self.note_failure(requests)? })
+    }
+
+    /// Has the leader acknowledge a cause or, with no `note`, take its acknowledgement back.
+    pub async fn ask_leader(&mut self, cause: &Text, by: Option<&str>, note: Option<&str>) -> Result<()> {
+        self.elector.as_mut().context("the database is closed")?.ask_leader(cause, by, note).await
     }
 
     async fn try_acquire(&mut self, has_view: bool) -> Result<Leadership> {
@@ -308,27 +314,14 @@ impl Writer {
         transaction.commit().await.inspect_err(|error| self.step_down(&write_failure(error)))
     }
 
-    /// With no `note`, takes the cause's acknowledgement back.
-    pub async fn acknowledge(
-        &mut self,
-        cause: &Text,
-        by: Option<&str>,
-        note: Option<&str>,
-        now: Timestamp,
-    ) -> Result<(), Refusal> {
-        let head = self.record.head().clone();
-        let commit = Commit::of_acknowledgement(head, cause, by, note, now)?;
-        let is_leader = self.is_leader();
-        let outcome = match &mut self.elector {
-            Some(elector) if !is_leader => elector.ask_leader(cause, by, note).await,
-            _ => self.store(commit, None, None).await,
-        };
-        outcome.map_err(|error| Refusal::NotRecorded(plain_cause(&error)))
+    /// Unlike a view's commit, it queues no notification, and its failure opens no gap.
+    pub async fn apply_acknowledgement(&mut self, commit: Commit) -> Result<()> {
+        self.store(Some(commit), None, None).await
     }
 
     /// Returns whether any page may now differ. A failure loses nothing but this batch.
     pub async fn add_audit_write(&mut self, batch: &AuditWrite, now: Timestamp) -> Result<bool> {
-        let mut head = self.record.head().clone();
+        let mut head = self.head();
         let stored = async {
             let mut transaction = self.connection.begin().await?;
             let changed = batch.store(&mut transaction, &mut head, &self.key, now).await?;
@@ -344,7 +337,7 @@ impl Writer {
     pub async fn prune(&mut self, limits: &History, now: Timestamp, settled: Timestamp) -> Result<bool> {
         let ceiling = if self.file.is_some() || self.is_shared() { u64::MAX } else { MAX_SIZE_IN_MEMORY };
         let limits = History { max_size: limits.max_size.min(ceiling), ..*limits };
-        let head = self.record.head().clone();
+        let head = self.head();
         match self.pruner.step(&self.connection, head, &limits, now, settled.min(now)).await? {
             PruneStep::Idle { warning } => {
                 self.record.head().retention_warning = warning;
@@ -449,7 +442,7 @@ impl Writer {
 
     /// Queues what is due if the last view still holds.
     pub async fn notify(&mut self, now: Timestamp) -> Result<()> {
-        let (head, notifier, cluster) = (self.record.head().clone(), self.notifier.clone(), self.cluster.clone());
+        let (head, notifier, cluster) = (self.head(), self.notifier.clone(), self.cluster.clone());
         let plan = spawn_blocking(move || {
             notifier.plan(Step { before: &head.view, view: &head.view, entries: &[] }, &head, cluster.as_deref(), now)
         });
@@ -479,11 +472,6 @@ impl Writer {
             false
         });
         Ok(())
-    }
-
-    #[cfg(test)]
-    pub async fn write(&mut self, view: Arc<View>, when: super::commit::When) -> Result<()> {
-        self.apply(Commit::of_view(&self.record, view, when, Default::default())).await
     }
 
     /// Makes the database as good as full, or frees it again.

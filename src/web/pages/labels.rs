@@ -45,7 +45,10 @@ fn demands(profile: &Profile) -> impl Iterator<Item = Requirement> {
 /// An operand may have several sets of constraints, and each replica may have volumes of its own.
 fn profiles(workload: &Workload) -> impl Iterator<Item = &Shared<Profile>> {
     let parts = workload.parts.iter().skip(1).map(|part| &part.profile);
-    [&workload.profile].into_iter().chain(parts).chain(workload.volume_affinities.iter().map(|(_, affinity)| affinity.profile()))
+    [&workload.profile]
+        .into_iter()
+        .chain(parts)
+        .chain(workload.volume_affinities.iter().map(|(_, affinity)| affinity.profile()))
 }
 
 /// The keys that it reads only to rank nodes.

@@ -143,8 +143,10 @@ impl DeviceShortage {
         let held = match self.nodes.len() {
             _ if present.is_empty() || !wording.names_nodes() => String::new(),
             ..=MAX_SAMPLED_NODES => wording.volatile(format!("; devices there are held by {present}")),
-            _ => wording
-                .volatile(format!("; devices there are held by {} and others", words::all(self.present.iter().take(3)))),
+            _ => wording.volatile(format!(
+                "; devices there are held by {} and others",
+                words::all(self.present.iter().take(3))
+            )),
         };
         let but = match &self.nearest.reason {
             Reason::NoDevices if self.no_slices => "no driver has published a device in any ResourceSlice".to_owned(),

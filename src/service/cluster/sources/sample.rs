@@ -14,8 +14,9 @@ use crate::engine::analysis::{View, analyze};
 use crate::engine::model::Cluster;
 use crate::engine::settings::Settings;
 use crate::service::cluster::clock::system_time;
+use crate::service::cluster::{When, commits};
 use crate::source::live::Event;
-use crate::store::{Commit, When, Writer};
+use crate::store::Writer;
 
 const OUTAGE: &str = "the API server could not be reached";
 
@@ -54,7 +55,7 @@ async fn record(
     writer: &mut Writer,
 ) -> Result<Arc<View>> {
     let view = Arc::new(analyze(cluster, settings, previous.as_deref(), time));
-    writer.apply(Commit::of_view(writer.record(), view.clone(), When::at(time), Default::default())).await?;
+    writer.apply(commits::of_view(writer.head(), view.clone(), When::at(time), Default::default())).await?;
     Ok(view)
 }
 

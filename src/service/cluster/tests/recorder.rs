@@ -8,9 +8,10 @@ use crate::engine::history::tests::{node, stranded, view, workload};
 use crate::engine::history::{Dating, Entry, EntryType};
 use crate::engine::settings::Settings;
 use crate::notify::Peer;
+use crate::service::cluster::When;
 use crate::service::cluster::queue::{MAX_WAITING, Observation};
 use crate::service::cluster::recorder::Recorder;
-use crate::store::{Coverage, Filter, Record, When, Writer};
+use crate::store::{Coverage, Filter, Record, Writer};
 
 /// Until it is dropped, the paused clock does not run ahead while SQLite's threads work.
 fn hold_the_clock() -> std::sync::mpsc::Sender<()> {
