@@ -84,7 +84,8 @@ pub fn edit_nodes(
     }
     let gaining: Vec<Change> =
         effect.gaining.iter().filter(|other| *other != key).cloned().map(Change::Retry).collect();
-    if !gaining.is_empty() && cx.simulate(&effect.edited, &gaining).outcome >= Outcome::Breaks {
+    let competing = || cx.competing_for(&Vec::from_iter(effect.edited.nodes()), &[]);
+    if !gaining.is_empty() && cx.simulate(&effect.edited, &gaining, &competing()).outcome >= Outcome::Breaks {
         return None;
     }
     // An index of every node is costly, and needed only where the other nodes count.

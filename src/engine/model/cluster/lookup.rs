@@ -156,6 +156,11 @@ impl Cluster {
         self.nominated.values()
     }
 
+    pub fn unschedulable_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.log.note(Topic::UnschedulablePods);
+        self.unschedulable.values()
+    }
+
     /// In order of key.
     pub fn pods_owned_by(&self, owner: &Key) -> &[Arc<Pod>] {
         self.log.note(Topic::Dependants(owner));

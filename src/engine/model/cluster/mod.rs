@@ -9,7 +9,7 @@ use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{FailedPod, Key, Kind, Labels, Node, Object, Pod, PodTerm, ReadLog, Text, Topic, TopicId, words};
+use super::{FailedPod, Key, Kind, Labels, Node, Object, OfKind, Pod, PodTerm, ReadLog, Text, Topic, TopicId, words};
 
 /// What one list call covers: a kind, or the objects of that kind with one name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -85,6 +85,7 @@ pub struct Cluster {
     repelling_widely: OrdMap<Key, Arc<Pod>>,
     port_holders: OrdMap<Key, Arc<Pod>>,
     nominated: OrdMap<Key, Arc<Pod>>,
+    unschedulable: OrdMap<Key, Arc<Pod>>,
     storage_users: OrdMap<Key, Arc<Pod>>,
     /// By node: the values that its removed or changed labels last had.
     former_labels: OrdMap<Text, Labels>,
@@ -219,6 +220,7 @@ impl Cluster {
             (&mut self.repelling_widely, repels_widely),
             (&mut self.port_holders, holds_port),
             (&mut self.nominated, is_nominated),
+            (&mut self.unschedulable, pod.is_unschedulable()),
             (&mut self.repelling_within, pod.node.is_some() && !needs.anti_affinity.is_empty() && !repels_widely),
             (&mut self.storage_users, pod.node.is_some() && needs.uses_storage()),
         ];
@@ -329,6 +331,11 @@ impl Cluster {
             ]
             .into_iter()
             .for_each(&mut add);
+            // The scheduler rewrites its message at every attempt, which changes nothing.
+            let [was, is] = [old, new].map(|it| it.and_then(Pod::within).filter(|pod| pod.is_unschedulable()));
+            if was.map(|pod| &pod.template) != is.map(|pod| &pod.template) {
+                add(Topic::UnschedulablePods);
+            }
             for object in old.into_iter().chain(new) {
                 let mut owner = object.meta().and_then(|meta| meta.owner.as_ref());
                 if let Object::FailedPod(pod) = object {

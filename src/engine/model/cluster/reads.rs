@@ -21,6 +21,8 @@ pub enum Topic<'a> {
     PodsOn(&'a str),
     /// Pods that hold a host port, repel those of other namespaces or are nominated for a node.
     NotablePods,
+    /// Which pods the scheduler has found no node for, and their specs.
+    UnschedulablePods,
     /// The node index, with the pools that could grow.
     Nodes,
     /// Which nodes the reader itself is eligible for.

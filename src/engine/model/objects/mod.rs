@@ -244,6 +244,11 @@ impl Pod {
         self.node.is_none() && !self.terminating && self.template.needs.gates.is_empty()
     }
 
+    /// Whether the scheduler has tried it, and has neither found nor nominated a node.
+    pub fn is_unschedulable(&self) -> bool {
+        self.is_waiting() && self.scheduler_message.is_some() && self.nominated.is_none()
+    }
+
     /// Whether it has a node that has not made its sandbox.
     pub fn lacks_sandbox(&self) -> bool {
         self.node.is_some() && !self.running && self.trouble.is_none() && self.startup < Startup::SandboxReady

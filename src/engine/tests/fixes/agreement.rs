@@ -14,24 +14,36 @@ fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[random.usize(..choices.len())]
 }
 
-/// Other pods, and one workload whose selector, tolerations or size is often wrong. Its pods may run or be Pending.
+/// A node of a random cluster, as far as its pods' placement goes.
+struct Host {
+    labels: String,
+    is_open: bool,
+    free: usize,
+}
+
+/// Bare pods, and up to three workloads whose selectors, tolerations or sizes are often wrong. A pod runs on any node
+/// that has the CPU, as after a relabel, or else is Pending because no node takes it.
 fn any_cluster(random: &mut Rng) -> Vec<Value> {
-    let (mut objects, mut free) = (Vec::new(), vec![4; random.usize(2..=4)]);
-    for number in 0..free.len() {
+    let (mut objects, mut hosts) = (Vec::new(), Vec::new());
+    for number in 0..random.usize(2..=4) {
         let labels = format!("disk: {}, zone: {}", pick(random, &["ssd", "ssd", "hdd"]), pick(random, &["a", "b"]));
         let extra = pick(
             random,
             &["", "", "", "spec: {unschedulable: true}", "spec: {taints: [{key: own, effect: NoSchedule}]}"],
         );
         objects.push(with(node(&format!("n{number}"), &labels), extra));
-    }
-    for (number, left) in free.iter_mut().enumerate() {
         let cpu = random.usize(..4);
-        *left -= cpu;
         let spec = format!("containers: [{{name: main, resources: {{requests: {{cpu: {cpu}}}}}}}]");
         objects.push(bare_pod(&format!("other-{number}"), &format!("n{number}"), &spec));
+        hosts.push(Host { labels, is_open: extra.is_empty(), free: 4 - cpu });
     }
-    let name = "web";
+    for name in &["web", "api", "db"][..random.usize(1..=3)] {
+        objects.extend(any_workload(random, name, &mut hosts));
+    }
+    objects
+}
+
+fn any_workload(random: &mut Rng, name: &str, hosts: &mut [Host]) -> Vec<Value> {
     let (kind, cpu) =
         (pick(random, &["Deployment", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"]), random.usize(1..=3));
     let term = format!("[{{labelSelector: {{matchLabels: {{app: {name}}}}}, topologyKey: zone}}]");
@@ -42,18 +54,39 @@ fn any_cluster(random: &mut Rng) -> Vec<Value> {
     );
     let replicas = if kind == "DaemonSet" { 0 } else { random.usize(1..=4) };
     let owner = with(workload(kind, name, &spec), &format!("spec: {{replicas: {replicas}}}"));
+    let matches = |host: &Host| host.labels.contains(selector);
+    let (mut pods, mut used_zones) = (Vec::new(), Vec::new());
+    let mut bind = |wanted: Option<usize>, is_drifted: bool, hosts: &mut [Host]| {
+        let takes = |(number, host): &(usize, &mut Host)| {
+            let is_apart = rest.is_empty() || !used_zones.contains(&host.labels.ends_with('a'));
+            let is_eligible = matches(host) && (host.is_open || kind == "DaemonSet");
+            host.free >= cpu
+                && (is_drifted && wanted == Some(*number) || is_eligible && is_apart)
+                && (kind != "DaemonSet" || wanted == Some(*number))
+        };
+        let Some((number, host)) = hosts.iter_mut().enumerate().find(takes) else { return String::new() };
+        host.free -= cpu;
+        used_zones.push(host.labels.ends_with('a'));
+        format!("n{number}")
+    };
     for number in 0..replicas {
-        let host = Some(random.usize(..free.len())).filter(|host| free[*host] >= cpu && random.bool());
-        host.iter().for_each(|host| free[*host] -= cpu);
-        objects.push(pod_of(&owner, &format!("{name}-{number}"), &host.map(|it| format!("n{it}")).unwrap_or_default()));
+        let host = bind(Some(random.usize(..hosts.len())), random.bool(), hosts);
+        pods.push(pod_of(&owner, &format!("{name}-{number}"), &host));
     }
-    objects.push(owner);
-    objects
+    let covered: Vec<usize> = (0..hosts.len()).filter(|at| kind == "DaemonSet" && matches(&hosts[*at])).collect();
+    for number in covered {
+        let term = format!("{{matchFields: [{{key: metadata.name, operator: In, values: [n{number}]}}]}}");
+        let required = format!("requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{term}]}}");
+        let pod = pod_of(&owner, &format!("{name}-{number}"), &bind(Some(number), false, hosts));
+        pods.push(with(pod, &format!("spec: {{affinity: {{nodeAffinity: {{{required}}}}}}}")));
+    }
+    pods.push(owner);
+    pods
 }
 
 #[test]
 fn an_offered_fixs_own_what_if_never_breaks() {
-    let mut asked = 0;
+    let (mut asked, mut broken) = (0, Vec::new());
     for seed in 0..std::env::var("FIX_SEEDS").map_or(600, |seeds| seeds.parse().unwrap()) {
         let mut world = World::new(&any_cluster(&mut Rng::with_seed(seed)));
         let view = world.wait(2).view();
@@ -62,11 +95,27 @@ fn an_offered_fixs_own_what_if_never_breaks() {
             let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
             let proposal = scenario::read(pairs.iter().map(|(name, value)| (&**name, &**value))).unwrap();
             let answer = view.what_if(&proposal, &AtomicBool::new(false)).unwrap();
-            assert!(answer.outcome < Outcome::Breaks, "seed {seed}: {}\n{query}\n{}", fix.summary, answer.summary);
+            if answer.outcome >= Outcome::Breaks {
+                broken.push(format!("seed {seed}: {}\n{query}\n{}", fix.summary, answer.summary));
+            }
             asked += 1;
         }
     }
+    assert!(broken.is_empty(), "{} of {asked} break:\n{}", broken.len(), broken.join("\n"));
     assert!(asked >= 50, "only {asked} fixes had a what-if");
+}
+
+#[test]
+fn no_restart_is_offered_whose_place_a_pending_pod_would_take() {
+    let sized = |disk: &str| {
+        format!("nodeSelector: {{disk: {disk}}}, containers: [{{name: main, resources: {{requests: {{cpu: 3}}}}}}]")
+    };
+    let (db, other) = (workload("StatefulSet", "db", &sized("SSD")), workload("ReplicaSet", "other", &sized("ssd")));
+    let mut world = World::new(&[node("a", "disk: ssd"), pod_of(&db, "db-0", "a"), db]);
+    let edits = |world: &World| world.commands("db").iter().filter(|command| command.contains(" patch ")).count();
+    assert_eq!(edits(&world), 1);
+    assert_eq!(edits(world.apply(&[pod_of(&other, "other-0", ""), other])), 0);
+    assert_eq!(edits(world.delete("Pod/ns/other-0")), 1);
 }
 
 #[test]
