@@ -124,6 +124,10 @@ impl Workload {
         [(&self.profile, &self.eligible)].into_iter().chain(self.parts.iter().map(|it| (&it.profile, &it.eligible)))
     }
 
+    pub fn has_pods_on(&self, node: &Text) -> bool {
+        self.pods_by_node.binary_search_by(|(known, _)| known.cmp(node)).is_ok()
+    }
+
     pub fn bound_pods(&self) -> usize {
         self.pods_by_node.iter().map(|(_, count)| *count as usize).sum()
     }

@@ -45,6 +45,8 @@ pub fn evaluate(
     let mut findings: Vec<Finding> = distinct.into_iter().map(|fault| settle(cx, fault, earlier)).collect();
     findings.sort_by(|a, b| (b.severity, a.code, &a.cause).cmp(&(a.severity, b.code, &b.cause)));
     let account = Account::of(cx, &findings);
+    // The record waits for a kubelet to accept a pod, and needs a new view if none does.
+    cx.subject.pods.iter().filter_map(|pod| pod.acceptance_deadline()).for_each(|deadline| _ = cx.is_due(deadline));
     if is_down(&account, &findings) {
         verdicts.values_mut().filter(|it| **it == Verdict::Compliant).for_each(|it| *it = Verdict::Nowhere);
     }

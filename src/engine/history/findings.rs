@@ -3,7 +3,7 @@
 use super::difference::{Step, is_unlisted, unlisted};
 use super::entry::{Dating, Entry, EntryType, FindingName, Trigger, written_by};
 use super::field::{Field, FieldChange, nodes_were};
-use super::last_known::is_about_policy;
+use super::last_known::{follows_from_placement, is_about_policy};
 use super::nodes::{NodeChange, NodeEdit};
 use super::workloads;
 use crate::engine::analysis::Workload;
@@ -156,8 +156,6 @@ impl<'a> FindingEntries<'a> {
                 Code::NoMatchingNode | Code::TaintNotTolerated | Code::Unschedulable | Code::PartialMatch
             );
         let is_gain = |node: &Text| !old.may_use(self.step.before, node) && new.may_use(self.step.after, node);
-        let is_about_pods =
-            matches!(finding.code, Code::PlacementDrift | Code::WrongPlatform | Code::OffPolicy | Code::PoolIntruder);
         let policies = (is_about_policy(finding.code)
             && self.step.before.settings.policies != self.step.after.settings.policies)
             .then(|| Trigger {
@@ -167,7 +165,7 @@ impl<'a> FindingEntries<'a> {
             });
         (of_own(EntryType::ConstraintsChanged).or(policies))
             .or_else(|| self.node_trigger(finding, old, new, |node| !(needs_a_loss && is_gain(node))))
-            .or_else(|| of_own(EntryType::PlacementChanged).filter(|_| is_about_pods))
+            .or_else(|| of_own(EntryType::PlacementChanged).filter(|_| follows_from_placement(finding.code)))
     }
 
     /// Pods drift by a change to the node under them, or by arriving there. Each is evaluated by its own spec, so no edit
@@ -179,10 +177,8 @@ impl<'a> FindingEntries<'a> {
         new: &Workload,
         moved: Option<Trigger>,
     ) -> Option<Trigger> {
-        let runs_on =
-            |workload: &Workload, node: &Text| workload.pods_by_node.binary_search_by(|(on, _)| on.cmp(node)).is_ok();
-        let is_on_ineligible = |node: &Text| runs_on(new, node) && !new.may_use(self.step.after, node);
-        let has_moved_there = new.pods_by_node.iter().any(|(node, _)| is_on_ineligible(node) && !runs_on(old, node));
+        let is_on_ineligible = |node: &Text| new.has_pods_on(node) && !new.may_use(self.step.after, node);
+        let has_moved_there = new.pods_by_node.iter().any(|(node, _)| is_on_ineligible(node) && !old.has_pods_on(node));
         self.node_trigger(finding, old, new, is_on_ineligible).or(moved.filter(|_| has_moved_there))
     }
 

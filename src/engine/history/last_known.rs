@@ -4,6 +4,7 @@
 //! deleted owner are not a new workload, so the record leaves them out.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use jiff::SignedDuration;
@@ -12,7 +13,7 @@ use rustc_hash::FxHashSet;
 use super::pairs::changed_workloads;
 use crate::engine::analysis::{View, Workload};
 use crate::engine::findings::Finding;
-use crate::engine::model::{Cluster, Code, Key, Kind, Node, Pod, Severity, Startup};
+use crate::engine::model::{Cluster, Code, Key, Kind, Node, OfKind, Pod, Severity, Startup, Text};
 use crate::engine::placement::{Origin, Owners, Profile};
 use crate::engine::settings::Settings;
 
@@ -24,7 +25,13 @@ const GARBAGE_COLLECTION_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
 /// `after` as the record takes it, or `None` if that is `after` itself.
 pub fn with_last_known(before: &View, after: &View) -> Option<View> {
     let owners = Owners { cluster: after.cluster.as_ref()?, settings: &after.settings };
-    let known = LastKnown { before, after, owners, unsure: with_unsure_pods(before, after, owners) };
+    let known = LastKnown {
+        before,
+        after,
+        owners,
+        unsure: with_unsure_pods(before, after, owners),
+        has_kubelets: OnceCell::new(),
+    };
     let (mut workloads, mut is_revised) = (after.workloads.clone(), false);
     for (old, new) in changed_workloads(before, after) {
         let subject = &new.or(old)?.subject;
@@ -95,11 +102,21 @@ struct LastKnown<'a> {
     owners: Owners<'a>,
     /// The subjects whose pods cannot be told from those of others.
     unsure: FxHashSet<Key>,
+    has_kubelets: OnceCell<bool>,
 }
 
 impl<'a> LastKnown<'a> {
     fn cluster(&self) -> &'a Cluster {
         self.owners.cluster
+    }
+
+    fn is_first_view(&self) -> bool {
+        self.before.workloads.is_empty() && self.before.nodes.nodes().is_empty()
+    }
+
+    /// False for a bare control plane, where no pod is ever accepted.
+    fn has_kubelets(&self) -> bool {
+        *self.has_kubelets.get_or_init(|| self.cluster().pods(None).any(|pod| pod.startup != Startup::NotAccepted))
     }
 
     fn are_nodes_unknown(&self) -> bool {
@@ -136,6 +153,7 @@ impl<'a> LastKnown<'a> {
             Some(old) => self.with_known_object(subject, old, new)?,
             None => Cow::Borrowed(new.filter(|new| self.is_known_to_exist(new))?),
         };
+        self.await_kubelets(old, &mut workload);
         if let Some(old) = old {
             self.keep_admission(old, &mut workload);
             self.keep_rejection(old, &mut workload);
@@ -165,7 +183,7 @@ impl<'a> LastKnown<'a> {
     /// Whether a workload that the record does not have yet belongs in it.
     fn is_known_to_exist(&self, new: &Workload) -> bool {
         let (subject, cluster) = (&new.subject, self.cluster());
-        let is_first_view = self.before.workloads.is_empty() && self.before.nodes.nodes().is_empty();
+        let is_first_view = self.is_first_view();
         if cluster.get(subject).is_some() {
             // A list that is under way counts once it is complete.
             return is_first_view || cluster.is_listed(&subject.kind);
@@ -213,6 +231,41 @@ impl<'a> LastKnown<'a> {
         workload.facts.unbound = new.map_or(0, |new| new.facts.unbound);
         workload.findings = with_new_errors(old, new);
         Some(Cow::Owned(workload))
+    }
+
+    /// A workload has not reached a node while the kubelet may yet reject every pod that it has there. What follows
+    /// from being on that node waits too.
+    fn await_kubelets(&self, old: Option<&Workload>, workload: &mut Cow<Workload>) {
+        let is_new = |node: &Text| !old.is_some_and(|old| old.has_pods_on(node));
+        if self.is_first_view() || !workload.pods_by_node.iter().any(|(node, _)| is_new(node)) {
+            return;
+        }
+        let pods = self.owners.members(&workload.subject).pods;
+        let own = self.cluster().get(&workload.subject).and_then(Pod::within);
+        let (mut waiting, mut reached) = (FxHashSet::default(), FxHashSet::default());
+        for pod in pods.iter().chain(own) {
+            let is_waiting = pod.acceptance_deadline().is_some_and(|deadline| deadline > self.after.time);
+            if is_waiting { &mut waiting } else { &mut reached }.extend(pod.node.as_ref());
+        }
+        let is_awaited = |(node, _): &(Text, u32)| is_new(node) && waiting.contains(node) && !reached.contains(node);
+        let (awaited, placed): (Vec<_>, Vec<_>) = workload.pods_by_node.iter().cloned().partition(is_awaited);
+        if awaited.is_empty() || !self.has_kubelets() {
+            return;
+        }
+        let first_bound = pods.iter().chain(own).filter(|pod| pod.acceptance_deadline() > Some(self.after.time));
+        let first_bound = first_bound.filter_map(|pod| pod.since).min();
+        let workload = workload.to_mut();
+        workload.pods_by_node = placed.into();
+        workload.facts.unbound += awaited.iter().map(|(_, count)| count).sum::<u32>();
+        let Some(old) = old.filter(|old| old.profile.own == workload.profile.own) else { return };
+        let is_early = |finding: &Finding| {
+            follows_from_placement(finding.code)
+                && Some(finding.since) >= first_bound
+                && !old.findings.iter().any(|known| known.is_same(finding))
+        };
+        if workload.findings.extract_if(.., |finding| is_early(finding)).count() > 0 {
+            workload.facts.verdicts.clone_from(&old.facts.verdicts);
+        }
     }
 
     /// A replacement that went to another node has not ended the rejections until that node's kubelet accepts it.
@@ -263,6 +316,10 @@ pub(super) fn has_pods(workload: &Workload) -> bool {
 
 fn has_live_pods(owners: Owners, subject: &Key) -> bool {
     owners.members(subject).pods.iter().any(|pod| !pod.terminating)
+}
+
+pub(super) fn follows_from_placement(code: Code) -> bool {
+    matches!(code, Code::PlacementDrift | Code::WrongPlatform | Code::OffPolicy | Code::PoolIntruder)
 }
 
 pub(super) fn is_about_policy(code: Code) -> bool {

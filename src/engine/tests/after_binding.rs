@@ -2,6 +2,8 @@
 
 use super::*;
 use crate::engine::findings::PodState;
+use crate::engine::history;
+use crate::engine::model::Code;
 
 const GPU: &str = "containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]";
 
@@ -320,4 +322,36 @@ fn kata_deploy_in_job_mode_is_named_for_a_node_that_joined_later() {
     let mut world = World::new(&[fresh, dispatcher]);
     assert_eq!(world.wait(11).alarms(), ["warning node-not-joining n1"]);
     assert_has(&all_said(&world.view().totals().findings[0]), "run helm upgrade");
+}
+
+#[test]
+fn a_pod_is_recorded_on_a_node_only_once_the_kubelet_accepts_it_or_does_not_answer() {
+    let web = controller("ReplicaSet", "web", 2, "");
+    let bound = in_state(pod_of(&web, "web-2", "n2"), "phase: Pending");
+    let placed = ["placement-changed", "verdict-changed", "finding-opened"];
+    for (answer, expected) in [
+        (Some(rejected(&web, "web-2", "n2", "OutOfcpu")), &[][..]),
+        (Some(creating(bound.clone())), &placed),
+        (None, &placed),
+    ] {
+        let objects = [node("n1", "tier: a"), node("n2", ""), pod_of(&web, "web-1", "n1"), web.clone()];
+        let mut world =
+            World::with_settings("policies: [{name: a, namespaces: [ns], nodeSelector: {tier: a}}]", &objects);
+        let mut recorded = Arc::new(analyze(&world.cluster, &world.settings, None, world.now));
+        let mut record = |world: &World| {
+            let view = analyze(&world.cluster, &world.settings, world.view.as_ref(), world.view().time);
+            let after = history::to_record(&recorded, view.into());
+            let entries = history::entries(&recorded, &after, world.now, history::Dating::Observed);
+            recorded = after;
+            let is_wanted =
+                |entry: &&history::Entry| entry.detail.finding.as_ref().is_none_or(|it| it.code == Code::OffPolicy);
+            entries.iter().filter(is_wanted).map(|entry| entry.kind.as_str()).collect::<Vec<_>>()
+        };
+        assert_eq!(record(world.apply(std::slice::from_ref(&bound))), NONE);
+        match answer {
+            Some(pod) => world.apply(&[pod]),
+            None => world.wait(1),
+        };
+        assert_eq!(record(&world), expected);
+    }
 }

@@ -16,7 +16,7 @@ pub mod webhook;
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{
@@ -205,6 +205,9 @@ pub enum Startup {
     SandboxReady,
 }
 
+/// A kubelet answers within a second or so. A pod that has waited longer is on a node that does not answer.
+const ACCEPTANCE_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
+
 /// Never a Succeeded or Failed pod.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -247,6 +250,12 @@ impl Pod {
     /// Whether the scheduler has tried it, and has neither found nor nominated a node.
     pub fn is_unschedulable(&self) -> bool {
         self.is_waiting() && self.scheduler_message.is_some() && self.nominated.is_none()
+    }
+
+    /// For a bound pod that no kubelet has accepted or rejected, until when an answer is expected.
+    pub fn acceptance_deadline(&self) -> Option<Timestamp> {
+        let is_open = self.node.is_some() && self.startup == Startup::NotAccepted;
+        self.since.filter(|_| is_open)?.checked_add(ACCEPTANCE_TIMEOUT).ok()
     }
 
     /// Whether it has a node that has not made its sandbox.
