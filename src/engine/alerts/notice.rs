@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::causes::cause_key;
-use crate::engine::history::{Actor, Trigger};
+use crate::engine::history::{Actor, Entry, Trigger};
 use crate::engine::model::{Labels, Severity, Text, words};
 
 /// The `cause` and `code` of the notices about Bayplan's own connection to the cluster.
@@ -143,6 +143,15 @@ impl Notice {
     pub(super) fn set_change(&mut self, trigger: &Trigger) {
         self.change = Some(words::one_line(&trigger.summary, MAX_TEXT_CHARS));
         self.manager = trigger.manager.as_ref().map(|manager| words::one_line(manager, 128).into());
+    }
+
+    /// `entry` resolved the first subject's finding. With several subjects, another change may have ended the last.
+    pub fn credit_resolution(&mut self, entry: Entry) {
+        let Some(trigger) = &entry.detail.trigger else { return };
+        if self.subject_count == 1 || self.change == Some(words::one_line(&trigger.summary, MAX_TEXT_CHARS)) {
+            self.set_change(trigger);
+            self.actor = entry.actor;
+        }
     }
 
     pub fn change_with_author(&self) -> Option<String> {

@@ -29,4 +29,4 @@ pub use self::expected_write::{ExpectedWrite, StepContext, expected_writes};
 pub use self::field::{Field, FieldChange};
 pub use self::last_known::as_restored;
 pub use self::pairs::{changed_findings, changed_node_findings, changed_nodes, changed_workloads, differing};
-pub use self::search::TriggerSearch;
+pub use self::search::{TriggerSearch, resolution};

@@ -1,4 +1,4 @@
-//! The trigger of a finding that opened later than the change behind it, from the entries before it.
+//! The trigger of a finding that opened or ended later than the change behind it, from the entries before it.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -71,6 +71,21 @@ impl<'a> TriggerSearch<'a> {
         }
         self.opened
     }
+}
+
+/// The entry that resolved a cause, among a subject's latest entries, newest first. A finding outlasts the edit that fixes
+/// it until the old pods are replaced, so the last edit made while it was open is its trigger if it had none.
+pub fn resolution(entries: Vec<Entry>, cause: &str) -> Option<Entry> {
+    let is_of_cause = |entry: &Entry| entry.detail.finding.as_ref().is_some_and(|finding| finding.cause == cause);
+    let mut entries = entries.into_iter();
+    let mut resolved = entries.find(is_of_cause).filter(|entry| entry.kind == EntryType::FindingResolved)?;
+    let edit = entries
+        .take_while(|entry| !is_of_cause(entry) && resolved.time.duration_since(entry.time) <= DISPLACEMENT_TIME)
+        .find(|entry| entry.kind == EntryType::ConstraintsChanged);
+    if let Some(edit) = edit.filter(|_| resolved.detail.trigger.is_none()) {
+        (resolved.detail.trigger, resolved.actor) = (as_displacement(&edit), edit.actor);
+    }
+    Some(resolved)
 }
 
 /// A node's entry as a change to a label that the finding depends on.

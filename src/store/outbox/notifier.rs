@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::engine::alerts::{Message, NotificationLog, Plan, PlanInput, Step, unlisted_essentials};
+use crate::engine::alerts::{Message, NoticeType, NotificationLog, Plan, PlanInput, Step, unlisted_essentials};
 use crate::engine::analysis::View;
 use crate::engine::settings::Receiver;
 use crate::store::db::Transaction;
@@ -96,4 +96,10 @@ async fn trace(plan: &mut Plan, transaction: &mut Transaction, view: &View) {
         triggers.extend(opening.and_then(|entry| Some((cause.clone(), (entry.detail.trigger?, entry.actor)))));
     }
     plan.credit(&triggers);
+    let notices = plan.messages.iter_mut().flat_map(|(_, message)| &mut message.notices);
+    for notice in notices.filter(|it| it.kind == NoticeType::Resolved && it.remains.is_none()).take(MAX_TRACED) {
+        let Some(subject) = notice.subjects.first().and_then(|subject| subject.parse().ok()) else { continue };
+        let resolved = entries::resolution(transaction, subject, &notice.cause).await.ok().flatten();
+        resolved.into_iter().for_each(|entry| notice.credit_resolution(entry));
+    }
 }

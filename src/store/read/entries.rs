@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use crate::engine::analysis::View;
 use crate::engine::findings::Finding;
-use crate::engine::history::{Actor, Entry, EntryType, Gap, TriggerSearch};
+use crate::engine::history::{self, Actor, Entry, EntryType, Gap, TriggerSearch};
 use crate::engine::model::{Key, Text};
 use crate::store::db::{Query, Transaction, query};
 use crate::store::read::record::timestamp;
@@ -138,6 +138,13 @@ pub async fn opening(connection: &mut Transaction, view: &View, finding: &Findin
         search.consider(find(connection, &filter, cursor, TriggerSearch::DEPTH).await?);
     }
     Ok(Some(search.finish()))
+}
+
+/// The latest entry that resolved this cause on a subject. Its `trigger` is the change behind that, if one is known.
+pub async fn resolution(connection: &mut Transaction, subject: Key, cause: &str) -> Result<Option<Entry>> {
+    let types = vec![EntryType::FindingOpened, EntryType::FindingResolved, EntryType::ConstraintsChanged];
+    let filter = Filter { subject: Some(subject), types, ..Filter::default() };
+    Ok(history::resolution(find(connection, &filter, None, TriggerSearch::DEPTH).await?, cause))
 }
 
 pub async fn page(

@@ -4,8 +4,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{AuditPort, TOKEN};
+use crate::history::owners::owned_by;
 use crate::history::{cluster, nth, record, serve, w1};
 use crate::notify::Inbox;
+use crate::notify::scene::Scene;
+use crate::support::objects::{merged, node, pod};
 use crate::support::{Bayplan, eventually, eventually_eq, text};
 
 /// A patch of `w1`, as level `Metadata` tells of it.
@@ -57,6 +60,32 @@ fn an_actor_shows_everywhere_until_a_second_candidate_comes() {
     user.run(&["verify", "--db", "record.db", "--checkpoint", &user.write("sent", sent)]).success();
     let stored = String::from_utf8_lossy(&std::fs::read(user.path("record.db")).unwrap()).into_owned();
     assert!(stored.contains("by-bob") && !stored.contains("mallory") && !stored.contains("\"hunter2"));
+}
+
+#[test]
+fn a_resolution_names_the_edit_and_its_actor_although_the_old_pod_outlasts_the_edit() {
+    let (scene, selecting) = (Scene::new(), |key: &str| json!({"nodeSelector": {key: "wanted"}}));
+    let port = AuditPort::new(&scene.bayplan);
+    scene.api.put(&node("w1", json!({"disk": "wanted"})));
+    let server = scene.bayplan.start(&[&scene.arguments()[..], &port.flags()].concat());
+    let old_pod = owned_by(&scene.strand(&server, "web", "disc"), pod("shop", "web-1", selecting("disc")));
+    let status = json!({"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
+    scene.api.put(&merged(
+        old_pod.clone(),
+        json!({"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}, "status": status}),
+    ));
+    eventually_eq("the pod", json!(1), || server.items("/api/v1/workloads")[0]["unboundPodCount"].clone());
+
+    let mut edit = patch("alice", &Timestamp::now().to_string());
+    edit["objectRef"] = json!({"apiGroup": "apps", "resource": "deployments", "namespace": "shop", "name": "web"});
+    port.post(&[edit]);
+    scene.api.put(&Scene::stranded("web", "disk"));
+    assert_eq!(nth(&server, "constraints-changed", 0)["actor"]["user"], "alice");
+    assert_eq!(server.items("/api/v1/history?type=finding-resolved").len(), 0);
+    scene.api.remove(&old_pod);
+    let resolved = eventually("the resolution", || scene.inbox.taken().into_iter().find(|it| it["type"] == "resolved"));
+    assert!(text(&resolved["change"]["summary"]).contains("nodeSelector disk"), "{resolved:#}");
+    assert_eq!(resolved["change"]["actor"]["user"], "alice");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The record, as an auditor meets it: what it says of each change, of each moment, and of the time that it missed.
 
-mod owners;
+pub mod owners;
 mod pages;
 mod random;
 mod settings;

@@ -6,7 +6,7 @@ mod live;
 pub mod receivers;
 mod routing;
 mod sample;
-mod scene;
+pub mod scene;
 
 use serde_json::{Value, json};
 
