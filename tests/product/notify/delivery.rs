@@ -80,6 +80,20 @@ fn refused_messages_delay_no_other_and_are_retried() {
 }
 
 #[test]
+fn a_good_message_is_sent_behind_more_refused_ones_than_one_page_of_the_outbox() {
+    let scene = Scene::new();
+    // Alertmanager has no rate limit, so each step queues a message.
+    scene.configure(&[json!({"name": "pager", "alertmanager": {"urls": [scene.inbox.url]}, "after": "0s"})]);
+    scene.inbox.answer(|body| if body.to_string().contains("shop/bad") { 400 } else { 200 });
+    let server = scene.serve();
+    (0..105).for_each(|number| _ = scene.strand(&server, &format!("bad{number}"), &format!("key{number}")));
+    eventually_eq("the queue", 105, || server.json("/api/v1/status")["receivers"][0]["waiting"].clone());
+    scene.strand(&server, "good", "good");
+    let is_taken = || scene.inbox.taken().iter().any(|body| body.to_string().contains("shop/good"));
+    eventually("the good message", || is_taken().then_some(()));
+}
+
+#[test]
 fn a_message_that_always_gets_a_500_does_not_block_the_queue() {
     let scene = Scene::new();
     refuse_bad(&scene, 500);
