@@ -1,6 +1,5 @@
 //! One POST, and what came of it. It follows no redirect, and quotes nothing of the URL or the answer.
 
-use std::net::IpAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -22,6 +21,7 @@ use tower::{BoxError, ServiceExt};
 
 use crate::engine::model::words;
 use crate::engine::settings::Url;
+use crate::source::live::is_loopback;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -95,16 +95,11 @@ pub fn http_client() -> Client<impl Connect + Clone + Send + Sync + 'static, Str
     Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector)
 }
 
-pub fn is_loopback_host(uri: &Uri) -> bool {
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-}
-
 /// Through `HTTPS_PROXY`, unless `NO_PROXY` names the host or it is this machine.
 async fn connect(uri: Uri) -> Result<TokioIo<TcpStream>, BoxError> {
     let mut direct = HttpConnector::new();
     direct.enforce_http(false);
-    let may_use_proxy = uri.scheme_str() == Some("https") && !is_loopback_host(&uri);
+    let may_use_proxy = uri.scheme_str() == Some("https") && !is_loopback(&uri);
     let Some(proxy) = Matcher::from_env().intercept(&uri).filter(|_| may_use_proxy) else {
         return Ok(direct.oneshot(uri).await?);
     };

@@ -15,7 +15,7 @@ mod status;
 mod webhook;
 mod wording;
 
-pub use self::client::{http_client, is_loopback_host};
+pub use self::client::http_client;
 pub use self::links::{Links, cluster_path};
 pub use self::peers::Peer;
 pub use self::sample::send_sample;

@@ -10,8 +10,9 @@ use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 
 use crate::cli::terminal;
-use crate::notify::{http_client, is_loopback_host};
+use crate::notify::http_client;
 use crate::query::command::{Command, MEDIA_TYPE};
+use crate::source::live::is_loopback;
 
 const TOKEN_VARIABLE: &str = "BAYPLAN_TOKEN";
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -41,7 +42,7 @@ impl Server {
         );
         let token = authorization(token)?;
         ensure!(
-            token.is_none() || uri.scheme_str() == Some("https") || is_loopback_host(&uri),
+            token.is_none() || uri.scheme_str() == Some("https") || is_loopback(&uri),
             "{TOKEN_VARIABLE} is never sent over plain HTTP to another machine; use https://, or kubectl port-forward \
              and http://localhost"
         );

@@ -133,7 +133,7 @@ pub fn evaluate(
 ) -> Workload {
     #[cfg(test)]
     crate::engine::tests::on_evaluating(subject);
-    let placed = subject.pods.iter().filter(|pod| !analysis.is_about_to_be_rejected(pod));
+    let placed = subject.pods.iter().filter(|pod| !analysis.state.cluster.is_about_to_be_rejected(pod));
     let (mut nodes, of_owners) =
         analysis.state.cluster.log.apart(|| placed.filter_map(|pod| pod.node.as_ref()).collect::<Vec<&Text>>());
     nodes.sort_unstable();

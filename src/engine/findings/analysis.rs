@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::fixes::NodeEditEffect;
 use super::reads::Question;
 use super::{Finding, Fix};
-use crate::engine::model::{Activity, Key, Labels, Memo, Pod, Requirement, Shared, Startup, Template, Text};
+use crate::engine::model::{Activity, Key, Labels, Memo, Pod, Requirement, Shared, Template, Text};
 use crate::engine::placement::admission::quota::Charges;
 use crate::engine::placement::{Candidate, Check, ClusterState, NodeSet, Profile, Proposal, admit_needs};
 use crate::engine::settings::Settings;
@@ -109,14 +109,8 @@ impl<'a> Analysis<'a> {
         let cluster = self.state.cluster;
         self.about_to_be_rejected.get(&cluster.log, &(), || {
             let pods = cluster.owners_of_rejected_pods().flat_map(|owner| cluster.pods_owned_by(owner));
-            pods.filter(|pod| self.is_about_to_be_rejected(pod)).cloned().collect()
+            pods.filter(|pod| cluster.is_about_to_be_rejected(pod)).cloned().collect()
         })
-    }
-
-    /// Whether the pod has been bound, and the kubelet is likely to reject it as it did its owner's other pods.
-    pub fn is_about_to_be_rejected(&self, pod: &Pod) -> bool {
-        let has_rejections = |owner| self.state.cluster.rejected_pods(owner).next().is_some();
-        pod.node.is_some() && pod.startup == Startup::NotAccepted && pod.owner.as_ref().is_some_and(has_rejections)
     }
 
     /// Every check on one more pod of this template. A waiting pod that `key` names does not compete with itself.

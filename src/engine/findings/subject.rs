@@ -100,6 +100,11 @@ impl Subject<'_> {
         self.adapter.map(|adapter| adapter.role)
     }
 
+    /// A CronJob between runs, or a workload that is scaled to zero or suspended.
+    pub fn is_dormant(&self) -> bool {
+        self.pods.is_empty() && (self.key.is(Kind::CronJob) || self.activity == Activity::Idle)
+    }
+
     pub fn is_daemon_set(&self) -> bool {
         self.key.is(Kind::DaemonSet)
     }

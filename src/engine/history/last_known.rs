@@ -272,10 +272,7 @@ impl<'a> LastKnown<'a> {
     fn keep_rejection(&self, old: &Workload, workload: &mut Cow<Workload>) {
         let is_rejection = |finding: &Finding| finding.code == Code::PodRejected;
         let Some(rejection) = old.findings.iter().find(|finding| is_rejection(finding)) else { return };
-        let is_undecided = |pod: &Arc<Pod>| {
-            let has_rejections = |owner| self.cluster().rejected_pods(owner).next().is_some();
-            pod.node.is_some() && pod.startup == Startup::NotAccepted && pod.owner.as_ref().is_some_and(has_rejections)
-        };
+        let is_undecided = |pod: &Arc<Pod>| self.cluster().is_about_to_be_rejected(pod);
         if !workload.findings.iter().any(is_rejection)
             && self.owners.members(&old.subject).pods.iter().any(is_undecided)
         {

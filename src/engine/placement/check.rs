@@ -152,9 +152,7 @@ impl Rule {
             Self::Admitted(refusal) => format!("pods are refused: {refusal}"),
             Self::Label(wanted, _) => format!("has {}, wants {self}", present(&wanted.key)),
             Self::AnyTerm(terms) => present_in(&mut terms.iter().flat_map(|term| &term.match_expressions)),
-            Self::Volume(reach) => present_in(
-                &mut reach.affinity.iter().flatten().flat_map(|term| &term.match_expressions).chain(&reach.zones),
-            ),
+            Self::Volume(reach) => present_in(&mut reach.requirements()),
             Self::Taint(taint) if *taint == Taint::cordon() => "cordoned".to_owned(),
             Self::Taint(taint) => format!("has the untolerated taint {taint}"),
             Self::Pvc(claim, why) => format!("PVC {claim} {why}"),

@@ -94,6 +94,10 @@ kubernetes_form! {
 }
 
 impl VolumeReach {
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.affinity.iter().flatten().flat_map(|term| &term.match_expressions).chain(&self.zones)
+    }
+
     /// The labels of the nodes on which the volume can be used.
     pub fn describe_nodes(&self) -> String {
         let terms = self.affinity.iter().map(|terms| Term::describe_any(terms));
@@ -127,14 +131,11 @@ impl Profile {
 
     /// Whether something that it selects by, or one of its volumes, reads this label.
     pub fn reads_label(&self, key: &str) -> bool {
-        let of_volumes = self.volumes.iter().flat_map(|volume| {
-            volume.affinity.iter().flatten().flat_map(|term| &term.match_expressions).chain(&volume.zones)
-        });
         self.own.node_selector.contains_key(key)
             || self.added.iter().any(|added| added.node_selector.contains_key(key))
             || (self.own.affinity.iter().flatten().flat_map(|term| &term.match_expressions))
                 .chain(self.added.iter().flat_map(|added| &added.requirements))
-                .chain(of_volumes)
+                .chain(self.volumes.iter().flat_map(VolumeReach::requirements))
                 .any(|wanted| wanted.key == key)
     }
 

@@ -130,6 +130,13 @@ impl PodResult {
 }
 
 impl Forecast {
+    /// A sentence for each assumption in the settings that the outcome rests on.
+    pub fn assumptions(&self) -> impl Iterator<Item = String> {
+        self.assumed.iter().map(|(unknown, reason)| {
+            format!("The settings assume that {} is harmless: {}.", unknown.name(), reason.trim_end_matches('.'))
+        })
+    }
+
     /// The worst results first, and then the largest groups.
     pub fn by_cause(&self) -> Vec<CauseGroup<'_>> {
         let (mut groups, mut positions) = (Vec::new(), FxHashMap::default());

@@ -16,8 +16,7 @@ mod silence;
 mod status;
 mod stream;
 
-pub use connection::tls;
-pub use connection::{Connection, Connections};
+pub use connection::{Connection, Connections, is_loopback, tls};
 pub use event::{Event, Progress};
 pub use failure::Failure;
 pub use once::{Listing, list_all, load};

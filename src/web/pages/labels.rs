@@ -36,10 +36,7 @@ struct Row {
 
 /// What it demands of node labels, through its selectors and through its volumes.
 fn demands(profile: &Profile) -> impl Iterator<Item = Requirement> {
-    let of_volumes = profile.volumes.iter().flat_map(|volume| {
-        volume.affinity.iter().flatten().flat_map(|term| &term.match_expressions).chain(&volume.zones)
-    });
-    profile.requirements().chain(of_volumes.cloned())
+    profile.requirements().chain(profile.volumes.iter().flat_map(|volume| volume.requirements().cloned()))
 }
 
 /// An operand may have several sets of constraints, and each replica may have volumes of its own.

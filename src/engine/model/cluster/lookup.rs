@@ -6,7 +6,7 @@ use imbl::{OrdMap, OrdSet};
 
 use crate::engine::model::{
     Attachment, Cluster, Controller, Event, FailedPod, Key, Kind, Labels, LimitRange, Namespace, Node, Object, OfKind,
-    Pod, Pvc, QueuedWorkload, Resources, RuntimeClass, StorageClass, Text, Topic, Volume,
+    Pod, Pvc, QueuedWorkload, Resources, RuntimeClass, Startup, StorageClass, Text, Topic, Volume,
 };
 
 impl Cluster {
@@ -173,6 +173,12 @@ impl Cluster {
         let present = self.rejected.get(owner);
         let deleted = self.last_rejected.get(owner).filter(|_| present.is_none());
         present.into_iter().flat_map(OrdMap::values).chain(deleted)
+    }
+
+    /// Whether the pod has been bound, and the kubelet is likely to reject it as it did its owner's other pods.
+    pub fn is_about_to_be_rejected(&self, pod: &Pod) -> bool {
+        let has_rejections = |owner| self.rejected_pods(owner).next().is_some();
+        pod.node.is_some() && pod.startup == Startup::NotAccepted && pod.owner.as_ref().is_some_and(has_rejections)
     }
 
     /// The owners that have `rejected_pods`.

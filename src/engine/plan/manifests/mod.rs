@@ -154,9 +154,7 @@ impl Plan {
         if let Some(forecast) = &self.forecast {
             (self.outcome, self.summary) = (forecast.outcome, forecast.summary(ACTION));
             self.notes.extend(forecast.growth.iter().map(ToString::to_string));
-            self.notes.extend(forecast.assumed.iter().map(|(unknown, reason)| {
-                format!("The settings assume that {} is harmless: {}.", unknown.name(), reason.trim_end_matches('.'))
-            }));
+            self.notes.extend(forecast.assumptions());
         }
         let keeps_pods_off = |it: &&Finding| it.code.keeps_pods_off() || it.code == Code::WrongPlatform;
         let error =

@@ -161,12 +161,9 @@ impl WhatIf {
             }),
             simulations,
         ];
-        let assumed = forecast.assumed.iter().map(|(unknown, reason)| {
-            format!("The settings assume that {} is harmless: {}.", unknown.name(), reason.trim_end_matches('.'))
-        });
         let growth = forecast.growth.iter().map(ToString::to_string);
         let typos = proposal.labels.iter().chain(&proposal.select).filter_map(|edit| unknown_label(view, edit));
-        typos.chain(notes.into_iter().flatten()).chain(assumed).chain(growth).collect()
+        typos.chain(notes.into_iter().flatten()).chain(forecast.assumptions()).chain(growth).collect()
     }
 }
 

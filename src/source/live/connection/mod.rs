@@ -13,6 +13,7 @@ use anyhow::{Result, anyhow, ensure};
 use kube::{Client, Config};
 
 use self::kubeconfig::Contexts;
+pub use self::proxy::is_loopback;
 use super::failure::Failure;
 use crate::engine::model::words;
 

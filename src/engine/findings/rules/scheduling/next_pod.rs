@@ -5,7 +5,7 @@ use crate::engine::findings::diagnosis::autoscaler::asked_of_a_new_node;
 use crate::engine::findings::diagnosis::obstacle::{Obstacles, cause};
 use crate::engine::findings::diagnosis::taints::open_nodes;
 use crate::engine::findings::{Evidence, Fault, Row, RuleContext, Spec, Wording};
-use crate::engine::model::{Activity, Code, Kind, Needs, Severity, Template, Text};
+use crate::engine::model::{Code, Needs, Severity, Template, Text};
 use crate::engine::placement::{Check, Profile, Rule, ScaleUpBlocker, checks, growth};
 
 #[derive(Debug)]
@@ -22,8 +22,7 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
 
 fn check_spec(cx: &RuleContext, spec: &Spec) -> Option<Fault> {
     let subject = cx.subject;
-    let is_dormant = subject.pods.is_empty() && (subject.key.is(Kind::CronJob) || subject.activity == Activity::Idle);
-    let template = spec.template.as_ref().filter(|_| subject.is_manifest() || is_dormant)?;
+    let template = spec.template.as_ref().filter(|_| subject.is_manifest() || subject.is_dormant())?;
     let has_nodes = cx.ask(&spec.profile, |profile, nodes| !profile.eligible(nodes).is_empty());
     if has_nodes && !subject.is_manifest() {
         return None;

@@ -4,7 +4,7 @@
 use crate::engine::findings::diagnosis::autoscaler::asked_of_a_new_node;
 use crate::engine::findings::diagnosis::obstacle::Obstacles;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Wording};
-use crate::engine::model::{Activity, Code, Kind, Severity};
+use crate::engine::model::{Code, Severity};
 use crate::engine::placement::devices::PodClaims;
 use crate::engine::placement::filters::dynamic_resources;
 use crate::engine::placement::{Candidate, Profile, checks, growth};
@@ -21,8 +21,7 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
 
 fn check_spec(cx: &RuleContext, spec: &Spec) -> Option<Fault> {
     let subject = cx.subject;
-    let is_dormant = subject.pods.is_empty() && (subject.key.is(Kind::CronJob) || subject.activity == Activity::Idle);
-    let is_live = !subject.is_manifest() && !is_dormant;
+    let is_live = !subject.is_manifest() && !subject.is_dormant();
     let has_run = || subject.live_pods().any(|pod| pod.running) || cx.was_noticed(DEVICES_LOST);
     let template = spec.template.as_ref().filter(|_| !is_live || has_run())?;
     let claims = PodClaims::of(cx.cluster(), &subject.key.namespace, &template.needs);
