@@ -72,11 +72,12 @@ fn refused_messages_delay_no_other_and_are_retried() {
     let scene = Scene::new();
     refuse_bad(&scene, 400);
     let server = scene.serve();
-    (0..8).for_each(|number| _ = scene.strand(&server, &format!("bad{number}"), &format!("key{number}")));
+    // A pause after each, doubling up to 30 seconds, would outlast the wait.
+    (0..9).for_each(|number| _ = scene.strand(&server, &format!("bad{number}"), &format!("key{number}")));
     scene.strand(&server, "good", "good");
     eventually_eq("the good message", ["opened good"], || scene.heard());
     scene.inbox.answer(|_| 200);
-    eventually_eq("the refused messages", 9, || scene.heard().len());
+    eventually_eq("the refused messages", 10, || scene.heard().len());
 }
 
 #[test]
