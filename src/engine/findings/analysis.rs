@@ -1,12 +1,10 @@
 //! What the rules share within one analysis.
 
 use std::cell::OnceCell;
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use rustc_hash::FxHashMap;
 
 use super::fixes::NodeEditEffect;
 use super::reads::Question;
@@ -51,7 +49,6 @@ pub struct Analysis<'a> {
     pub(super) findings: Memo<Key, (Arc<[Finding]>, Option<Timestamp>)>,
     pub(super) fixes: Memo<(Key, String), Vec<Fix>>,
     about_to_be_rejected: Memo<(), Arc<[Arc<Pod>]>>,
-    unschedulable: Memo<(), Arc<[Vec<Arc<Pod>>]>>,
     pub(super) node_edits: Memo<Proposal, Arc<NodeEditEffect>>,
 }
 
@@ -68,7 +65,6 @@ impl<'a> Analysis<'a> {
             is_what_if,
             labels_lost_earlier: FormerLabels::default(),
             quota_demands: Memo::default(),
-            unschedulable: Memo::default(),
             eligible,
             answers,
             facts,
@@ -88,20 +84,6 @@ impl<'a> Analysis<'a> {
     pub fn answer(&self, profile: &Shared<Profile>, question: Question) -> bool {
         let key = (profile.clone(), question as usize);
         self.answers.get(&self.state.cluster.log, &key, || question(profile, self.state.nodes))
-    }
-
-    /// The pods that the scheduler has found no node for, grouped by spec, the highest priority first.
-    pub(super) fn unschedulable(&self) -> Arc<[Vec<Arc<Pod>>]> {
-        let cluster = self.state.cluster;
-        self.unschedulable.get(&cluster.log, &(), || {
-            let mut groups: FxHashMap<_, Vec<Arc<Pod>>> = FxHashMap::default();
-            for pod in cluster.unschedulable_pods() {
-                groups.entry((&pod.key.namespace, &pod.template)).or_default().push(pod.clone());
-            }
-            let mut groups: Vec<_> = groups.into_values().collect();
-            groups.sort_by_cached_key(|pods| (Reverse(pods[0].template.needs.priority()), pods[0].key.clone()));
-            groups.into()
-        })
     }
 
     /// These come and go many times a second, and must not decide whether another pod fits.

@@ -5,24 +5,18 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use jiff::{SignedDuration, Timestamp};
-use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::analysis::{Analysis, FormerLabels, Peer};
 use super::fixes::NodeEditEffect;
 use super::reads::{Answer, Question, Reads};
 use super::{Finding, Fix, Nodes, Spec, SpecSource, Subject, Wording, evaluate, gather};
-use crate::engine::model::{
-    Cluster, Key, Kind, Needs, Node, Pod, Requirement, Resources, Shared, Template, Text, Topic, label,
-};
+use crate::engine::model::{Cluster, Key, Kind, Needs, Node, Pod, Requirement, Shared, Template, Text, Topic};
 use crate::engine::operands::Install;
 use crate::engine::placement::admission::quota::{Charges, charge};
 use crate::engine::placement::{Check, ClusterState, NodeIndex, NodeSet, Owners, Profile, Proposal, admit_needs};
 use crate::engine::settings::{Role, Settings};
 use crate::engine::simulation::{Baseline, Change, Forecast};
-
-/// Every simulation of a fix tries each of these pods, and a cluster may have thousands of both.
-const MAX_COMPETING_PODS: usize = 100;
 
 pub struct RuleContext<'a> {
     pub subject: &'a Subject<'a>,
@@ -33,7 +27,6 @@ pub struct RuleContext<'a> {
     /// It evaluates a subject for the sake of another. It does not go on to a third, so two cannot wait for each other.
     is_nested: bool,
     is_shortage_overdue: OnceCell<bool>,
-    competing_with_own: OnceCell<Vec<Arc<Pod>>>,
 }
 
 impl<'a> RuleContext<'a> {
@@ -46,7 +39,6 @@ impl<'a> RuleContext<'a> {
             reads: RefCell::default(),
             is_nested: false,
             is_shortage_overdue: OnceCell::new(),
-            competing_with_own: OnceCell::new(),
         }
     }
 
@@ -214,53 +206,18 @@ impl<'a> RuleContext<'a> {
     }
 
     /// One simulation of these changes on these nodes, in which the pods are packed. It reads every pod of the cluster,
-    /// unless `nodes` is a sample. Of the Pending pods that the changes leave alone, only nominated and `competing` ones
-    /// take part.
-    pub(super) fn simulate(&self, nodes: &NodeIndex, changes: &[Change], competing: &[Arc<Pod>]) -> Forecast {
+    /// unless `nodes` is a sample.
+    pub(super) fn simulate(&self, nodes: &NodeIndex, changes: &[Change]) -> Forecast {
+        self.simulate_with(nodes, changes, &[])
+    }
+
+    /// As `simulate`, with Pending pods that compete for the nodes. Nominated ones always do.
+    pub(super) fn simulate_with(&self, nodes: &NodeIndex, changes: &[Change], pending: &[&Arc<Pod>]) -> Forecast {
         let (cluster, settings) = (self.state().cluster, self.settings);
         let is_here = |pod: &&Arc<Pod>| pod.nominated.as_ref().is_some_and(|node| nodes.slot(node).is_some());
-        let pending = cluster.nominated_pods().filter(is_here).chain(competing).cloned().collect();
+        let pending = cluster.nominated_pods().filter(is_here).chain(pending.iter().copied()).cloned().collect();
         let baseline = Baseline::for_rule(Owners { cluster, settings }, nodes, pending);
         baseline.after(changes, |simulator| simulator.best_case())
-    }
-
-    /// The Pending pods that could take what is free on these nodes, once the pods in `leaving` have gone. A Pending pod
-    /// fits nowhere now, so it can compete only on a node that a fix edits or takes pods off.
-    pub(super) fn competing_for(&self, nodes: &[&Arc<Node>], leaving: &[Arc<Pod>]) -> Vec<Arc<Pod>> {
-        if nodes.is_empty() {
-            return Vec::new();
-        }
-        let mut free: FxHashMap<&Text, (&Node, Resources)> = FxHashMap::default();
-        for node in nodes {
-            let left = |(name, all): (&Text, &i64)| {
-                (name.clone(), all.saturating_sub(self.cluster().requested(&node.name, name)))
-            };
-            free.insert(&node.name, (node, node.allocatable.iter().map(left).collect()));
-        }
-        for pod in leaving {
-            let Some((_, left)) = pod.node.as_ref().and_then(|node| free.get_mut(node)) else { continue };
-            for (name, amount) in &pod.template.needs.requests {
-                let left = left.entry(name.clone()).or_default();
-                *left = left.saturating_add(*amount);
-            }
-        }
-        let may_fit = |pod: &Pod, (node, left): &(&Node, Resources)| {
-            let Template { constraints, needs, .. } = &pod.template;
-            label::contains_all(&node.labels, &constraints.node_selector)
-                && pod.intended_node().is_none_or(|name| *name == node.name)
-                && needs.requests.iter().all(|(name, amount)| *amount <= left.get(name).map_or(0, |left| *left.max(&0)))
-        };
-        let groups = self.analysis.unschedulable();
-        let competing = groups.iter().filter(|pods| free.values().any(|node| may_fit(&pods[0], node)));
-        competing.flatten().take(MAX_COMPETING_PODS).cloned().collect()
-    }
-
-    /// The Pending pods that could take the place of its own, when those are recreated.
-    pub(super) fn competing_with_own(&self) -> &[Arc<Pod>] {
-        self.competing_with_own.get_or_init(|| {
-            let occupied: Vec<_> = self.nodes().members(&self.occupied()).collect();
-            self.competing_for(&occupied, &self.subject.pods)
-        })
     }
 
     /// The labels that nodes lost before Bayplan was last started.

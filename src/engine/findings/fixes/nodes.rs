@@ -10,7 +10,6 @@ use super::trial::{Recreate, Trial};
 use crate::engine::findings::{Fix, LostLabel, RuleContext, Spec};
 use crate::engine::model::{Key, Requirement, Text, label, words};
 use crate::engine::placement::{LabelEdit, NodeSet, Proposal, is_managed, is_pool_label};
-use crate::engine::simulation::{Change, Outcome};
 
 /// More nodes than this are selected by a label, if one will do.
 const FEW_NAMES: usize = 50;
@@ -76,16 +75,13 @@ pub fn edit_nodes(
 ) -> Option<NodeFix> {
     let (nodes, key) = (cx.nodes(), &cx.subject.key);
     let named = choose(cx, targets, &mut proposal)?;
-    let peers = || cx.peers().iter().map(|peer| (&peer.subject, &*peer.profile, &*peer.eligible));
-    let effect = cx.node_edit(&proposal, || NodeEditEffect::of(&proposal, nodes, targets, peers()));
+    let effect = cx.node_edit(&proposal, || NodeEditEffect::of(cx, &proposal, targets));
     let opened = spec.profile.eligible(&effect.edited).and(&spec.profile.selected(&effect.edited));
     if opened.is_empty() || effect.stranded.contains(key) {
         return None;
     }
-    let gaining: Vec<Change> =
-        effect.gaining.iter().filter(|other| *other != key).cloned().map(Change::Retry).collect();
-    let competing = || cx.competing_for(&Vec::from_iter(effect.edited.nodes()), &[]);
-    if !gaining.is_empty() && cx.simulate(&effect.edited, &gaining, &competing()).outcome >= Outcome::Breaks {
+    // What admission refuses of its own pods is another finding's business.
+    if effect.not_running.iter().any(|(subject, cause)| subject != key || cause.unschedulable().is_some()) {
         return None;
     }
     // An index of every node is costly, and needed only where the other nodes count.

@@ -102,8 +102,7 @@ impl<'a> Trial<'a> {
             return Some(Placed { nodes: self.cx.nodes().none(), needs_autoscaler: false, preempts: false });
         }
         changes.extend_from_slice(self.others);
-        let competing = if matches!(recreate, Recreate::None) { &[] } else { self.cx.competing_with_own() };
-        let attempt = |nodes: &NodeIndex| self.evaluate(&self.cx.simulate(nodes, &changes, competing), recreate);
+        let attempt = |nodes: &NodeIndex| self.evaluate(&self.cx.simulate(nodes, &changes), recreate);
         let eligible = self.profile.eligible(index);
         let Some((mut nodes, has_more)) = self.is_per_node().then(|| self.with_space(index, &eligible)) else {
             return attempt(index);

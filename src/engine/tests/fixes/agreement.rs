@@ -106,16 +106,13 @@ fn an_offered_fixs_own_what_if_never_breaks() {
 }
 
 #[test]
-fn no_restart_is_offered_whose_place_a_pending_pod_would_take() {
-    let sized = |disk: &str| {
-        format!("nodeSelector: {{disk: {disk}}}, containers: [{{name: main, resources: {{requests: {{cpu: 3}}}}}}]")
-    };
-    let (db, other) = (workload("StatefulSet", "db", &sized("SSD")), workload("ReplicaSet", "other", &sized("ssd")));
-    let mut world = World::new(&[node("a", "disk: ssd"), pod_of(&db, "db-0", "a"), db]);
-    let edits = |world: &World| world.commands("db").iter().filter(|command| command.contains(" patch ")).count();
-    assert_eq!(edits(&world), 1);
-    assert_eq!(edits(world.apply(&[pod_of(&other, "other-0", ""), other])), 0);
-    assert_eq!(edits(world.delete("Pod/ns/other-0")), 1);
+fn no_label_is_offered_whose_daemon_set_pod_would_lose_its_node_to_a_pending_pod() {
+    let spec = "nodeSelector: {disk: SSD}, containers: [{name: main, resources: {requests: {cpu: 3}}}]";
+    let mut world = World::new(&[node("a", "disk: ssd"), workload("DaemonSet", "agent", spec)]);
+    let labels = |world: &World| world.commands("agent").iter().filter(|command| command.contains(" label ")).count();
+    assert_eq!(labels(&world), 1);
+    assert_eq!(labels(world.apply(&[bare_pod("other", "", spec)])), 0);
+    assert_eq!(labels(world.delete("Pod/ns/other")), 1);
 }
 
 #[test]

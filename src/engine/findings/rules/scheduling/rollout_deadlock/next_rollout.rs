@@ -39,7 +39,7 @@ pub fn needed_from_old_pod(cx: &RuleContext, spec: &Spec, own: &Controller) -> O
     let old: Vec<Arc<Pod>> = cx.subject.pods.iter().filter(|pod| pod.node.is_some()).cloned().collect();
     let rule = contested(cx, &spec.profile, &next, &old).filter(|_| old.len() == own.wanted as usize)?;
     // The filters know nothing of preemption.
-    let forecast = cx.simulate(cx.nodes(), &[Change::Restart(cx.subject.key.clone())], &[]);
+    let forecast = cx.simulate(cx.nodes(), &[Change::Restart(cx.subject.key.clone())]);
     let mut new_pods = forecast.pods.iter().filter(|pod| pod.subject == cx.subject.key);
     let needs_a_node = |cause: &Cause| cause.unschedulable().is_some() || matches!(cause, Cause::Autoscaler { .. });
     new_pods.any(|pod| needs_a_node(&pod.cause)).then_some(rule)
@@ -51,7 +51,7 @@ fn after_manifest(cx: &RuleContext, template: &Template, own: &Controller) -> Op
     let strategy = Strategy::Rolling { max_surge: Amount::Count(0), max_unavailable: Amount::Percent(100) };
     let more =
         Controller { wanted: own.wanted.checked_add(1)?, rollout: Rollout { strategy, ..own.rollout }, ..own.clone() };
-    let forecast = cx.simulate(cx.nodes(), &[Change::Apply(key.clone(), more.into()), Change::Retry(key.clone())], &[]);
+    let forecast = cx.simulate(cx.nodes(), &[Change::Apply(key.clone(), more.into()), Change::Retry(key.clone())]);
     let mut reasons =
         forecast.pods.iter().filter(|pod| pod.subject == *key).filter_map(|pod| pod.cause.unschedulable());
     match (reasons.next()?, reasons.next()) {
