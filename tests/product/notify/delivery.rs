@@ -70,11 +70,15 @@ fn refuse_bad(scene: &Scene, status: u16) {
 #[test]
 fn refused_messages_delay_no_other_and_are_retried() {
     let scene = Scene::new();
-    refuse_bad(&scene, 400);
+    scene.inbox.answer(|_| 503);
     let server = scene.serve();
-    // A pause after each, doubling up to 30 seconds, would outlast the wait.
     (0..9).for_each(|number| _ = scene.strand(&server, &format!("bad{number}"), &format!("key{number}")));
     scene.strand(&server, "good", "good");
+    eventually_eq("the queue", 10, || server.json("/api/v1/status")["receivers"][0]["waiting"].clone());
+    drop(server);
+    // All are queued at the start, so no new message cuts a pause short. A backoff after each would outlast the wait.
+    refuse_bad(&scene, 400);
+    let _server = scene.serve();
     eventually_eq("the good message", ["opened good"], || scene.heard());
     scene.inbox.answer(|_| 200);
     eventually_eq("the refused messages", 10, || scene.heard().len());
