@@ -267,3 +267,12 @@ fn a_nodes_finding_opens_and_ends_as_a_workloads_does() {
     assert_eq!(ending(view(&[], &[])), "node w1 was removed");
     assert_eq!(kinds(&stuck, &unable_to_list("Node", view(&[], &[]))), ["visibility-changed"]);
 }
+
+#[test]
+fn a_replica_set_that_stood_in_for_its_deployment_is_not_removed_when_it_can_be_read() {
+    let stand_in = Workload { facts: Facts::default(), ..workload("ReplicaSet/shop/web-5d8f", &[], &[("w1", 1)]) };
+    let with_object = || unable_to_list("Deployment", view(&[node("w1", &[])], std::slice::from_ref(&stand_in)));
+    let mut after = with_object();
+    after.workloads.clear();
+    assert_eq!(told(&step(&with_object(), &after)), [""; 0]);
+}

@@ -121,6 +121,8 @@ fn removal(step: Step, old: &Workload) -> Option<&'static str> {
     let (subject, is_watched) = (&old.subject, is_watched(&old.subject, &step.after.settings));
     match is_inferred(step.before, old) {
         true if is_intermediate_owner(subject) || is_unlisted(step.after, &subject.kind) => None,
+        // Its object arrives before its kind's list is complete, while the record still has the stand-in.
+        _ if is_intermediate_owner(subject) && old.facts.uid.is_empty() && still_exists(step, old) => None,
         true if !is_watched => Some("no longer owns any pods; Bayplan does not read the object"),
         _ if !is_watched && still_exists(step, old) => {
             Some("is no longer watched, as the settings have no adapter for it")
