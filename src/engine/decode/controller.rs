@@ -97,6 +97,8 @@ fn controller(controller: Controller, key: &Key, json: &[u8]) -> Converted {
     let revision = [annotation::REVISION, annotation::DEPLOYMENT_CONFIG_REVISION].map(|key| metadata.annotation(key));
     let counted = status.replicas.unwrap_or(status.current_number_scheduled.max(status.active.0));
     let rolls_out = key.is_any(&[Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet]);
+    let revision_hash = status.update_revision.non_empty();
+    let has_stale_revision = revision_hash.is_some() && (1..metadata.generation).contains(&status.observed_generation);
     let controller = model::Controller {
         activity,
         replicas,
@@ -114,10 +116,13 @@ fn controller(controller: Controller, key: &Key, json: &[u8]) -> Converted {
         counted: (status != Status::default()).then_some(counted),
         rollout: rollout(key, &spec),
         revision: revision.into_iter().flatten().find_map(|number| number.parse().ok()).unwrap_or(0),
-        current_label: (status.update_revision.non_empty().map(|hash| ("controller-revision-hash".into(), hash)))
-            .or_else(|| {
-                Some(("pod-template-generation".into(), metadata.annotation(annotation::TEMPLATE_GENERATION)?.clone()))
-            }),
+        current_label: (revision_hash
+            .filter(|_| !has_stale_revision)
+            .map(|hash| ("controller-revision-hash".into(), hash)))
+        .or_else(|| {
+            Some(("pod-template-generation".into(), metadata.annotation(annotation::TEMPLATE_GENERATION)?.clone()))
+        }),
+        has_stale_revision,
         counts_nodes: [status.desired_number_scheduled, status.current_number_scheduled, status.number_misscheduled]
             != [0; 3],
         refusal: holds("ReplicaFailure").map(|condition| condition.message.as_str().into()),

@@ -287,7 +287,10 @@ impl<'a> LastKnown<'a> {
         let is_unread = |origin: &Origin| match origin {
             Origin::Namespace(_) => is_unlisted(Kind::Namespace),
             Origin::RuntimeClass(_) => is_unlisted(Kind::RuntimeClass),
-            Origin::Admission => self.are_pods_unknown(&old.subject),
+            Origin::Admission => {
+                self.are_pods_unknown(&old.subject)
+                    || self.cluster().controller(&old.subject).is_some_and(|own| own.has_stale_revision)
+            }
             _ => false,
         };
         let volume_sources = [Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::Pod];

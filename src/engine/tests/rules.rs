@@ -391,3 +391,21 @@ fn pods_of_an_unread_owner_count_toward_it() {
     assert_eq!(world.finding("canary").subject.to_string(), "Rollout.argoproj.io/ns/canary");
     assert_eq!(world.finding("canary").fixes[0].command, None);
 }
+
+#[test]
+fn an_old_pod_is_not_taken_for_what_admission_makes_of_an_edit_that_the_status_has_yet_to_show() {
+    let set = |generation: u32, disk: &str| {
+        let rest =
+            format!("metadata: {{generation: {generation}}}, status: {{observedGeneration: 1, updateRevision: a}}");
+        with(workload("StatefulSet", "db", &format!("nodeSelector: {{disk: {disk}}}")), &rest)
+    };
+    let added = "metadata: {labels: {controller-revision-hash: a}}, spec: {nodeSelector: {team: shop}}";
+    let pod = with(pod_of(&set(1, "ssd"), "db-0", "a"), added);
+    let mut world =
+        World::new(&[node("a", "disk: ssd, team: shop"), node("b", "disk: hdd, team: shop"), set(1, "ssd"), pod]);
+    let before = analyze(&world.cluster, &world.settings, None, world.now);
+    assert_eq!(world.apply(&[set(2, "hdd")]).eligible("db"), ["b"]);
+    let after = crate::engine::history::to_record(&before, world.view.take().unwrap().into());
+    let entries = crate::engine::history::compare(Some(&before), &after);
+    assert_eq!(entries[0].summary, r#"StatefulSet/ns/db: nodeSelector disk went from "ssd" to "hdd""#);
+}

@@ -36,6 +36,8 @@ pub struct Controller {
     pub revision: u64,
     /// The label that marks a StatefulSet's or DaemonSet's pod as made from the present template.
     pub current_label: Option<(Text, Text)>,
+    /// A StatefulSet was edited, and its status may still name the revision before that.
+    pub has_stale_revision: bool,
     /// A DaemonSet's status counts at least one node.
     pub counts_nodes: bool,
     /// Why the API server refuses its pods, by its `ReplicaFailure` condition.
