@@ -76,6 +76,7 @@ impl LimitedView {
         whole.cluster_wide.not_checked.iter().for_each(|unread| words.add(&unread.kind));
         let cluster = whole.cluster.as_ref().map(|cluster| own_objects(cluster, namespaces, &mut words));
         let redactor = present.into_iter().fold(Redactor::new(namespaces.clone(), words), Redactor::and);
+        let redactor = redactor.among(whole.workloads.keys());
 
         let mut view = View::default();
         (view.time, view.settings, view.nodes, view.cluster) =

@@ -1,8 +1,11 @@
 //! Takes out of a sentence whatever a viewer who is limited to some namespaces may not know.
 //!
-//! Sentences are made with the whole cluster in view, and stored ones may name objects that are long gone. So nothing
-//! here looks for what is foreign. A word stays only if Bayplan itself writes it (`words.txt`), or if the viewer could
-//! read it in their own objects or on a node. A new sentence is therefore safe without anyone thinking about it.
+//! Sentences are made with the whole cluster in view, and stored ones may name objects that are long gone. So they
+//! are not searched for what is foreign. A word stays only if Bayplan itself writes it (`words.txt`), or if the
+//! viewer could read it in their own objects or on a node. So a new sentence is safe without anyone thinking about it.
+//!
+//! An object may be named with one of Bayplan's words. So where a name can stand (after one of `nouns.txt`, in quotes or
+//! as a label's value), such a word stays only if Bayplan writes it in that very place, as in `pod anti-affinity`.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -19,6 +22,15 @@ const GENERATED_LETTERS: &str = "bcdfghjklmnpqrstvwxz0123456789";
 
 static BAYPLAN_WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| include_str!("words.txt").lines().collect());
 
+static NOUNS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| include_str!("nouns.txt").lines().collect());
+
+/// A noun that follows one of these is not followed by a name.
+const QUANTIFIERS: [&str; 12] =
+    ["a", "an", "another", "any", "each", "every", "more", "no", "one", "other", "that", "this"];
+/// These join the parts of a sentence, so they can follow any noun.
+const GRAMMAR: &str = "a an and are as at because but by can cannot could does for from had has have if in is it may must \
+    not of on or since so than that the to was were when which while will with would";
+
 pub type Namespaces = Arc<BTreeSet<Text>>;
 
 /// The words of some texts, in the form in which they are compared.
@@ -34,7 +46,8 @@ impl Words {
 
     /// Every string that a value holds, in whichever field.
     pub fn add_all(&mut self, value: &impl std::fmt::Debug) {
-        self.add(&format!("{value:?}").replace("\\n", " "));
+        let written = format!("{value:?}").replace("\\\\", " ").replace("\\\"", " ").replace("\\n", " ");
+        written.split('"').skip(1).step_by(2).for_each(|string| self.add(string));
     }
 }
 
@@ -42,6 +55,8 @@ impl Words {
 pub struct Redactor {
     namespaces: Namespaces,
     known: Vec<Arc<Words>>,
+    /// The names of other namespaces and of their workloads that are also Bayplan's words.
+    ordinary_names: Arc<FxHashSet<Text>>,
     /// A workload whose pods may be named though they are gone.
     workload: Option<Text>,
 }
@@ -55,7 +70,14 @@ enum Verdict<'a> {
 
 impl Redactor {
     pub fn new(namespaces: Namespaces, known: Words) -> Self {
-        Self { namespaces, known: vec![known.into()], workload: None }
+        Self { namespaces, known: vec![known.into()], ordinary_names: Arc::default(), workload: None }
+    }
+
+    /// Tells it the cluster's workloads, for text that is not Bayplan's own and so could name one anywhere.
+    pub fn among<'a>(self, workloads: impl Iterator<Item = &'a Key>) -> Self {
+        let names = workloads.filter(|key| !self.owns(key)).flat_map(|key| [&key.namespace, &key.name]);
+        let ordinary = names.filter(|name| BAYPLAN_WORDS.contains(name.as_str()) && !self.has(name));
+        Self { ordinary_names: Arc::new(ordinary.cloned().collect()), ..self }
     }
 
     pub fn knowing(&self, more: Words) -> Self {
@@ -97,9 +119,10 @@ impl Redactor {
         self.text(&text) == text
     }
 
-    /// For a message that would make no sense with holes in it.
+    /// For free text, such as a person's note, which would make no sense with holes in it.
     pub fn clean_or(&self, text: &str, otherwise: &str) -> String {
-        if self.is_clean(text) { text } else { otherwise }.to_owned()
+        let names_another = pieces(text).any(|(word, _)| self.ordinary_names.contains(&*word.to_lowercase()));
+        if self.is_clean(text) && !names_another { text } else { otherwise }.to_owned()
     }
 
     /// Drops the items of a list that are about another namespace, and redacts every other string.
@@ -124,6 +147,9 @@ impl Redactor {
                         ("command" | "yaml", Some(text)) if !self.is_clean(text) => *value = Value::Null,
                         ("whatIf", Some(query)) if !self.is_clean_query(query) => *value = Value::Null,
                         ("whatIf", Some(_)) => {}
+                        ("namespace", Some(text)) if !text.is_empty() && !self.knows_name(text) => {
+                            *value = HIDDEN.into()
+                        }
                         _ => self.json(value),
                     }
                 }
@@ -147,6 +173,10 @@ impl Redactor {
                 _ if !is_word => Verdict::Known,
                 _ if follows_flag && !self.namespaces.contains(piece) => Verdict::Unknown,
                 _ if is_cut && self.has_word_with_end(piece) => Verdict::Known,
+                _ if stands_as_name(&shown, piece) && !self.knows_name(piece) => match self.evaluate(piece) {
+                    Verdict::Known if !piece.contains('/') && !is_known_path(piece) => Verdict::Unknown,
+                    verdict => verdict,
+                },
                 _ => self.evaluate(piece),
             };
             match verdict {
@@ -177,6 +207,13 @@ impl Redactor {
             {
                 Verdict::Foreign(None)
             }
+            // The key of a label, whose domain may be made of ordinary words.
+            [domain, _]
+                if domain.contains('.') && !is_kind(domain) && !is_known_path(domain) && !self.knows_name(domain) =>
+            {
+                Verdict::Unknown
+            }
+            [kind, name] if built_in_kind(kind).is_some() && !self.knows_name(name) => Verdict::Unknown,
             _ if parts.iter().all(|part| self.knows(part)) => Verdict::Known,
             _ => Verdict::Unknown,
         }
@@ -196,13 +233,51 @@ impl Redactor {
     fn knows(&self, word: &str) -> bool {
         let is_listed = |word: &str| BAYPLAN_WORDS.contains(&*normalized(word)) || self.has(word);
         let is_plain = |word: &str| is_listed(word) || word.strip_suffix('s').is_some_and(is_listed) || is_figure(word);
+        // The path of a field, but not the address of a Service.
+        let is_path = word.split('.').all(|part| is_plain(part) && part != "svc");
+        is_plain(word) || is_path || self.knows_name(word)
+    }
+
+    /// Whether the viewer could have read it anywhere but in Bayplan's own sentences.
+    fn knows_name(&self, word: &str) -> bool {
         let is_numbered = word.rsplit_once('-').is_some_and(|(name, number)| is_figure(number) && self.has(name));
         let generated = self.workload.as_ref().and_then(|name| word.strip_prefix(&**name)?.strip_prefix('-'));
-        is_plain(word)
+        self.has(word)
+            || is_figure(word)
             || is_numbered
-            || word.split('.').all(is_plain)
             || generated.is_some_and(|rest| rest.chars().all(|c| c == '-' || GENERATED_LETTERS.contains(c)))
     }
+}
+
+/// Whether a word that follows this text is taken for a name, even if it is also one of Bayplan's words.
+fn stands_as_name(before: &str, word: &str) -> bool {
+    let is_unusual_after = |lead: &str| !BAYPLAN_WORDS.contains(&*format!("{lead}{}", normalized(word)));
+    let mut tokens = before.rsplit([' ', '(', '`', '\n']);
+    match (tokens.next().unwrap_or_default(), tokens.next(), tokens.next().unwrap_or_default()) {
+        _ if word.contains(char::is_uppercase) || ["true", "false"].contains(&word) => false,
+        (token, ..) if token.contains("system:serviceaccount:") => true,
+        (token, ..) if token.ends_with("\"value\":\"") => is_unusual_after("\""),
+        // Within a JSON patch, whose object is named outside it.
+        (token, ..) if token.contains("{\"") => false,
+        (token, ..) if token.ends_with('"') => is_unusual_after("\""),
+        (token, ..) if token.ends_with('=') => is_unusual_after("="),
+        // A custom kind, as kubectl takes it.
+        ("", Some(kind), "patch" | "delete") if kind.contains('.') && !kind.contains(['/', ',']) => true,
+        ("", Some(noun), quantifier) => {
+            let (noun, quantifier) = (noun.trim_start_matches('-').to_lowercase(), quantifier.to_lowercase());
+            NOUNS.contains(&*noun)
+                && !(QUANTIFIERS.contains(&&*quantifier) || is_figure(&quantifier))
+                && GRAMMAR.split(' ').all(|joining| joining != word)
+                && is_unusual_after(&format!("{noun} "))
+        }
+        _ => false,
+    }
+}
+
+/// A field's path, or a domain that Bayplan writes whole.
+fn is_known_path(word: &str) -> bool {
+    let is_field = |(first, _)| ["spec", "status", "metadata"].contains(&first);
+    word.split_once('.').is_some_and(|parts| is_field(parts) || BAYPLAN_WORDS.contains(word))
 }
 
 /// A number with its unit, a part of a time, or the id of a cause.
@@ -276,6 +351,7 @@ mod tests {
             "Deployment/shop/web needs 1500m cpu, and 2 nodes have 1.5Gi free since 2026-03-01T14:30:00Z.",
             r#"Pod web-0 needs example.com/disk="ssd" on Node/w1, with host port 80/TCP."#,
             "kubectl -n shop patch deployment/web",
+            "Its pod anti-affinity allows no other pod on the same platform, and 1 pod fits.",
             r#"...ple.com/disk="ssd" exam..."#,
             "\u{1b}[1mDeployment/shop/web\u{1b}[0m",
         ] {
@@ -289,7 +365,12 @@ mod tests {
             ("The port is taken by Pod/bank/web.", "The port is taken by a pod in another namespace."),
             // Every word of these is one that Bayplan writes.
             ("DaemonSet storage/node is missing", "A DaemonSet in another namespace is missing"),
-            ("kubectl -n storage patch", "kubectl -n [hidden] patch"),
+            ("kubectl -n storage patch deployment/platform", "kubectl -n [hidden] patch [hidden]"),
+            ("no node has platform.storage/driver", "no node has [hidden]"),
+            ("Deployment platform is in namespace storage.", "Deployment [hidden] is in namespace [hidden]."),
+            (r#"service "platform" has web=storage"#, r#"service "[hidden]" has web=[hidden]"#),
+            ("Helm release platform, at https://platform.storage.svc", "Helm release [hidden], at https://[hidden]"),
+            ("by system:serviceaccount:storage:platform", "by system:serviceaccount:[hidden]:[hidden]"),
             ("Vault.bank.io/bank/web is missing", "A workload in another namespace is missing"),
             ("DaemonSet zebra is missing (okapi gnu)", "DaemonSet [hidden] is missing ([hidden])"),
             ("pod web-okapi has okapi.io/disk=é", "pod [hidden] has [hidden]=[hidden]"),

@@ -11,22 +11,23 @@ use super::{Scene, host_port, pending};
 use crate::support::objects::{deployment, merged, namespace, node, pod, workload};
 use crate::support::{eventually, text};
 
-const MARKER: &str = "okapi";
-/// As long as the marker, and in no object.
-const DECOY: &str = "okapo";
+/// It is one of Bayplan's own words, which are the hardest to tell from a name. No page has a reason to say it.
+const MARKER: &str = "shards";
+/// Another such word, which is in no object.
+const DECOY: &str = "prices";
 
 const SETTINGS: &str = "
 pools: {labels: [pool]}
 policies:
-  - {name: okapi-only, namespaces: [okapi, okapi-typo], nodeSelector: {pool: b}, exclusive: true}
-  - {name: everyone, namespaces: [okapi, shop], nodeSelector: {kubernetes.io/os: linux}}
-ignore: [{subject: '*/*/old', reason: okapi asked for it}]
+  - {name: shards-only, namespaces: [shards, shards-typo], nodeSelector: {pool: b}, exclusive: true}
+  - {name: everyone, namespaces: [shards, shop], nodeSelector: {kubernetes.io/os: linux}}
+ignore: [{subject: '*/*/old', reason: shards asked for it}]
 ";
 
 fn marked(object: Value) -> Value {
-    let marks = json!({"okapi.io/label": "okapi-value", "app.kubernetes.io/managed-by": "Helm"});
-    let notes = json!({"meta.helm.sh/release-name": "okapi-release"});
-    let writers = json!([{"manager": "okapi-manager", "operation": "Update", "fieldsV1": {"f:spec": {"f:template": {"f:spec": {"f:nodeSelector": {}}}}}}]);
+    let marks = json!({"shards.io/label": "shards", "app.kubernetes.io/managed-by": "Helm"});
+    let notes = json!({"meta.helm.sh/release-name": "shards"});
+    let writers = json!([{"manager": "shards-manager", "operation": "Update", "fieldsV1": {"f:spec": {"f:template": {"f:spec": {"f:nodeSelector": {}}}}}}]);
     merged(object, json!({"metadata": {"labels": marks, "annotations": notes, "managedFields": writers}}))
 }
 
@@ -44,45 +45,45 @@ fn cluster() -> Vec<Value> {
     let repelling =
         json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
     let crashing = json!({"status": {"phase": "Running", "containerStatuses": [
-        {"name": "okapi-container", "state": {"waiting": {"reason": "CrashLoopBackOff", "message": "okapi message"}}},
+        {"name": "shards", "state": {"waiting": {"reason": "CrashLoopBackOff", "message": "shards message"}}},
     ]}});
     let unschedulable = json!({"status": {"conditions": [
-        {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "okapi message"},
+        {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "shards message"},
     ]}});
     let misspelt = json!({"nodeSelector": {"disk": "SSD"}});
     let plugin = json!({
-        "nodeSelector": {"okapi.io/driver": "okapi"},
-        "volumes": [{"name": "okapi", "hostPath": {"path": "/var/lib/kubelet/plugins/disk.example.com"}}],
+        "nodeSelector": {"shards.io/driver": "shards"},
+        "volumes": [{"name": "shards", "hostPath": {"path": "/var/lib/kubelet/plugins/disk.example.com"}}],
     });
     let object = |version: &str, kind: &str, namespace: &str, name: &str, rest: Value| {
         merged(json!({"apiVersion": version, "kind": kind, "metadata": {"namespace": namespace, "name": name}}), rest)
     };
     let foreign = [
-        namespace("okapi"),
-        deployment("okapi", "okapi-web", misspelt.clone()),
-        deployment("okapi", "web", json!({"nodeSelector": {"disk": "ssd"}})),
-        deployment("okapi", "wed", json!({"nodeSelector": {"okapi-key": "okapi-value"}})),
-        deployment("okapi", "okapi-unreadable", json!({"tolerations": "okapi"})),
-        workload("DaemonSet", "okapi", "okapi-driver", plugin),
-        merged(pod("okapi", "okapi-port-1", on("w1", host_port(80))), crashing),
-        pod("okapi", "okapi-port-2", on("w2", host_port(80))),
-        pod("okapi", "okapi-hermit", on("w1", repelling)),
-        pod("okapi", "okapi-victim", on("w2", merged(requesting("3"), json!({"priority": -5})))),
-        merged(pending(pod("okapi", "okapi-pending", requesting("9"))), unschedulable),
+        namespace("shards"),
+        deployment("shards", "shards", misspelt.clone()),
+        deployment("shards", "web", json!({"nodeSelector": {"disk": "ssd"}})),
+        deployment("shards", "wed", json!({"nodeSelector": {"shards-key": "shards"}})),
+        deployment("shards", "shards-unreadable", json!({"tolerations": "shards"})),
+        workload("DaemonSet", "shards", "shards", plugin),
+        merged(pod("shards", "shards-port-1", on("w1", host_port(80))), crashing),
+        pod("shards", "shards-port-2", on("w2", host_port(80))),
+        pod("shards", "shards", on("w1", repelling)),
+        pod("shards", "shards-victim", on("w2", merged(requesting("3"), json!({"priority": -5})))),
+        merged(pending(pod("shards", "shards-pending", requesting("9"))), unschedulable),
         object(
             "policy/v1",
             "PodDisruptionBudget",
-            "okapi",
-            "okapi-pdb",
+            "shards",
+            "shards",
             json!({"spec": {"maxUnavailable": 0, "selector": {}}}),
         ),
-        object("v1", "PersistentVolumeClaim", "okapi", "okapi-data", json!({"spec": {"volumeName": "okapi-volume"}})),
+        object("v1", "PersistentVolumeClaim", "shards", "shards", json!({"spec": {"volumeName": "shards"}})),
         object(
             "v1",
             "PersistentVolume",
             "",
-            "okapi-volume",
-            json!({"spec": {"claimRef": {"namespace": "okapi", "name": "okapi-data"}}}),
+            "shards",
+            json!({"spec": {"claimRef": {"namespace": "shards", "name": "shards"}}}),
         ),
     ];
     let owner = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "big", "uid": "1", "controller": true}]);
@@ -147,7 +148,7 @@ fn api_addresses(scene: &Scene) -> BTreeSet<String> {
         Vec::from_iter(scene.items("admin", "findings").iter().map(|finding| text(&finding["cause"]).to_owned()));
     let fill = |path: &String| match path.split_once('{').zip(path.split_once('}')) {
         Some(((start, _), (_, end))) => {
-            let names = ["okapi-only", "everyone", "w1"].map(String::from);
+            let names = ["shards-only", "everyone", "w1"].map(String::from);
             let values = if path.contains("{subject}") {
                 &subjects[..]
             } else if path.contains("{cause}") {
@@ -172,11 +173,11 @@ fn variants(scene: &Scene, path: &str, past: &str) -> Vec<String> {
         "format" => vec!["csv", "jsonl"],
         "ignored" => vec!["true"],
         "subject" | "workload" => {
-            vec!["Deployment/okapi/okapi-web", "okapi-web", "wef", "*", "Pod/shop/edge", "Node/w1"]
+            vec!["Deployment/shards/shards", "shards", "wef", "*", "Pod/shop/edge", "Node/w1"]
         }
-        "q" => vec!["oka", "okapi-web", "web"],
-        "namespace" => vec!["okapi", "shop"],
-        "policy" => vec!["okapi-only", "everyone"],
+        "q" => vec!["sha", "shards", "web"],
+        "namespace" => vec!["shards", "shop"],
+        "policy" => vec!["shards-only", "everyone"],
         "pool" | "eligiblePool" => vec!["b"],
         "node" => vec!["w1"],
         "verdict" => vec!["intruder"],
@@ -191,16 +192,21 @@ fn variants(scene: &Scene, path: &str, past: &str) -> Vec<String> {
 
 #[test]
 fn nothing_of_another_namespace_reaches_a_team() {
+    assert!(
+        [MARKER, DECOY]
+            .iter()
+            .all(|word| include_str!("../../../src/query/viewer/words.txt").lines().any(|it| it == *word))
+    );
     let scene = Scene::start(&cluster(), SETTINGS);
     let wait_for =
         |kind: &str| eventually(kind, || scene.items("admin", &format!("history?type={kind}")).pop()).clone();
     let past = text(&wait_for("finding-opened")["time"]).to_owned();
     let shared = scene.items("admin", "findings?subject=Deployment/shop/web").remove(0);
     let acknowledgement = format!("/api/v1/acknowledgements/{}", text(&shared["cause"]));
-    scene.send("admin", "PUT", &acknowledgement, r#"{"note": "okapi first"}"#).success();
+    scene.send("admin", "PUT", &acknowledgement, r#"{"note": "shards first"}"#).success();
     // From here on, only stored sentences know these names.
-    scene.api.remove(&pod("okapi", "okapi-hermit", json!({})));
-    scene.api.remove(&deployment("okapi", "wed", json!({})));
+    scene.api.remove(&pod("shards", "shards", json!({})));
+    scene.api.remove(&deployment("shards", "wed", json!({})));
     wait_for("workload-removed");
     wait_for("finding-resolved");
 
@@ -214,7 +220,7 @@ fn nothing_of_another_namespace_reaches_a_team() {
         let edits = ["big&select=pool%3Db", "big&replicas=4", "web&select=disk-", "edge&select=pool%3Db"];
         addresses.extend(edits.map(|edit| format!("{route}?workload={edit}")));
     }
-    let (mut answered, mut telling) = (0, 0);
+    let (mut answered, mut telling, mut leaks) = (0, 0, BTreeMap::new());
     for address in &addresses {
         let answer = scene.get("ann", address);
         let found = format!("{:?}{}", answer.headers, answer.body).to_lowercase();
@@ -227,7 +233,10 @@ fn nothing_of_another_namespace_reaches_a_team() {
                 .to_owned()
         };
         let places: Vec<String> = found.match_indices(MARKER).map(context).collect();
-        assert_eq!(places.len(), echoes, "{address}: {places:#?}");
+        assert!(places.len() >= echoes, "{address} treats the marker unlike the decoy");
+        if places.len() > echoes {
+            leaks.extend(places.into_iter().map(|place| (place, address)));
+        }
         assert!(decoy.is_none_or(|decoy| decoy.status == answer.status), "{address}");
         assert!(answer.status < 500, "{address}: {answer:?}");
         if answer.status == 200 && !address.contains(MARKER) {
@@ -235,6 +244,7 @@ fn nothing_of_another_namespace_reaches_a_team() {
             telling += usize::from(address.contains("shop") && scene.get("admin", address).body.contains(MARKER));
         }
     }
+    assert!(leaks.is_empty(), "{leaks:#?}");
     assert!(answered > 60 && telling > 15, "{answered} answers, and {telling} with something to hide");
 
     let clash = deployment("shop", "new", merged(host_port(80), json!({"priority": 9}))).to_string();

@@ -1,5 +1,7 @@
 //! Keeps `src/query/viewer/words.txt` up to date: the words that Bayplan's own sentences are made of.
 //!
+//! Where a name could stand too, a word is also listed with what comes before it: a noun, a quote or `=`.
+//!
 //! A word that is missing there is hidden from viewers who are limited to their namespaces. Words are only ever added,
 //! since the record holds the sentences of earlier releases.
 
@@ -7,13 +9,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 const LIST: &str = "src/query/viewer/words.txt";
+const NOUNS: &str = include_str!("../../../src/query/viewer/nouns.txt");
 /// Where the sentences are written that go through the redactor.
 const SOURCES: [&str; 7] =
     ["src/engine", "src/lint", "src/text", "src/query", "src/cli/check", "src/cli/what_if", "src/web/api/what_if.rs"];
 
 fn files(path: PathBuf) -> Vec<PathBuf> {
     match std::fs::read_dir(&path) {
-        _ if path.file_stem().is_some_and(|stem| stem == "tests" || stem == "cases") || path.ends_with(LIST) => {
+        _ if path.file_stem().is_some_and(|stem| stem == "tests" || stem == "cases")
+            || path.extension().is_some_and(|it| it == "txt") =>
+        {
             Vec::new()
         }
         Ok(entries) => entries.flat_map(|entry| files(entry.unwrap().path())).collect(),
@@ -30,15 +35,17 @@ fn literals(mut rest: &str) -> String {
             '/' if rest.starts_with("//") => after("\n", 0),
             '\'' if rest.starts_with("'\"'") => 3,
             'r' if rest.starts_with("r#\"") => {
-                found += &rest[1..after("\"#", 3)];
+                found += &format!("\n{}", &rest[3..after("\"#", 3) - 2]);
                 after("\"#", 3)
             }
             '"' => {
                 let mut characters = rest.char_indices().skip(1);
-                found.push(' ');
+                found.push('\n');
                 loop {
                     match characters.next() {
-                        Some((_, '\\')) => found.push(characters.next().map_or(' ', |_| ' ')),
+                        Some((_, '\\')) => {
+                            found.push(if matches!(characters.next(), Some((_, '"'))) { '"' } else { ' ' })
+                        }
                         Some((end, '"')) => break end + 1,
                         Some((_, character)) => found.push(character),
                         None => break rest.len(),
@@ -60,7 +67,7 @@ fn without_placeholders(text: &str) -> String {
         Some((inside, after)) if !inside.contains([' ', '"']) => after,
         _ => part,
     });
-    [first].into_iter().chain(rest).collect::<Vec<_>>().join(" ")
+    [first].into_iter().chain(rest).collect::<Vec<_>>().join("\n")
 }
 
 fn words_of(path: &Path) -> Vec<String> {
@@ -76,11 +83,24 @@ fn words_of(path: &Path) -> Vec<String> {
     for line in source.lines() {
         has_fields = line.starts_with("#[derive(") && line.contains("Serialize") || has_fields && line != "}";
         let field = line.trim().trim_start_matches("pub ").split_once(": ").filter(|(name, _)| !name.contains(' '));
-        text.extend(field.filter(|_| has_fields || is_kinds).map(|(name, _)| format!(" {name}")));
+        text.extend(field.filter(|_| has_fields || is_kinds).map(|(name, _)| format!("\n{name}")));
     }
-    let words = text.split(|c: char| !c.is_alphanumeric() && !"-_./".contains(c));
-    let words = words.map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase().replace('_', ""));
-    words.filter(|word| word.contains(char::is_alphabetic)).collect()
+    let (mut words, mut lead) = (Vec::new(), String::new());
+    for piece in text.split_inclusive(|c: char| !c.is_alphanumeric() && !"-_./".contains(c)) {
+        let written = piece.trim_matches(|c: char| !c.is_alphanumeric());
+        let word = written.to_lowercase().replace('_', "");
+        if word.contains(char::is_alphabetic) {
+            words.extend((!lead.is_empty() && !written.contains(char::is_uppercase)).then(|| format!("{lead}{word}")));
+            words.push(word.clone());
+        }
+        lead = match piece.chars().last() {
+            Some(mark @ ('"' | '=')) => mark.to_string(),
+            Some(' ') if written.is_empty() && lead.ends_with(' ') => lead,
+            Some(' ') if piece.ends_with(&format!("{written} ")) && NOUNS.lines().any(|it| it == word) => word + " ",
+            _ => String::new(),
+        };
+    }
+    words
 }
 
 #[test]
