@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 
 use crate::engine::history::{Entry, FieldChange};
 use crate::store::Filter;
-use crate::web::App;
+use crate::web::{App, Error};
 
 const PAGE: usize = 500;
 const HEADER: &str = "time,type,subject,summary,manager,dating,pools,before,after,id,actor,actingAs,match,auditID\r\n";
@@ -23,6 +23,18 @@ static PAGE_READS: Semaphore = Semaphore::const_new(1);
 pub enum Format {
     Csv,
     JsonLines,
+}
+
+impl Format {
+    /// `None` for JSON, which is no download.
+    pub fn read(name: Option<&str>) -> Result<Option<Self>, Error> {
+        match name {
+            None | Some("json") => Ok(None),
+            Some("csv") => Ok(Some(Self::Csv)),
+            Some("jsonl") => Ok(Some(Self::JsonLines)),
+            Some(other) => Err(Error::bad_request(format!("format: {other:?} is not one of json, csv, jsonl"))),
+        }
+    }
 }
 
 /// Every entry that the filter takes, newest first, and the gaps in its range. It is read a page at a time, so a slow

@@ -35,11 +35,8 @@ use crate::web::{App, Error, Moment, Params};
 pub async fn history(app: App, params: Params, Asked(paging): Asked<Paging>) -> Result<Response, Error> {
     let Selection { filter, subject_warning } = Selection::read(&app.service, &params).await?;
     let record = app.service.record();
-    match params.get("format") {
-        None | Some("json") => {}
-        Some("csv") => return Ok(export::download(&app, filter, Format::Csv)),
-        Some("jsonl") => return Ok(export::download(&app, filter, Format::JsonLines)),
-        Some(other) => return Err(Error::bad_request(format!("format: {other:?} is not one of json, csv, jsonl"))),
+    if let Some(format) = Format::read(params.get("format"))? {
+        return Ok(export::download(&app, filter, format));
     }
     let page = record.history(&filter, paging.cursor()?, paging.limit()?).await?;
     let mut freshness = Freshness::from(&Moment::of(&app.service, params.time("at")?).await?);

@@ -3,6 +3,7 @@
 use askama::Template;
 use jiff::SignedDuration;
 
+use super::history::entry_fields;
 use super::parts::{Entries, Filters, Link, Pager, exact};
 use super::{Answer, Page};
 use crate::engine::model::words;
@@ -37,14 +38,7 @@ pub async fn show(page: Page) -> Answer {
     let (shown, pager) = page.paged("page", std::mem::take(&mut comparison.differences), 40);
     let shown = comparison.dated(page.record().whole()?, shown).await?;
     page.render(move |page| {
-        let filters = page.filters(vec![
-            page.time_field("from", "From (UTC)", Some(from)),
-            page.time_field("to", "To (UTC)", Some(to)),
-            page.entry_type_choice(),
-            page.text_field("subject", "Subject", "deploy/web or node/w2"),
-            page.text_field("namespace", "Namespace", "All"),
-            page.text_field("pool", "Pool", "All"),
-        ]);
+        let filters = page.filters(entry_fields(page, Some([from, to])));
         Ok(Compare {
             page,
             filters,

@@ -110,7 +110,7 @@ pub async fn list(page: Page) -> Answer {
             ("Nodes", "-nodes", "number"),
             ("Used by", "-workloads", "number"),
         ];
-        let filters = page.filters(vec![page.text_field("q", "Search", "Key or value")]);
+        let filters = filters(page);
         let rows = shown.into_iter().map(row).collect();
         Ok(Labels { page, filters, columns: page.columns(USUAL_ORDER, &columns), rows, pager }.render()?)
     })
@@ -196,4 +196,8 @@ pub async fn show(page: Page) -> Answer {
         .render()?)
     })
     .await
+}
+
+pub fn filters(page: &Page) -> Filters {
+    page.filters(vec![page.text_field("q", "Search", "Key or value")])
 }

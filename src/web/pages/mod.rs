@@ -67,12 +67,14 @@ static UNKNOWN: Route = Route::new("", "Not found", MethodRouter::new).frozen().
 static ROUTES: &[Route] = &[
     Route::new("/", "Overview", || get(overview::show)).for_teams().in_nav("overview"),
     Route::new("/findings", "Findings", || get(findings::list))
+        .with_form(findings::filters)
         .for_teams()
         .taking(&["q", "severity", "code", "namespace", "subject", "cause", "managedBy"])
         .in_nav("warning"),
     Route::new("/acknowledgements/{cause}", "Acknowledge", || get(acknowledge::show).post(acknowledge::submit))
         .for_teams(),
     Route::new("/workloads", "Workloads", || get(workloads::list))
+        .with_form(workloads::filters)
         .for_teams()
         .taking(&[
             "q",
@@ -95,24 +97,38 @@ static ROUTES: &[Route] = &[
         .taking(&["node", "part", "evidence"])
         .needing_live("where a pod fits"),
     Route::new("/operands", "Operands", || get(operands::list))
+        .with_form(operands::filters)
         .for_teams()
         .taking(&["q", "phase", "namespace"])
         .in_nav("operands"),
     Route::new("/operands/{*subject}", "Operand", || get(operands::show)).for_teams().taking(&["range"]),
-    Route::new("/pools", "Pools", || get(pools::list)).taking(&["q", "by", "label"]).in_nav("pools"),
+    Route::new("/pools", "Pools", || get(pools::list))
+        .with_form(pools::filters)
+        .taking(&["q", "by", "label"])
+        .in_nav("pools"),
     Route::new("/pools/{*name}", "Pool", || get(pools::show)),
-    Route::new("/nodes", "Nodes", || get(nodes::list)).taking(&["q", "pool", "label", "state", "sort"]).in_nav("nodes"),
+    Route::new("/nodes", "Nodes", || get(nodes::list))
+        .with_form(nodes::filters)
+        .taking(&["q", "pool", "label", "state", "sort"])
+        .in_nav("nodes"),
     Route::new("/nodes/{name}", "Node", || get(nodes::show)),
-    Route::new("/labels", "Labels", || get(labels::list)).taking(&["q", "sort"]).in_nav("labels"),
+    Route::new("/labels", "Labels", || get(labels::list))
+        .with_form(labels::filters)
+        .taking(&["q", "sort"])
+        .in_nav("labels"),
     Route::new("/labels/{*key}", "Label", || get(labels::show)),
     Route::new("/policies", "Policies", || get(policies::list)).in_nav("policies"),
-    Route::new("/policies/{*name}", "Policy", || get(policies::show)).taking(&["q", "verdict"]),
+    Route::new("/policies/{*name}", "Policy", || get(policies::show))
+        .with_form(policies::filters)
+        .taking(&["q", "verdict"]),
     Route::new("/resilience", "Resilience", || get(resilience::show))
+        .with_form(resilience::filters)
         .taking(&["q", "outcome"])
         .in_nav("resilience")
         .present_only()
         .needing_live("resilience"),
     Route::new("/what-if", "What-if", || get(what_if::show))
+        .with_form(what_if::as_filters)
         .for_teams()
         .taking(WHAT_IF_PARAMETERS)
         .in_nav("what-if")
@@ -120,15 +136,22 @@ static ROUTES: &[Route] = &[
         .present_only()
         .needing_live("a what-if"),
     Route::new("/history", "History", || get(history::list))
+        .with_form(history::filters)
         .for_teams()
         .taking(&["from", "to", "type", "subject", "namespace", "pool", "actor", "cursor"])
         .in_nav("history")
         .without_cluster(),
+    Route::new("/history/export", "Export", || get(history::export)).for_teams().frozen().without_cluster(),
     Route::new("/history/compare", "Compare two moments", || get(compare::show))
+        .with_form(|page| page.filters(history::entry_fields(page, None)))
         .taking(&["from", "to", "type", "subject", "namespace", "pool"])
         .frozen()
         .without_cluster(),
-    Route::new("/history/report", "Report", || get(report::show)).taking(&["from", "to"]).frozen().without_cluster(),
+    Route::new("/history/report", "Report", || get(report::show))
+        .with_form(|page| page.filters(page.period_fields(None)))
+        .taking(&["from", "to"])
+        .frozen()
+        .without_cluster(),
     Route::new("/search", "Search", || get(search::show)).for_teams().taking(&["q"]),
     Route::new("/help/{code}", "Help", || get(help::show)).for_teams().without_cluster(),
 ];

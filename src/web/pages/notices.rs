@@ -5,7 +5,7 @@ use axum::response::Html;
 use http::StatusCode;
 
 use super::page::Page;
-use super::parts::{Bar, Filters, Link};
+use super::parts::{AcknowledgementForm, Bar, Filters, Link};
 use crate::engine::model::words;
 use crate::web::Error;
 
@@ -32,6 +32,7 @@ struct Problem<'a> {
     message: &'a str,
     /// What was asked, to be corrected.
     form: Option<Filters>,
+    acknowledgement: Option<AcknowledgementForm>,
     links: Vec<Link>,
 }
 
@@ -87,8 +88,11 @@ pub fn problem(page: &Page, error: &Error) -> askama::Result<String> {
         None => Link::new(page.link("/", &[]), "Go to the overview"),
     };
     let links = history.into_iter().chain([back]).collect();
-    let form = (error.status == StatusCode::BAD_REQUEST).then(|| page.form_to_correct());
-    Problem { page, title: title(error.status), message: &error.message, form, links }.render()
+    let is_missing_item = error.status == StatusCode::NOT_FOUND && page.routes.current.path.contains('{');
+    let may_retry = error.status != StatusCode::FORBIDDEN && !is_missing_item;
+    let form = may_retry.then(|| page.form_to_correct()).filter(|form| !form.is_empty());
+    let acknowledgement = AcknowledgementForm::again(page).filter(|_| may_retry && section == "/acknowledgements");
+    Problem { page, title: title(error.status), message: &error.message, form, acknowledgement, links }.render()
 }
 
 pub fn syncing(page: &Page) -> askama::Result<String> {

@@ -175,14 +175,12 @@ pub async fn show(page: Page) -> Answer {
                 length: since.length_until(until.unwrap_or_else(|| interruptions.bounds_of_now(page.now))),
             }
         };
-        let verdicts = page.choice("verdict", "Verdict", Verdict::ALL.iter().map(|verdict| verdict.as_str()));
-        let verdicts = verdicts.labelled(|name| name.parse().ok().map(Verdict::label));
         Ok(PolicyPage {
             page,
             policy: Summary::new(page, &report, Few { items: rows, more: 0 }),
             stats,
             move_plan: MovePlan::of(page, &report),
-            filters: page.filters(vec![page.text_field("q", "Search", "Name"), verdicts]),
+            filters: filters(page),
             pager,
             breaches: breaches.into_iter().map(breach).collect(),
             breaches_pager,
@@ -192,4 +190,10 @@ pub async fn show(page: Page) -> Answer {
         .render()?)
     })
     .await
+}
+
+pub fn filters(page: &Page) -> Filters {
+    let verdicts = page.choice("verdict", "Verdict", Verdict::ALL.iter().map(|verdict| verdict.as_str()));
+    let verdicts = verdicts.labelled(|name| name.parse().ok().map(Verdict::label));
+    page.filters(vec![page.text_field("q", "Search", "Name"), verdicts])
 }

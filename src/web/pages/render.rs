@@ -48,18 +48,23 @@ impl FromRequestParts<Fleet> for Page {
 
 /// Draws a page's error inside the frame, so that the reader keeps the menu and what they typed.
 pub async fn frame_errors(State(fleet): State<Fleet>, request: Request, next: Next) -> Response {
-    if request.method() != Method::GET || is_for_programs(request.uri().path()) {
+    if is_for_programs(request.uri().path()) {
         return next.run(request).await;
     }
     let (mut parts, body) = request.into_parts();
     let response = next.run(Request::from_parts(parts.clone(), body)).await;
-    let Some(error) = response.extensions().get::<Error>().cloned() else { return response };
+    // Any other refused POST may have left its body unread, which the layer outside deals with.
+    let is_for_page = parts.method == Method::GET || response.extensions().get::<Params>().is_some();
+    let Some(error) = response.extensions().get::<Error>().filter(|_| is_for_page).cloned() else { return response };
     // The frame is fit for teams, whatever the page is.
     let Ok(viewer) = app::viewer(&parts, &fleet, true).await else { return response };
     parts.extensions.insert(viewer);
     let Ok(Some(app)) = App::find(&mut parts, &fleet).await else { return response };
     let at = Params::of(&parts.uri).time("at").ok().flatten().filter(|_| error.status.is_client_error());
-    let Ok(page) = Page::open(app, &parts, at, "W/\"error\"".to_owned()).await else { return response };
+    let Ok(mut page) = Page::open(app, &parts, at, "W/\"error\"".to_owned()).await else { return response };
+    if let Some(posted) = response.extensions().get::<Params>() {
+        page.params = posted.clone();
+    }
     page.render(|_| Err(error)).await.unwrap_or(response)
 }
 

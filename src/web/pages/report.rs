@@ -78,8 +78,7 @@ pub async fn show(page: Page) -> Answer {
     }
     page.render(move |page| {
         let (record, seal) = (page.record(), page.record().whole()?.seal());
-        let fields =
-            vec![page.time_field("from", "From (UTC)", Some(start)), page.time_field("to", "To (UTC)", Some(to))];
+        let fields = page.period_fields(Some([start, to]));
         let sections = |period: &Period| Sections { period, interruptions: &interruptions, from: start, to }.all();
         let uid = page.status.uid.as_ref().map(|uid| format!("kube-system UID {uid}"));
         let server = if page.status.sample { "sample data" } else { &page.status.server };

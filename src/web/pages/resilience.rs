@@ -42,10 +42,7 @@ struct Row {
 pub async fn show(page: Page) -> Answer {
     let table = if page.at.is_none() && !page.status.is_copy { page.service.resilience()?.soon().await } else { None };
     page.render(move |page| {
-        let filters = page.filters(vec![
-            page.text_field("q", "Search", "Name or workload"),
-            page.choice("outcome", "Outcome", Outcome::ALL.iter().map(|outcome| outcome.as_str())),
-        ]);
+        let filters = filters(page);
         let outcome = page.params.parse("outcome")?;
         Ok(ResiliencePage { page, filters, shown: table.map(|table| Shown::new(page, &table, outcome)) }.render()?)
     })
@@ -98,4 +95,11 @@ impl Row {
             workloads: Few::of(&loss.workloads, 4).map(|workload| page.subject(workload)),
         }
     }
+}
+
+pub fn filters(page: &Page) -> Filters {
+    page.filters(vec![
+        page.text_field("q", "Search", "Name or workload"),
+        page.choice("outcome", "Outcome", Outcome::ALL.iter().map(|outcome| outcome.as_str())),
+    ])
 }

@@ -1,7 +1,10 @@
 //! A row of the table of pages: all that the router, the navigation and the frame know about one.
 
-use crate::service::Fleet;
 use axum::routing::MethodRouter;
+
+use super::Page;
+use super::parts::Filters;
+use crate::service::Fleet;
 
 pub struct Route {
     pub path: &'static str,
@@ -12,6 +15,8 @@ pub struct Route {
     pub icon: Option<&'static str>,
     /// Its query parameters, beside `at` and those that turn a page.
     pub parameters: &'static [&'static str],
+    /// Its form, which an error page shows too.
+    pub form: Option<fn(&Page) -> Filters>,
     /// Whether a viewer who is limited to their namespaces may open it.
     pub is_for_teams: bool,
     pub is_live: bool,
@@ -29,6 +34,7 @@ impl Route {
             handler,
             icon: None,
             parameters: &[],
+            form: None,
             is_for_teams: false,
             is_live: true,
             has_past: true,
@@ -44,6 +50,10 @@ impl Route {
 
     pub const fn taking(self, parameters: &'static [&'static str]) -> Self {
         Self { parameters, ..self }
+    }
+
+    pub const fn with_form(self, form: fn(&Page) -> Filters) -> Self {
+        Self { form: Some(form), ..self }
     }
 
     /// It makes sense with only the viewer's own workloads in the view.

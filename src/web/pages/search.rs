@@ -1,4 +1,6 @@
-//! `/search`: workloads, pods, nodes, pools and labels by name, and pods by state.
+//! `/search`: workloads, pods, nodes, pools, labels, ResourceClaims and devices by name, and pods by state.
+
+use std::collections::BTreeMap;
 
 use askama::Template;
 
@@ -7,7 +9,9 @@ use super::parts::{Badge, Link, Pager, SubjectLink, by_name, clip, natural_subje
 use super::workloads::{self, WorkloadRow};
 use super::{Answer, Page, labels};
 use crate::engine::analysis::Workload;
-use crate::engine::model::{Key, Kind, Object, Text};
+use crate::engine::model::{
+    Cluster, DeviceId, DeviceNeed, Key, Kind, NodeSelection, Object, ResourceClaim, ResourceSlice, Text,
+};
 use crate::engine::placement::Owners;
 use crate::query::Search as Query;
 
@@ -75,10 +79,61 @@ pub async fn show(page: Page) -> Answer {
             ("Nodes", named("/nodes", nodes.filter(|name| is_named(&Key::node(name))).collect())),
             ("Labels", named("/labels", keys.keys().filter(|key| labels::is_found(view, key, &is_sought)).collect())),
         ];
+        if let Some(cluster) = view.cluster.as_ref().filter(|_| !query.is_empty()) {
+            others.extend([("ResourceClaims", claims(page, cluster)), ("Devices", devices(page, cluster))]);
+        }
         others.retain(|(_, found)| !found.items.is_empty());
         Ok(Search { page, query, workloads, owners, pods, pager, others, elsewhere }.render()?)
     })
     .await
+}
+
+impl Found<Link> {
+    /// For what has no list of its own to lead to.
+    fn first_of<T>(found: Vec<T>, link: impl Fn(T) -> Link) -> Self {
+        let all = Link::new(String::new(), format!("{} of {}", found.len().min(MAX_SHOWN), found.len()));
+        Self { items: found.into_iter().take(MAX_SHOWN).map(link).collect(), all }
+    }
+}
+
+/// ResourceClaims and their templates, each leading to a pod or workload that uses it.
+fn claims(page: &Page, cluster: &Cluster) -> Found<Link> {
+    let (is_named, query) = (page.params.object_searcher(), page.params.get("q").unwrap_or_default());
+    let all = cluster.of_kind(Kind::ResourceClaim).chain(cluster.of_kind(Kind::ResourceClaimTemplate));
+    let mut found: Vec<&Key> = all.map(|(key, _)| key).filter(|key| is_named(key)).collect();
+    found.sort_by_cached_key(|key| rank(query, key));
+    Found::first_of(found, |key| {
+        let (namespace, name) = (&key.namespace, key.name.clone());
+        let need = if key.is(Kind::ResourceClaim) { DeviceNeed::Claim(name) } else { DeviceNeed::Template(name) };
+        let pod = cluster.pods(Some(namespace)).find(|pod| pod.template.needs.devices.contains(&need));
+        let uses_it = |key: &&Key| {
+            page.view.workloads.contains_key(*key)
+                && cluster.controller(key).is_some_and(|it| it.template.needs.devices.contains(&need))
+        };
+        let user = pod.map(|pod| &pod.key).or_else(|| cluster.controllers_in(namespace).find(uses_it));
+        let state = match cluster.find::<ResourceClaim>(namespace, &key.name).filter(|_| key.is(Kind::ResourceClaim)) {
+            Some(claim) if claim.allocated => "allocated",
+            Some(_) => "pending",
+            None => "template",
+        };
+        let href = user.map(|user| page.subject(user).href).unwrap_or_default();
+        Link::new(href, format!("{namespace}/{} ({state})", key.name))
+    })
+}
+
+/// Each leads to its node, if it has only one.
+fn devices(page: &Page, cluster: &Cluster) -> Found<Link> {
+    let (is_sought, mut found) = (page.params.searcher(), BTreeMap::new());
+    for (_, slice) in cluster.all::<ResourceSlice>(None) {
+        for device in &slice.devices {
+            let id = DeviceId { driver: slice.driver.clone(), pool: slice.pool.clone(), device: device.name.clone() };
+            found.extend(is_sought(&id).then(|| (id, slice.nodes.as_ref().or(device.nodes.as_ref()))));
+        }
+    }
+    Found::first_of(Vec::from_iter(found), |(id, nodes)| match nodes {
+        Some(NodeSelection::Name(node)) => Link::new(page.item("/nodes", node).href, id),
+        _ => Link::new(String::new(), id),
+    })
 }
 
 /// A whole name comes before a part of one.

@@ -135,15 +135,7 @@ pub async fn list(page: Page) -> Answer {
         });
         let total = wanted.len();
         let (shown, pager) = page.paged("page", wanted, 50);
-        let filters = page.filters(vec![
-            page.text_field("q", "Search", "Name"),
-            page.choice("namespace", "Namespace", page.view.workloads.keys().map(|key| key.namespace.as_str())),
-            page.choice("kind", "Kind", page.view.workloads.keys().map(|key| key.kind.as_str())),
-            page.pool_choice(),
-            manager_choice(page),
-            page.choice("state", "State", WorkloadState::ALL.iter().map(|state| state.as_str())),
-        ]);
-        let filters = filters.showing(page, "label", |label| format!("Only on nodes with {label}"));
+        let filters = filters(page);
         let columns = [
             ("Status", "-status", "tight"),
             ("Workload", "name", "name"),
@@ -156,4 +148,16 @@ pub async fn list(page: Page) -> Answer {
         Ok(Workloads { page, filters, total, columns: page.columns(USUAL_ORDER, &columns), rows, pager }.render()?)
     })
     .await
+}
+
+pub fn filters(page: &Page) -> Filters {
+    let filters = page.filters(vec![
+        page.text_field("q", "Search", "Name"),
+        page.choice("namespace", "Namespace", page.view.workloads.keys().map(|key| key.namespace.as_str())),
+        page.choice("kind", "Kind", page.view.workloads.keys().map(|key| key.kind.as_str())),
+        page.pool_choice(),
+        manager_choice(page),
+        page.choice("state", "State", WorkloadState::ALL.iter().map(|state| state.as_str())),
+    ]);
+    filters.showing(page, "label", |label| format!("Only on nodes with {label}"))
 }

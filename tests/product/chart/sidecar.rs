@@ -131,6 +131,11 @@ fn the_sidecar_signs_people_in() {
     let pod =
         Pod::start(&api, &issuer.url, json!({"auth": {"mode": "none"}, "oauth2Proxy": {"allowedGroups": ["sre"]}}));
     assert_eq!(["/", "/api/v1/nodes", "/metrics"].map(|path| pod.get(path, "").status), [302, 401, 401]);
+    let history = scraper::Html::parse_document(&pod.get("/history", &pod.sign_in("sre")).success().body);
+    let links = scraper::Selector::parse("a[href*='format=csv']").unwrap();
+    let export = history.select(&links).next().unwrap().attr("href").unwrap();
+    assert!(pod.get(export, "").header("location").contains("/authorize?"));
+    assert!(pod.get(export, &pod.sign_in("sre")).success().body.starts_with("time,type,"));
     assert_eq!(pod.get("/api/v1/nodes", &pod.sign_in("guests")).status, 401);
     assert_eq!(pod.get("/api/v1/nodes", &pod.sign_in("sre")).success().json()["total"], 1);
 

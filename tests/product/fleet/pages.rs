@@ -115,7 +115,28 @@ fn an_error_keeps_the_menu_and_what_was_typed() {
         let page = scraper::Html::parse_document(&response.body);
         assert_eq!(response.status, status, "{path}");
         assert!(hrefs(&page, "nav a").contains(&"/clusters/production/findings".to_owned()), "{path}");
-        let typed = scraper::Selector::parse(&format!("main form [name='{field}'][value='shop']")).unwrap();
-        assert_eq!(page.select(&typed).count(), usize::from(status == 400), "{path}");
+        let typed = scraper::Selector::parse(&format!(
+            "main form input[name='{field}'], main form [name='{field}'] [selected]"
+        ))
+        .unwrap();
+        let typed = page.select(&typed).map(|it| it.attr("value").map_or_else(|| it.inner_html(), str::to_owned));
+        assert_eq!(Vec::from_iter(typed), Vec::from_iter((status == 400).then_some("shop")), "{path}");
     }
+    // It is the page's own form, with its labels and its lists of choices.
+    let fields = |path: &str| {
+        let page = scraper::Html::parse_document(&server.get(&format!("/clusters/production{path}")).body);
+        texts(&page, "main form#filters label")
+    };
+    for path in ["/workloads", "/findings", "/nodes", "/pools", "/history", "/history/compare", "/history/report"] {
+        assert!(!fields(path).is_empty() && fields(path) == fields(&format!("{path}?unknown=1")), "{path}");
+    }
+    assert!(server.get("/clusters/production/history?from=noon").body.contains(r#"name="from" value="noon""#));
+
+    let cause = server.items("/clusters/production/api/v1/findings?severity=error").remove(0)["cause"].clone();
+    let (address, note) =
+        (format!("/clusters/production/acknowledgements/{}", cause.as_str().unwrap()), "x".repeat(5000));
+    let refused = server.send("POST", &address, &[], &format!("note={note}"));
+    assert!(
+        refused.status == 400 && refused.body.contains("<nav") && refused.body.contains(&format!("value=\"{note}\""))
+    );
 }

@@ -38,6 +38,29 @@ fn search_takes_what_an_alert_or_kubectl_gives() {
 }
 
 #[test]
+fn search_finds_resource_claims_and_devices() {
+    let object = |kind: &str, namespace: &str, name: &str, spec| json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"namespace": namespace, "name": name}, "spec": spec});
+    let slice =
+        json!({"driver": "gpu.example.com", "nodeName": "w1", "pool": {"name": "w1"}, "devices": [{"name": "card-0"}]});
+    let using = |field: &str, name: &str| json!({"resourceClaims": [{"name": "gpu", field: name}]});
+    let server = serve(
+        &[
+            node("w1", json!({})),
+            object("ResourceSlice", "", "w1", slice),
+            object("ResourceClaim", "shop", "db-card", json!({})),
+            object("ResourceClaimTemplate", "shop", "one-card", json!({})),
+            pod_of("StatefulSet", "db", "db-0", using("resourceClaimName", "db-card")),
+            deployment("shop", "web", using("resourceClaimTemplateName", "one-card")),
+        ],
+        "",
+    );
+    let found = |query: &str| hrefs(&server.html(&format!("/search?q={query}")), "#others td a");
+    assert_eq!(found("card"), ["/workloads/Pod/shop/db-0", "/workloads/Deployment/shop/web", "/nodes/w1"]);
+    assert_eq!(found("resourceclaim/db-card"), ["/workloads/Pod/shop/db-0"]);
+    assert_eq!(found("gpu.example.com/w1/card-0"), ["/nodes/w1"]);
+}
+
+#[test]
 fn the_link_for_nodes_without_a_label_opens_only_those() {
     let server = serve(&[node("fast", json!({"disk": "ssd"})), node("bare", json!({}))], "");
     let group = server.html(&hrefs(&server.html("/pools?by=disk"), "#pools h2 a").pop().unwrap());

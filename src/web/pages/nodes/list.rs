@@ -86,12 +86,7 @@ pub async fn list(page: Page) -> Answer {
                 differences: Few::of(&differences, 2).map(Shown::from),
             }
         };
-        let filters = page.filters(vec![
-            page.text_field("q", "Search", "Name"),
-            page.pool_choice(),
-            page.text_field("label", "Label", "disk=ssd, !spot"),
-            page.choice("state", "State", NodeState::ALL.iter().map(|state| state.as_str())),
-        ]);
+        let filters = filters(page);
         let columns = [
             ("Status", "-status", "tight"),
             ("Node", "name", "roomy"),
@@ -105,4 +100,13 @@ pub async fn list(page: Page) -> Answer {
         Ok(Nodes { page, filters, total, columns, rows, pager }.render()?)
     })
     .await
+}
+
+pub fn filters(page: &Page) -> Filters {
+    page.filters(vec![
+        page.text_field("q", "Search", "Name"),
+        page.pool_choice(),
+        page.text_field("label", "Label", "disk=ssd, !spot"),
+        page.choice("state", "State", NodeState::ALL.iter().map(|state| state.as_str())),
+    ])
 }

@@ -5,7 +5,7 @@ mod difference;
 mod list;
 mod node;
 
-pub use list::list;
+pub use list::{filters, list};
 pub use node::show;
 
 use super::parts::Badge;

@@ -83,8 +83,7 @@ pub async fn list(page: Page) -> Answer {
         let (mut wanted, matches) = (OperandRow::worst_first(page, |_| true), filter.matcher());
         wanted.retain(|(key, operand)| matches(key, operand));
         let (shown, pager) = page.paged("page", wanted, 50);
-        let phases = page.choice("phase", "Phase", Phase::ALL.iter().map(|phase| phase.as_str()));
-        let filters = page.filters(vec![page.text_field("q", "Search", "Name"), phases]);
+        let filters = filters(page);
         let rows = shown.into_iter().map(|(key, operand)| OperandRow::new(page, key, operand)).collect();
         Ok(Operands { page, filters, rows, pager }.render()?)
     })
@@ -234,4 +233,9 @@ fn draw(
         ),
         other,
     ))
+}
+
+pub fn filters(page: &Page) -> Filters {
+    let phases = page.choice("phase", "Phase", Phase::ALL.iter().map(|phase| phase.as_str()));
+    page.filters(vec![page.text_field("q", "Search", "Name"), phases])
 }

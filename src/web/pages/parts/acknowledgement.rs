@@ -7,6 +7,7 @@ use crate::engine::alerts::MAX_NOTE_LENGTH;
 use crate::engine::findings::Finding;
 use crate::engine::model::{Severity, Text};
 use crate::web::pages::Page;
+use crate::web::params::destination;
 
 #[derive(Template)]
 #[template(path = "parts/acknowledgement.html")]
@@ -22,6 +23,8 @@ pub struct AcknowledgementForm {
     namespace: Option<Text>,
     may_withdraw: bool,
     may_acknowledge: bool,
+    /// A note that could not be saved.
+    typed: String,
 }
 
 impl AcknowledgementForm {
@@ -37,7 +40,22 @@ impl AcknowledgementForm {
             namespace: is_for_namespace.then(|| finding.subject.namespace.clone()),
             may_withdraw: !page.status.is_copy && (is_for_namespace || !is_limited),
             may_acknowledge: !page.status.is_copy && (taken.is_none() || is_for_namespace && !is_limited),
+            typed: String::new(),
             taken: taken.map(|(taken, _)| (taken.by, taken.note, page.time(taken.time))),
+        })
+    }
+
+    /// For the error page of a form that was posted with a note.
+    pub fn again(page: &Page) -> Option<Self> {
+        Some(Self {
+            typed: page.params.get("note")?.to_owned(),
+            action: Some(page.url(&page.path, [])),
+            next: destination(page.params.get("next")).to_owned(),
+            is_signed_in: page.user.is_some(),
+            taken: None,
+            namespace: None,
+            may_withdraw: false,
+            may_acknowledge: true,
         })
     }
 }

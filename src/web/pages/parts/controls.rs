@@ -55,6 +55,10 @@ pub struct Filters {
 }
 
 impl Filters {
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty()
+    }
+
     /// Shows a filter that has no field, while it is in force.
     pub fn showing(mut self, page: &Page, name: &str, describe: impl FnOnce(&str) -> String) -> Self {
         let chip = |value| Link::new(page.with(&[(name, ""), ("page", "")]), clip(&describe(value), 160));
@@ -108,12 +112,17 @@ impl Page {
         Field { name, label, kind: "text", value, hint, choices: Vec::new() }
     }
 
-    pub fn time_field(&self, name: &'static str, label: &'static str, time: Option<jiff::Timestamp>) -> Field {
-        Field {
-            kind: "datetime-local",
-            value: time.map(local_form).unwrap_or_default(),
-            ..self.text_field(name, label, "")
-        }
+    /// `from` and `to`, holding `shown` or else what was sent.
+    pub fn period_fields(&self, shown: Option<[jiff::Timestamp; 2]>) -> Vec<Field> {
+        let field = |(at, (name, label)): (usize, (&'static str, &'static str))| {
+            let text = self.text_field(name, label, "");
+            match shown.map_or_else(|| self.params.time(name), |shown| Ok(shown.get(at).copied())) {
+                Ok(time) => Field { kind: "datetime-local", value: time.map(local_form).unwrap_or_default(), ..text },
+                // A browser would empty a date field that holds no date.
+                Err(_) => text,
+            }
+        };
+        [("from", "From (UTC)"), ("to", "To (UTC)")].into_iter().enumerate().map(field).collect()
     }
 
     pub fn choice<'a>(&self, name: &'static str, label: &'static str, all: impl IntoIterator<Item = &'a str>) -> Field {
@@ -148,17 +157,17 @@ impl Page {
         }
     }
 
-    /// A text field for each of the page's parameters, holding what was sent. Unknown parameters are left out.
+    /// The page's own form, holding what was sent. Any other parameter that it takes gets a text field, since it may be
+    /// the one at fault. Unknown parameters are left out.
     pub fn form_to_correct(&self) -> Filters {
-        let names = self.routes.current.parameters.iter().copied().filter(|name| !["sort", "cursor"].contains(name));
-        let names = names.chain(self.params.get("at").map(|_| "at"));
-        Filters {
-            hidden: Hidden(Vec::new()),
-            clear: Some(self.url(&self.path, [])),
-            ..self.filters(
-                names.map(|name| self.text_field(name, if name == "q" { "search" } else { name }, "")).collect(),
-            )
+        let route = self.routes.current;
+        let mut fields = route.form.map(|form| form(self).fields).unwrap_or_default();
+        for name in route.parameters.iter().copied().chain(["at"]).filter(|name| *name != "cursor") {
+            if self.params.get(name).is_some() && fields.iter().all(|field| field.name != name) {
+                fields.push(self.text_field(name, name, ""));
+            }
         }
+        Filters { hidden: Hidden(Vec::new()), clear: Some(self.url(&self.path, [])), ..self.filters(fields) }
     }
 
     pub fn paged<T>(&self, parameter: &str, items: Vec<T>, size: usize) -> (Vec<T>, Pager) {

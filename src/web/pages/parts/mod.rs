@@ -9,7 +9,7 @@ mod inline;
 mod lists;
 mod wanted;
 
-use acknowledgement::AcknowledgementForm;
+pub use acknowledgement::AcknowledgementForm;
 pub use charts::{Bar, Gauge, Lane, Stretch, Timeline, Trend};
 pub use controls::{Column, Field, Filters, Hidden, Pager};
 pub use entries::Entries;

@@ -96,10 +96,9 @@ pub async fn list(page: Page) -> Answer {
             view.workloads.values().filter(|workload| workloads::runs_nowhere(workload)).collect();
         nowhere
             .sort_by_cached_key(|workload| (Reverse(workloads::worst(workload)), natural_subject(&workload.subject)));
-        let by = page.choice("by", "Group by", view.nodes.labels().keys().map(Text::as_str)).hinted("Pool");
         Ok(Pools {
             page,
-            filters: page.filters(vec![page.text_field("q", "Search", "Name"), by]),
+            filters: filters(page),
             cards: groups.into_iter().zip(all).map(card).collect(),
             pager,
             all_nowhere: Link::new(
@@ -150,4 +149,9 @@ fn groups(page: &Page) -> (Vec<Group>, Pager) {
         }
     };
     (values.into_iter().map(group).collect(), pager)
+}
+
+pub fn filters(page: &Page) -> Filters {
+    let by = page.choice("by", "Group by", page.view.nodes.labels().keys().map(Text::as_str)).hinted("Pool");
+    page.filters(vec![page.text_field("q", "Search", "Name"), by])
 }

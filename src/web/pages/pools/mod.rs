@@ -8,5 +8,5 @@ mod placed_workloads;
 mod pool;
 mod tiles;
 
-pub use list::list;
+pub use list::{filters, list};
 pub use pool::show;

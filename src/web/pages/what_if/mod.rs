@@ -8,7 +8,7 @@ use http::StatusCode;
 
 use self::answer::Prediction;
 use self::team::TeamPrediction;
-use super::parts::Field;
+use super::parts::{Field, Filters};
 use super::{Answer, Page};
 use crate::engine::plan::what_if::NOTHING_TO_TRY;
 use crate::query::{Error, scenario};
@@ -49,6 +49,11 @@ pub async fn show(page: Page) -> Answer {
         Ok((status, WhatIfPage { page, groups: form(page), message, answer, team_answer }.render()?))
     })
     .await
+}
+
+/// For an error that is found before the page is drawn.
+pub fn as_filters(page: &Page) -> Filters {
+    page.filters(form(page).into_iter().flat_map(|(_, fields)| fields).collect())
 }
 
 fn form(page: &Page) -> Vec<(&'static str, Vec<Field>)> {
