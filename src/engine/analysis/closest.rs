@@ -1,8 +1,9 @@
 //! How far each node is from taking a pod: the size of the smallest change that someone could really make.
 
 use super::Explanation;
-use crate::engine::findings::near_misses;
-use crate::engine::model::{Requirement, Term, label};
+use crate::engine::findings::{is_near_device, near_misses};
+use crate::engine::model::{Requirement, Term, label, quantity};
+use crate::engine::placement::devices::Reason;
 use crate::engine::placement::{Check, NodeIndex, Rule, is_pool_label};
 
 /// Fixing a typo in a label that was meant to match.
@@ -39,13 +40,31 @@ fn costs(check: &Check, nodes: &NodeIndex) -> Vec<u32> {
             let ways: Vec<Vec<u32>> = terms.iter().map(|term| term_costs(term, nodes)).collect();
             each(&|slot| ways.iter().map(|way| way[slot]).filter(|cost| *cost > 0).min().unwrap_or(OTHER_NODE_COST))
         }
-        Rule::Resource { requested, free, .. } => each(&|slot| {
+        Rule::Devices(demand) => {
+            each(&|slot| demand.shortfall(slot).map_or(TRANSIENT_COST, |it| device_cost(&it.reason)))
+        }
+        Rule::Resource { name, requested, free } => each(&|slot| {
+            if quantity::is_extended(name) && nodes.at(slot).is_some_and(|node| !node.allocatable.contains_key(name)) {
+                return OTHER_NODE_COST;
+            }
             let share = free.get(slot).map_or(0.0, |free| *free as f64 / *requested as f64).clamp(0.0, 1.0);
             RESOURCES_COST + (f64::from(2 * RESOURCES_COST) * (1.0 - share)) as u32
         }),
         Rule::Taint(taint) => each(&|_| if taint.is_transient() { TRANSIENT_COST } else { TOLERATION_COST }),
         Rule::Provisioning(..) => each(&|_| OTHER_NODE_COST),
         _ => each(&|_| if check.lasting { OTHER_NODE_COST } else { TRANSIENT_COST }),
+    }
+}
+
+fn device_cost(reason: &Reason) -> u32 {
+    match reason {
+        Reason::NoDevices => OTHER_NODE_COST + 1,
+        Reason::NoneOfClass { .. } => OTHER_NODE_COST,
+        Reason::NoMatch { .. } if is_near_device(reason) => TYPO_COST,
+        Reason::NoMatch { .. } => NEW_LABEL_COST,
+        Reason::TooFew { .. } | Reason::Constraint(_) => OTHER_VALUE_COST,
+        Reason::Tainted(_) => TOLERATION_COST,
+        _ => TRANSIENT_COST,
     }
 }
 

@@ -106,9 +106,7 @@ fn explain_part(analysis: &Analysis, key: &Key, spec: Option<&Spec>, pods: &[Arc
     let leave_out = if key.is(Kind::Pod) || profile.mode != Mode::Scheduled { pods } else { &[] };
     let checks = analysis.fit(key, &profile, &template.unwrap_or_default(), leave_out);
     caveats.extend(checks.iter().find_map(|check| match &check.rule {
-        Rule::Devices(demand) => {
-            Some(format!("It fits by using {}, which Kubernetes skips from 1.35 on.", demand.incomplete_pool()?))
-        }
+        Rule::Devices(demand) => Some(format!("It fits by relying on {}.", demand.version_caveat()?)),
         _ => None,
     }));
     let waiting = || pods.iter().filter(|pod| pod.node.is_none());

@@ -72,6 +72,10 @@ fn workload(Workload { metadata, spec, status }: Workload, key: &Key, _: &[u8]) 
     let open_checks = status.admission_checks.iter().filter(|check| check.state != "Ready").map(|check| {
         (check.name.clone(), QueueCondition { reason: check.state.clone(), message: check.message.clone() })
     });
+    // An admission check's retry, or a deactivation, also evicts a Workload that was never admitted.
+    let has_run =
+        |evicted: &&Condition| evicted.reason != "AdmissionCheck" && !evicted.reason.starts_with("Deactivated");
+    let lost_admission = condition(&status.conditions, "Admitted", "False").or(holds("Evicted").filter(has_run));
     let workload = QueuedWorkload {
         owners: metadata.owner_references.iter().filter_map(|reference| owner_key(key, reference)).collect(),
         queue: spec.queue_name,
@@ -79,7 +83,7 @@ fn workload(Workload { metadata, spec, status }: Workload, key: &Key, _: &[u8]) 
         pod_sets: spec.pod_sets.into_iter().map(pod_set).collect::<Result<_, String>>()?,
         quota_reserved: holds("QuotaReserved").is_some(),
         admitted: holds("Admitted").is_some(),
-        queued_since: holds("Evicted").and_then(|evicted| evicted.last_transition_time).or(metadata.creation_timestamp),
+        queued_since: lost_admission.and_then(|it| it.last_transition_time).or(metadata.creation_timestamp),
         pending: condition(&status.conditions, "QuotaReserved", "False").map(words),
         evicted: holds("Evicted").map(words),
         open_checks: open_checks.collect(),

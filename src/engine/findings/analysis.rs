@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::diagnosis::pod_group::Overflow;
 use super::fixes::NodeEditEffect;
 use super::reads::Question;
 use super::{Finding, Fix};
@@ -42,6 +43,7 @@ pub struct Analysis<'a> {
     pub is_what_if: bool,
     pub labels_lost_earlier: FormerLabels,
     pub(super) quota_demands: Memo<Text, Charges>,
+    pub(super) overflows: Memo<Key, Option<Arc<Overflow>>>,
     eligible: Memo<Shared<Profile>, Arc<NodeSet>>,
     answers: Memo<(Shared<Profile>, usize), bool>,
     pub(super) facts: Memo<&'static str, bool>,
@@ -65,6 +67,7 @@ impl<'a> Analysis<'a> {
             is_what_if,
             labels_lost_earlier: FormerLabels::default(),
             quota_demands: Memo::default(),
+            overflows: Memo::default(),
             eligible,
             answers,
             facts,

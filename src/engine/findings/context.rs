@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::analysis::{Analysis, FormerLabels, Peer};
+use super::diagnosis::pod_group::Overflow;
 use super::fixes::NodeEditEffect;
 use super::reads::{Answer, Question, Reads};
 use super::{Finding, Fix, Nodes, Spec, SpecSource, Subject, Wording, evaluate, gather};
@@ -166,6 +167,15 @@ impl<'a> RuleContext<'a> {
     /// The nodes whose pods show that they once met a requirement, worked out once for all subjects.
     pub(super) fn former_matches(&self, wanted: &Requirement, work_out: impl FnOnce() -> NodeSet) -> NodeSet {
         self.analysis.former_matches.get(&self.cluster().log, wanted, work_out)
+    }
+
+    /// Why a pod group does not fit as a whole, worked out once for all its members.
+    pub(super) fn overflow_of(
+        &self,
+        group: &Key,
+        work_out: impl FnOnce() -> Option<Arc<Overflow>>,
+    ) -> Option<Arc<Overflow>> {
+        self.analysis.overflows.get(&self.cluster().log, group, work_out)
     }
 
     fn in_context_of<T: Default>(&self, key: &Key, work: impl FnOnce(&RuleContext) -> T) -> T {

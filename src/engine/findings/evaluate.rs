@@ -43,6 +43,8 @@ pub fn evaluate(
         }
     }
     let mut findings: Vec<Finding> = distinct.into_iter().map(|fault| settle(cx, fault, earlier)).collect();
+    let is_kept = |it: &&Finding| findings.iter().all(|new| new.code != it.code) && rules::stays_open(cx, it.code);
+    findings.extend(Vec::from_iter(earlier.iter().filter(is_kept).cloned()));
     findings.sort_by(|a, b| (b.severity, a.code, &a.cause).cmp(&(a.severity, b.code, &b.cause)));
     let account = Account::of(cx, &findings);
     // The record waits for a kubelet to accept a pod, and needs a new view if none does.

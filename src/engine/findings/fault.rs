@@ -110,6 +110,13 @@ impl Fault {
         self
     }
 
+    /// The note's sentence, which starts with a space, and its rows follow the fault's own.
+    #[must_use]
+    pub fn with_note(self, note: Option<impl Evidence + 'static>) -> Self {
+        let Some(note) = note else { return self };
+        Self { evidence: Arc::new(WithNote { fault: self.evidence.clone(), note }), ..self }
+    }
+
     pub fn cause_id(&self) -> Text {
         self.shared_cause.clone().unwrap_or_else(|| cause_id(&self.cause))
     }
@@ -123,5 +130,29 @@ impl Fault {
     #[must_use]
     pub fn since(self, since: Option<Timestamp>) -> Self {
         Self { since, ..self }
+    }
+}
+
+#[derive(Debug)]
+struct WithNote<N> {
+    fault: Arc<dyn Evidence>,
+    note: N,
+}
+
+impl<N: Evidence> Evidence for WithNote<N> {
+    fn say(&self, wording: &Wording) -> String {
+        self.fault.say(wording) + &self.note.say(wording)
+    }
+
+    fn rows(&self, wording: &Wording) -> Vec<Row> {
+        [self.fault.rows(wording), self.note.rows(wording)].concat()
+    }
+
+    fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
+        self.fault.fixes(cx, spec)
+    }
+
+    fn next_step(&self, cx: &RuleContext, wording: &Wording) -> Option<String> {
+        self.fault.next_step(cx, wording)
     }
 }

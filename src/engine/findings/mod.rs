@@ -21,6 +21,7 @@ mod wording;
 pub use account::{Account, PodState, Shortage};
 pub use analysis::{Analysis, FormerLabels, Peer};
 pub use context::RuleContext;
+pub use diagnosis::devices::is_near_device;
 pub use diagnosis::near_miss::near_misses;
 pub use diagnosis::policy::{Verdict, policy_notes};
 pub use eligible::Eligible;

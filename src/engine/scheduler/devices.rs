@@ -182,12 +182,14 @@ impl<'a> Devices<'a> {
         let allocation = allocate(&claims.unallocated, &reached);
         let is_in_doubt = claims.unread.is_none()
             && match &allocation {
-                Ok(allocation) => allocation.incomplete_pool().is_some(),
+                Ok(allocation) => allocation.version_caveat().is_some(),
                 Err(shortfall) => matches!(shortfall.reason, Reason::NotModelled(_)),
             };
-        let needed = claims.unallocated.iter().enumerate().filter(|(_, claim)| claim.is_needed_on(original));
-        for (position, claim) in needed {
+        for (position, claim) in claims.unallocated.iter().enumerate() {
             let Ok(allocation) = &allocation else { break };
+            if !claim.is_needed_on(original) && !allocation.serves(position) {
+                continue;
+            }
             let named = claim.source.claim().and_then(|name| Some((key(name), self.joinable(&key(name))?.claim)));
             let (key, unallocated) = named.unwrap_or_else(|| {
                 let own = ResourceClaim { spec: claim.spec.clone(), ..ResourceClaim::default() };

@@ -89,8 +89,12 @@ fn each_reason_for_no_allocation_is_told_apart() {
         (vec![two.clone(), claim("gpu", "allocationMode: All"), held("x", "x", "a", 0)], "held by Pod/ns/x"),
         (vec![with(two.clone(), "spec: {pool: {resourceSliceCount: 2}}"), any.clone(), newer], "1 of 2 ResourceSlices"),
         (
-            vec![two.clone(), any.clone(), not_for_us],
+            vec![two.clone(), any.clone(), not_for_us.clone()],
             "(a) has such devices free, but it is not eligible (has the untolerated taint",
+        ),
+        (
+            vec![two.clone(), claim("gpu", "count: 3"), not_for_us.clone()],
+            "(a) has devices of that class, but it is not eligible",
         ),
         (vec![two.clone(), claim("gpu", &selecting("GPU.model.find('h') == 'h'"))], "not modelled"),
     ] {
@@ -215,4 +219,98 @@ fn a_running_workload_whose_devices_are_no_longer_published_is_a_finding() {
     let spec = "spec: {template: {spec: {nodeClassRef: {group: karpenter.k8s.aws}, requirements: []}}}";
     let pool = object("karpenter.sh/v1", "NodePool", "pool", spec);
     assert_eq!(World::new(&[&unpublished[..], &[pool]].concat()).wait(3).alarms(), NONE);
+}
+
+/// Nodes `a` and `b` run this Kubernetes 1.x.
+fn at_version(minor: u32) -> [Value; 2] {
+    ["a", "b"].map(|name| with(node(name, ""), &format!("status: {{nodeInfo: {{kubeletVersion: v1.{minor}.0}}}}")))
+}
+
+fn requesting(spec: &str) -> Value {
+    resource("ResourceClaim", "gpu", &format!("spec: {{devices: {{{spec}}}}}"))
+}
+
+#[test]
+fn distinct_attribute_is_enforced_from_1_35() {
+    let distinct =
+        with(claim("gpu", "count: 2"), "spec: {devices: {constraints: [{distinctAttribute: gpu.example.com/model}]}}");
+    let mut world = pending(&[slice("a", &["h100", "h100"]), distinct]);
+    assert_eq!(fits(world.apply(&at_version(34)), "Pod/ns/it"), ["a"]);
+    assert_has(&world.finding("it").summary, "before 1.35, which does not enforce distinctAttribute");
+    assert_eq!(fits(world.apply(&at_version(35)), "Pod/ns/it"), NONE);
+    assert_eq!(fits(world.apply(&[slice("b", &["h100", "l4"])]), "Pod/ns/it"), ["b"]);
+}
+
+#[test]
+fn all_in_a_later_alternative_works_from_1_36() {
+    let alternatives = |first: &str| {
+        requesting(&format!(
+            "requests: [{{name: r, firstAvailable: [{{name: a, deviceClassName: gpu, {first}}}, {{name: b, deviceClassName: gpu, allocationMode: All}}]}}]"
+        ))
+    };
+    let (two, second_held) = (slice("a", &["h100", "h100"]), held("x", "x", "a", 1));
+    let other_model = selecting("GPU.model == 'l4'");
+    for (objects, before, after) in [
+        // Only the first of all the devices is taken, so it does not matter that the second is in use.
+        (vec![alternatives(&other_model), second_held], &["a"][..], &NONE[..]),
+        (vec![alternatives("count: 3")], &NONE, &["a"][..]),
+        (vec![alternatives(&format!("allocationMode: All, {other_model}"))], &NONE, &["a"][..]),
+    ] {
+        let mut world = pending(&[&[two.clone()], &objects[..]].concat());
+        assert_eq!(fits(world.apply(&at_version(35)), "Pod/ns/it"), before);
+        assert_has(&world.finding("it").summary, "a bug in kube-scheduler before 1.36");
+        assert_eq!(fits(world.apply(&at_version(36)), "Pod/ns/it"), after);
+    }
+}
+
+#[test]
+fn before_1_35_a_pod_with_a_claim_also_claims_what_a_device_plugin_supplies() {
+    let spec = format!("{USES_TEMPLATE}, containers: [{{name: main, resources: {{limits: {{example.com/gpu: 1}}}}}}]");
+    let nodes = |minor| at_version(minor).map(|node| with(node, "status: {allocatable: {example.com/gpu: 1}}"));
+    let mut world = World::new(&[
+        with(class(), "spec: {extendedResourceName: example.com/gpu}"),
+        template(""),
+        slice("a", &["h100"]),
+        slice("b", &["h100", "h100"]),
+        workload("Deployment", "it", &spec),
+    ]);
+    assert_eq!(fits(world.apply(&nodes(34)), "Deployment/ns/it"), ["b"]);
+    assert_eq!(fits(world.apply(&nodes(35)), "Deployment/ns/it"), ["a", "b"]);
+}
+
+#[test]
+fn before_1_35_the_first_device_of_a_slice_must_have_the_capacity_too() {
+    let sizes = "spec: {devices: [{name: small, capacity: {memory: {value: 1Gi}}}, {name: large, capacity: {memory: {value: 8Gi}}}]}";
+    let mut world = pending(&[with(slice("a", &[]), sizes), claim("gpu", "capacity: {requests: {memory: 4Gi}}")]);
+    assert_eq!(fits(world.apply(&at_version(34)), "Pod/ns/it"), NONE);
+    assert_eq!(fits(world.apply(&at_version(35)), "Pod/ns/it"), ["a"]);
+}
+
+#[test]
+fn a_node_with_a_near_miss_is_closer_than_one_with_other_devices_or_none() {
+    let near = tainted(node("c", ""), "key: gpu, effect: NoSchedule");
+    let world =
+        pending(&[near, slice("b", &["l4"]), slice("c", &["h100"]), claim("gpu", &selecting("GPU.model == 'H100'"))]);
+    let nodes = &world.view().nodes;
+    let distances = world.view().explain(&"Pod/ns/it".parse().unwrap()).unwrap().distances(nodes);
+    let mut closest = Vec::from_iter(nodes.iter());
+    closest.sort_by_key(|(slot, _)| distances[*slot]);
+    assert_eq!(Vec::from_iter(closest.iter().map(|(_, node)| node.name.as_str())), ["c", "b", "a"]);
+}
+
+#[test]
+fn a_typo_is_found_in_any_alternative_and_in_the_name_of_a_class() {
+    let [first, second] = ["b200", "H100"].map(|model| selecting(&format!("GPU.model == '{model}'")));
+    let alternatives =
+        format!("[{{name: a, deviceClassName: gpu, {first}}}, {{name: b, deviceClassName: gpu, {second}}}]");
+    let mut world = pending(&[
+        slice("a", &["h100"]),
+        requesting(&format!("requests: [{{name: r, firstAvailable: {alternatives}}}]")),
+    ]);
+    assert_has(&world.finding("it").fixes[0].summary, "change \"H100\" to \"h100\"");
+    world.apply(&[
+        resource("DeviceClass", "accelerator", ""),
+        requesting("requests: [{name: r, exactly: {deviceClassName: acelerator}}]"),
+    ]);
+    assert_has(&world.finding("it").fixes[0].summary, "if accelerator was meant");
 }

@@ -48,6 +48,7 @@ fn queue_with(objects: &[Value]) -> World {
 #[test]
 fn a_job_that_can_never_run_is_an_error() {
     let reserved = "key: reserved, effect: NoSchedule";
+    let agent = workload("DaemonSet", "agent", "containers: [{name: main, resources: {requests: {cpu: 3}}}]");
     let asking =
         |requests: &str| job(&format!("containers: [{{name: main, resources: {{requests: {{{requests}}}}}}}]"));
     for (change, said) in [
@@ -55,6 +56,7 @@ fn a_job_that_can_never_run_is_an_error() {
         (tainted(node("w1", "pool: batch"), reserved), "does not declare the taint reserved:NoSchedule"),
         (flavor("nodeLabels: {pool: Batch}"), "no node has pool=\"Batch\""),
         (asking("cpu: 6"), "one pod requests 6 cpu, and the most that a node has is 4"),
+        (pod_of(&agent, "agent-1", "w1"), "one pod requests 2 cpu, and the most that a node has is 1 after"),
         (asking("cpu: 1, example.com/gpu: 1"), "requests example.com/gpu, for which ClusterQueue shared has no quota"),
         (with(job(NEEDS_CPU), "spec: {parallelism: 5}"), "the 10 cpu that it requests, as the quota allows at most 8"),
         (
@@ -104,7 +106,7 @@ fn the_fixes_change_the_job_or_the_flavor() {
     let declared = flavor("nodeTaints: [{key: reserved, effect: NoSchedule}]");
     assert_has(&queue_with(&[job(NEEDS_CPU), declared.clone()]).commands("it")[0], r#""key":"reserved""#);
     let also_too_large = job("containers: [{name: main, resources: {requests: {cpu: 6}}}]");
-    assert_eq!(queue_with(&[also_too_large, declared]).finding("it").fixes, []);
+    assert_eq!(queue_with(&[also_too_large, declared]).commands("it"), NONE);
 }
 
 #[test]
@@ -140,22 +142,86 @@ fn a_gate_is_a_warning_only_once_it_has_kept_a_service_short() {
     assert_eq!(world.apply(&[pod_of(&service, "it-1", "w1")]).alarms(), NONE);
 }
 
+fn created_now(world: &World, object: Value) -> Value {
+    with(object, &format!("metadata: {{creationTimestamp: '{}'}}", world.now))
+}
+
 #[test]
-fn replacing_a_gated_pod_does_not_restart_the_clock() {
-    let service = workload("StatefulSet", "it", "schedulingGates: [{name: example.com/approval}]");
-    let mut world = World::new(&[node("w1", ""), pod_of(&service, "it-0", ""), service.clone()]);
+fn a_finding_outlasts_the_replacement_of_a_gated_pod() {
+    let service = with(workload("StatefulSet", "it", ""), "status: {replicas: 1}");
+    let pod = with(pod_of(&service, "it-0", ""), "spec: {schedulingGates: [{name: example.com/approval}]}");
+    let mut world = World::new(&[node("w1", ""), pod.clone(), service]);
     assert_eq!(world.wait(60).findings(), ["warning not-admitted it"]);
-    let next = with(pod_of(&service, "it-0", ""), &format!("metadata: {{creationTimestamp: '{}'}}", world.now));
-    assert_eq!(world.delete("Pod/ns/it-0").apply(&[next]).findings(), ["warning not-admitted it"]);
+    let before = world.finding("it").clone();
+    assert_eq!(world.delete("Pod/ns/it-0").wait(1).finding("it"), &before);
+    let next = created_now(&world, pod);
+    assert_eq!(world.apply(&[next]).finding("it"), &before);
+    let lasting = world.delete("Pod/ns/it-0").wait(3).findings();
+    assert!(!lasting.concat().contains("not-admitted"), "{lasting:?}");
+}
+
+#[test]
+fn a_new_kueue_workload_does_not_restart_the_wait() {
+    let service = workload("StatefulSet", "it", NEEDS_CPU);
+    let pod = with(pod_of(&service, "it-0", ""), "spec: {schedulingGates: [{name: kueue.x-k8s.io/admission}]}");
+    let pod = with(pod, "metadata: {labels: {kueue.x-k8s.io/queue-name: team}}");
+    let suspended =
+        "status: {conditions: [{type: Suspended, status: 'True', lastTransitionTime: '2026-06-01T12:00:00Z'}]}";
+    let job = with(job(NEEDS_CPU), suspended);
+    for (subject, recreated) in
+        [(service, vec![queued(&pod, NEEDS_CPU, ""), pod]), (job.clone(), vec![queued(&job, NEEDS_CPU, "")])]
+    {
+        let mut world = queue_with(&[vec![subject, flavor("nodeLabels: {pool: gone}")], recreated.clone()].concat());
+        let before = world.finding("it").clone();
+        assert_eq!(before.severity, Severity::Error);
+        assert_eq!(
+            world.delete("Workload.kueue.x-k8s.io/ns/queued").delete("Pod/ns/it-0").finding("it").cause,
+            before.cause
+        );
+        let recreated = Vec::from_iter(recreated.into_iter().map(|object| created_now(&world, object)));
+        assert_eq!(world.apply(&recreated).finding("it"), &before);
+    }
+}
+
+#[test]
+fn only_the_end_of_an_admission_restarts_the_wait() {
+    let later = "lastTransitionTime: '2026-06-01T12:02:00Z'";
+    let retry = format!("{{type: Evicted, status: 'True', reason: AdmissionCheck, {later}}}");
+    for (conditions, since) in
+        [(retry.clone(), "12:00"), (format!("{retry}, {{type: Admitted, status: 'False', {later}}}"), "12:02")]
+    {
+        let workload = queued(&job(""), NEEDS_CPU, &format!("status: {{conditions: [{conditions}]}}"));
+        assert_has(
+            &queue_with(&[job(NEEDS_CPU), workload]).finding("it").summary,
+            &format!("since 2026-06-01 {since} UTC"),
+        );
+    }
+}
+
+fn member(name: &str, node: &str, cpu: u8) -> Value {
+    let spec = format!("schedulerName: volcano, containers: [{{name: main, resources: {{requests: {{cpu: {cpu}}}}}}}]");
+    with(bare_pod(name, node, &spec), "metadata: {annotations: {scheduling.k8s.io/group-name: train}}")
+}
+
+#[test]
+fn a_gang_whose_pods_fit_only_singly_says_which_is_left_over() {
+    let gang = [member("rank-0", "", 3), member("rank-1", "", 3), member("rank-2", "", 3), member("launcher", "", 1)];
+    let mut world = World::new(&[&[node("w1", ""), node("w2", "")], &gang[..]].concat());
+    assert_has(
+        &world.wait(3).finding("rank-0").summary,
+        "the 4 Pending pods of pod group train each fit alone, but only 3 fit at once. They would hold 7 cpu on 2 nodes \
+         (w1 and w2), and then pod rank-2 fits on no node: no eligible node has enough free cpu.",
+    );
+    assert_eq!(world.finding("launcher").cause, world.finding("rank-2").cause);
+    assert_has(&world.apply(&[node("w3", "")]).finding("rank-0").summary, "scheduler volcano, which is not modelled");
+    assert_has(
+        &world.apply(&[bare_pod("other", "w3", NEEDS_CPU)]).finding("rank-0").summary,
+        "Node w3 is large enough, but its cpu is in use by Pod/ns/other.",
+    );
 }
 
 #[test]
 fn a_gang_says_which_pod_fits_nowhere_and_what_the_others_hold() {
-    let member = |name: &str, node: &str, cpu: u8| {
-        let spec =
-            format!("schedulerName: volcano, containers: [{{name: main, resources: {{requests: {{cpu: {cpu}}}}}}}]");
-        with(bare_pod(name, node, &spec), "metadata: {annotations: {scheduling.k8s.io/group-name: train}}")
-    };
     let nodes = [node("w1", ""), node("w2", ""), bare_pod("other", "w2", NEEDS_CPU)];
     let mut world = World::new(
         &[&nodes[..], &[member("placed", "w1", 3), member("stuck", "", 3), member("small", "", 1)]].concat(),
@@ -165,4 +231,7 @@ fn a_gang_says_which_pod_fits_nowhere_and_what_the_others_hold() {
     assert_has(stuck, "Meanwhile 1 other pod of pod group train holds 3 cpu on 1 node (w1).");
     assert_has(&world.finding("small").summary, "pod stuck of its pod group fits on no node");
     assert_eq!(world.finding("small").cause, world.finding("stuck").cause);
+    world.apply(&[with(member("stuck", "", 3), "spec: {nodeSelector: {pool: gone}}")]);
+    assert_eq!(world.finding("stuck").code.as_str(), "no-matching-node");
+    assert_has(&world.finding("stuck").summary, "Meanwhile 1 other pod of pod group train holds 3 cpu");
 }

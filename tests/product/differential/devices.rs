@@ -154,6 +154,10 @@ impl Generator<'_> {
         });
         if dice.percent(90) {
             device["attributes"][NUMA] = json!({"int": dice.roll(0..=1)});
+        } else if is_partition {
+            // The scheduler keeps counting a partition that fails a constraint, and tries pools in random order. So for a
+            // partition without the attribute, its own answer differs from one attempt to the next.
+            device["attributes"][NUMA] = json!({"int": 0});
         }
         if dice.percent(85) {
             device["attributes"]["ecc"] = json!({"bool": dice.percent(70)});

@@ -91,10 +91,6 @@ fn so_do_verdicts_on_resource_claims() {
             tally.compare(seed, workload, Some(&truth[&own]), &asked);
         }
     }
-    // Bayplan is wrong on these, as the limits in docs/reference/devices.md say. Any other disagreement fails.
-    let known = [(1, 169), (2, 19), (2, 135), (2, 185)].map(|(seed, it)| format!("seed {seed}, Deployment/ml/w{it} "));
-    let is_known = |wrong: &mut String| known.iter().any(|start| wrong.starts_with(start));
-    tally.disagreements.extract_if(.., is_known).for_each(|wrong| println!("a known disagreement: {wrong}"));
     tally.assert_agreement();
     assert!((tally.workloads / 10..tally.workloads * 2 / 3).contains(&tally.placed_nowhere));
 }

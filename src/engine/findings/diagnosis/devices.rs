@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::near_miss::is_typo;
+use super::queue::similar_name;
 use crate::engine::findings::{Fix, Nodes, Row, RuleContext, Wording};
 use crate::engine::model::{
-    Attribute, DeviceClass, DeviceNeed, Key, Node, ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate, Text, words,
+    Attribute, DeviceClass, DeviceNeed, DeviceRequest, Key, Needs, Node, ResourceClaim, ResourceClaimSpec,
+    ResourceClaimTemplate, Text, words,
 };
 use crate::engine::placement::devices::{
-    ClaimSource, DeviceSelector, NodeDevice, Reason, Shortfall, UnallocatedClaim, allocate, quote_selector,
+    ClaimSource, DeviceSelector, NodeDevice, PodClaims, Reason, Shortfall, UnallocatedClaim, allocate, quote_selector,
 };
 use crate::engine::placement::filters::dynamic_resources::DeviceDemand;
 use crate::engine::placement::{Check, NodeSet};
@@ -35,6 +37,8 @@ pub struct DeviceShortage {
     typo: Option<Typo>,
     /// Nodes whose devices would do, and why the first of them is not eligible.
     elsewhere: Option<(Nodes, String)>,
+    /// No eligible node has a device of the class, and those `elsewhere` have only ones that are taken or do not match.
+    is_only_class_elsewhere: bool,
 }
 
 /// A word in a selector, and a like one with which the selector matches a device.
@@ -69,7 +73,12 @@ impl DeviceShortage {
                 reason => present.extend(reason.holders().map(Key::to_string)),
             }
         }
-        let (nodes, suitable) = (index.set(slots), demand.satisfied_on());
+        let lacks_class = |it: &Arc<Shortfall>| matches!(it.reason, Reason::NoDevices | Reason::NoneOfClass { .. });
+        let is_only_class_elsewhere = demand.satisfied_on().is_empty() && lacks_class(nearest);
+        let with_class =
+            index.iter().map(|(slot, _)| slot).filter(|it| demand.shortfall(*it).is_some_and(|it| !lacks_class(it)));
+        let suitable = &if is_only_class_elsewhere { index.set(with_class) } else { demand.satisfied_on().clone() };
+        let nodes = index.set(slots);
         let obstacle = |(slot, node): (usize, &Arc<Node>)| {
             let check = checks.iter().find(|check| check.lasting && !check.passing.contains(slot))?;
             Some((Nodes::of(index, &suitable.clone().minus(&check.passing)), check.rule.refusal(node, slot)))
@@ -82,6 +91,7 @@ impl DeviceShortage {
             nodes: Nodes::of(index, &nodes),
             demand: demand.clone(),
             nearest: nearest.clone(),
+            is_only_class_elsewhere,
             present,
             most,
         })
@@ -139,6 +149,12 @@ impl DeviceShortage {
             (source, _) => source.to_string(),
         };
         let (wanted, present) = (self.nearest.wanted(&self.demand.claims), words::some(&self.present));
+        // The sentences that name these nodes are negative.
+        let ruled_out = match ruled_out.split_once(' ') {
+            Some(("all", nodes)) => format!("any of the {nodes}"),
+            Some(("both", nodes)) => format!("either of the {nodes}"),
+            _ => ruled_out.to_owned(),
+        };
         let on = wording.volatile(wording.counted(&self.nodes));
         let held = match self.nodes.len() {
             _ if present.is_empty() || !wording.names_nodes() => String::new(),
@@ -171,6 +187,7 @@ impl DeviceShortage {
                 format!("all matching devices on {on} are taken{held}")
             }
             Reason::Taken { .. } => format!("too many are taken: each of {on} has at most {} free{held}", self.most),
+            Reason::SchedulerBug(bug) => format!("the devices on {on} would do, but for {bug}"),
             Reason::NotModelled(why) => format!("whether any matches is not modelled ({why})"),
             Reason::Refused(why) => {
                 format!("the scheduler fails the pod on every node, because {}", wording.quote(why))
@@ -187,10 +204,9 @@ impl DeviceShortage {
             .map(|it| format!("; the selector says {:?} where the devices say {:?}", it.written, it.meant));
         let elsewhere = self.elsewhere.iter().filter(|_| wording.names_nodes()).map(|(nodes, why)| {
             let (have, each) = (words::agree(nodes.len(), "has", "have"), words::agree(nodes.len(), "it", "the first"));
-            wording.volatile(format!(
-                "; {} {have} such devices free, but {each} is not eligible ({why})",
-                wording.counted(nodes)
-            ))
+            let devices = if self.is_only_class_elsewhere { "devices of that class" } else { "such devices free" };
+            wording
+                .volatile(format!("; {} {have} {devices}, but {each} is not eligible ({why})", wording.counted(nodes)))
         });
         format!("{source} needs {wanted}, and {but}{}", typo.chain(elsewhere).collect::<String>())
     }
@@ -215,13 +231,14 @@ impl DeviceShortage {
             Reason::SelectorError { .. } => {
                 "correct the selector, and guard each attribute that a device may lack with has(...)."
             }
+            Reason::SchedulerBug(_) => "upgrade the control plane, or change the request so that it avoids the bug.",
             Reason::NotModelled(_) | Reason::Refused(_) => return None,
         })
     }
 
     pub fn rows(&self, wording: &Wording) -> Vec<Row> {
         let name = match self.nearest.reason {
-            Reason::NoDevices => return Vec::new(),
+            Reason::NoDevices | Reason::SchedulerBug(_) => return Vec::new(),
             Reason::NoneOfClass { .. } => "Drivers there",
             Reason::NoMatch { .. } => "Devices there have",
             _ => "Devices there are held by",
@@ -267,6 +284,28 @@ impl DeviceShortage {
     }
 }
 
+/// What a person can change when a claim keeps the pod off all of `open` before any device is looked for.
+pub fn next_step_for_resource_claims(cx: &RuleContext, needs: &Needs, open: &NodeSet) -> Option<String> {
+    let claims = PodClaims::of(cx.cluster(), &cx.subject.key.namespace, needs);
+    if let Some(missing) = &claims.missing {
+        let create = format!("create {} {}", missing.kind, missing.name);
+        return Some(match similar_name(cx, missing) {
+            Some(alike) => format!("if {alike} was meant, correct the name. Otherwise {create}."),
+            None => format!("{create}."),
+        });
+    }
+    let is_out_of_reach =
+        |claim: &ResourceClaim| claim.nodes.as_ref().is_some_and(|it| !cx.nodes().matching_terms(it).intersects(open));
+    let (name, claim) = claims.allocated.iter().find(|(_, claim)| is_out_of_reach(claim))?;
+    let users = match words::some(&claim.reserved_for) {
+        none if none.is_empty() => none,
+        users => format!(" It stays allocated while it is reserved for {users}."),
+    };
+    Some(format!(
+        "make the node with the devices of ResourceClaim {name} eligible, or give the pod a claim of its own.{users}"
+    ))
+}
+
 /// A generated claim does not name its template, but has the same spec. The workload's own templates come first.
 fn template_of(cx: &RuleContext, claim: &UnallocatedClaim) -> Option<Text> {
     let (cluster, namespace) = (cx.cluster(), &cx.subject.key.namespace);
@@ -281,11 +320,15 @@ fn template_of(cx: &RuleContext, claim: &UnallocatedClaim) -> Option<Text> {
 
 fn find_typo(cx: &RuleContext, claims: &[UnallocatedClaim], nearest: &Shortfall, among: &NodeSet) -> Option<Typo> {
     let (inventory, usage) = (cx.state().device_inventory(), cx.state().device_usage());
-    let selectors = match &nearest.reason {
-        Reason::NoMatch { selector: Some(selector), .. } | Reason::SelectorError { selector, .. } => {
-            std::slice::from_ref(selector)
-        }
-        Reason::NoneOfClass { .. } => inventory.class_selectors(&nearest.request(claims)?.class),
+    let is_nearest = |request: &DeviceRequest| Some(&request.name) == nearest.request.as_ref();
+    let alternatives = claims[nearest.claim].spec.requests.iter().filter(|all| all.iter().any(is_nearest)).flatten();
+    let selectors: Vec<&Text> = match &nearest.reason {
+        Reason::NoMatch { selector: Some(selector), .. } => [selector]
+            .into_iter()
+            .chain(alternatives.filter(|it| !is_nearest(it)).flat_map(|it| &it.selectors))
+            .collect(),
+        Reason::SelectorError { selector, .. } => vec![selector],
+        Reason::NoneOfClass { .. } => inventory.class_selectors(&nearest.request(claims)?.class).iter().collect(),
         _ => return None,
     };
     let search = |selector: &Text| {
@@ -295,7 +338,19 @@ fn find_typo(cx: &RuleContext, claims: &[UnallocatedClaim], nearest: &Shortfall,
             reached.devices.iter().find_map(|device| slip_on(selector, &compiled, device, &mut unlike))
         })
     };
-    selectors.iter().find_map(search)
+    selectors.into_iter().find_map(search)
+}
+
+fn word_like<'a>(selector: &'a DeviceSelector, meant: &str) -> Option<&'a String> {
+    selector.words.iter().find(|written| written.eq_ignore_ascii_case(meant) || is_typo(written, meant))
+}
+
+/// Whether a node's devices have a value that the selector which rules them out seems to misspell.
+pub fn is_near_device(reason: &Reason) -> bool {
+    let Reason::NoMatch { selector: Some(selector), present } = reason else { return false };
+    let compiled = DeviceSelector::compiled(selector);
+    let mut values = present.iter().filter_map(|pair| pair.split_once("=\"")?.1.strip_suffix('"'));
+    values.any(|value| !compiled.words.contains(value) && word_like(&compiled, value).is_some())
 }
 
 /// `unlike` remembers the devices' words that are like none of the selector's.
@@ -317,8 +372,7 @@ fn slip_on(
         if unlike.contains(meant) {
             return None;
         }
-        let is_alike = |written: &&String| written.eq_ignore_ascii_case(meant) || is_typo(written, meant);
-        let Some(written) = compiled.words.iter().find(is_alike) else {
+        let Some(written) = word_like(compiled, meant) else {
             unlike.insert(meant.to_owned());
             return None;
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::devices::DeviceShortage;
+use super::devices::{DeviceShortage, next_step_for_resource_claims};
 use super::near_miss::{is_typo, near_misses};
 use super::taints::Blocked;
 use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Wording};
@@ -203,6 +203,7 @@ impl Obstacles {
                 (None, false) => format!("add a node{with} where the volume is, in {}.", reach.describe_nodes()),
             },
             (_, Some(Detail::Devices(shortage))) => shortage.next_step()?.to_owned(),
+            (Rule::Other(_), _) => next_step_for_resource_claims(cx, &spec.template.as_ref()?.needs, &self.open.set)?,
             (Rule::Pvc(claim, _), _) => next_step_for_claim(cx, claim),
             (Rule::Provisioning(_, class), Some(Detail::AllowedOnly(_))) => {
                 format!("add a node{with} within the allowedTopologies of StorageClass {class}, or use another StorageClass.")

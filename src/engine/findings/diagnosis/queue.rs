@@ -8,7 +8,7 @@ use super::near_miss::is_typo;
 use super::taints::{Blocked, are_extended_resources_tolerated};
 use crate::engine::findings::{RuleContext, Wording};
 use crate::engine::model::{
-    ClusterQueue, Constraints, FlavorQuota, Key, Kind, Labels, LocalQueue, Node, PodSet, QueueCondition,
+    ClusterQueue, Constraints, FlavorQuota, Key, Kind, Labels, LocalQueue, Node, Pod, PodSet, QueueCondition,
     QueuedWorkload, Requirement, ResourceFlavor, ResourceGroup, Resources, Selector, Taint, Text, quantity, words,
 };
 use crate::engine::placement::filters::node_resources::is_from_devices;
@@ -87,7 +87,7 @@ impl Unfit {
                 wording.counted(&blocked.nodes)
             ),
             Self::TooLarge { resource, requested, largest } if largest < requested => format!(
-                "has no node large enough: one pod requests {}, and the most that a node has is {}",
+                "has no node large enough: one pod requests {}, and the most that a node has is {} after its DaemonSet pods",
                 amount(resource, requested),
                 quantity::display(resource, *largest)
             ),
@@ -136,12 +136,14 @@ impl Admission {
 }
 
 fn missing(cx: &RuleContext, object: Key) -> Option<Barrier> {
-    cx.cluster().lacks(&object).then(|| {
-        let others =
-            cx.cluster().of_kind(&object.kind).map(|(key, _)| key).filter(|key| key.namespace == object.namespace);
-        let alike = others.map(|key| key.name.clone()).find(|name| is_typo(name, &object.name));
-        Barrier::Missing { object, alike }
-    })
+    cx.cluster().lacks(&object).then(|| Barrier::Missing { alike: similar_name(cx, &object), object })
+}
+
+/// The name of an object of the same kind and namespace that this one's may be a typo for.
+pub fn similar_name(cx: &RuleContext, missing: &Key) -> Option<Text> {
+    let others =
+        cx.cluster().of_kind(&missing.kind).map(|(key, _)| key).filter(|key| key.namespace == missing.namespace);
+    others.map(|key| key.name.clone()).find(|name| is_typo(name, &missing.name))
 }
 
 fn of_queue(cx: &RuleContext, queue: &ClusterQueue) -> Option<Barrier> {
@@ -286,11 +288,21 @@ pub fn against_nodes<'a>(
     if reach.is_empty() {
         return Blocked::among(nodes, &profile, &selected).into_iter().next().map(Unfit::UndeclaredTaints);
     }
-    too_large(cx, &reach, &requests)
+    too_large(cx, &reach, &requests, cx.next_needs(template).priority())
 }
 
-fn too_large(cx: &RuleContext, among: &NodeSet, requests: &Resources) -> Option<Unfit> {
-    let has = |node: &Node, name: &Text| node.allocatable.get(name).copied().unwrap_or(0);
+/// A DaemonSet's pod never leaves its node, unless a pod of higher priority preempts it.
+fn too_large(cx: &RuleContext, among: &NodeSet, requests: &Resources, priority: i32) -> Option<Unfit> {
+    let stays = |pod: &&Arc<Pod>| {
+        pod.owner.as_ref().is_some_and(|it| it.is(Kind::DaemonSet))
+            && !pod.terminating
+            && pod.template.needs.priority() >= priority
+    };
+    let has = |node: &Node, name: &Text| {
+        let taken =
+            cx.cluster().pods_on(&node.name).iter().filter(stays).filter_map(|it| it.template.needs.requests.get(name));
+        taken.fold(node.allocatable.get(name).copied().unwrap_or(0), |left, it| left.saturating_sub(*it)).max(0)
+    };
     let nodes = || cx.nodes().members(among);
     // A node that lists nothing is of unknown size.
     if nodes().any(|node| node.allocatable.is_empty() || requests.iter().all(|(name, it)| has(node, name) >= *it)) {

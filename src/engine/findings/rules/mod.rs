@@ -21,7 +21,7 @@ use self::scheduling::{
     manifest_rollout, next_pod, no_matching_device, no_matching_node, not_admitted, pods_not_created, rollout_deadlock,
     taint_not_tolerated, unschedulable,
 };
-use super::diagnosis::taints;
+use super::diagnosis::{pod_group, taints};
 use super::{Fault, RuleContext, Verdict};
 use crate::engine::model::{Code, Kind, Severity, Text};
 
@@ -178,7 +178,12 @@ pub fn faults(cx: &RuleContext) -> Vec<Fault> {
     let keeps = |(rule, own): &(&Rule, Fault)| !found.iter().any(|(_, other)| rule.is_superseded(own, other));
     let is_kept: Vec<bool> = found.iter().map(keeps).collect();
     let kept = found.into_iter().zip(is_kept).filter_map(|((_, fault), keeps)| keeps.then_some(fault));
-    kept.map(|fault| not_admitted::blame_flavor(cx, fault)).collect()
+    kept.map(|fault| pod_group::note_bound_members(cx, not_admitted::blame_flavor(cx, fault))).collect()
+}
+
+/// Whether a finding of this code stays as it was, although its rule has no evidence at this moment.
+pub fn stays_open(cx: &RuleContext, code: Code) -> bool {
+    code == Code::NotAdmitted && not_admitted::is_between_pods(cx)
 }
 
 /// The subject's verdict under each policy that bears on it.

@@ -18,7 +18,7 @@ pub struct QueuedWorkload {
     pub pod_sets: Vec<PodSet>,
     pub quota_reserved: bool,
     pub admitted: bool,
-    /// When it was created or, if later, last evicted.
+    /// When it was created or, if it has been admitted, when that ended.
     pub queued_since: Option<Timestamp>,
     /// Why it has no quota, by its `QuotaReserved` condition.
     pub pending: Option<QueueCondition>,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::claims::UnallocatedClaim;
 use super::inventory::{NodeDevice, NodeDevices, consumed_counters};
+use super::scheduler_bugs::SchedulerBug;
 use super::shortfall::{Reason, Shortfall};
 use crate::engine::model::{
     AllocatedDevice, Capacity, Counters, DeviceRequest, NodeSelection, Requirement, ResourceClaim, SelectorResult,
@@ -19,6 +20,8 @@ const MAX_STEPS: usize = 20_000;
 pub struct Allocation<'a> {
     node: &'a NodeDevices<'a>,
     picks: Vec<Pick<'a>>,
+    /// There would be no solution without it.
+    relies_on: Option<SchedulerBug>,
 }
 
 struct Pick<'a> {
@@ -51,17 +54,34 @@ impl Allocation<'_> {
         ResourceClaim { allocated: true, devices: picks().map(allocated).collect(), nodes, ..claim }
     }
 
-    /// An incomplete pool that it draws on, as a noun phrase. Only a scheduler before 1.35 would do that.
-    pub fn incomplete_pool(&self) -> Option<String> {
-        self.picks.iter().find_map(|pick| self.node.pools[self.node.devices[pick.device].pool].pool.defect())
+    /// Whether the claim at this position gets any device.
+    pub fn serves(&self, position: usize) -> bool {
+        self.picks.iter().any(|pick| pick.claim == position)
+    }
+
+    /// Why a later scheduler may refuse it, as a noun phrase for what it relies on.
+    pub fn version_caveat(&self) -> Option<String> {
+        let pool =
+            self.picks.iter().find_map(|pick| self.node.pools[self.node.devices[pick.device].pool].pool.defect());
+        pool.map(|pool| format!("{pool}, which Kubernetes skips from 1.35 on"))
+            .or_else(|| Some(self.relies_on?.to_string()))
     }
 }
 
 /// A pure function of the claims, and of the node's devices and who holds them.
 pub fn allocate<'a>(claims: &'a [UnallocatedClaim], node: &'a NodeDevices<'a>) -> Result<Allocation<'a>, Shortfall> {
-    match solve(claims, node)? {
-        Some(allocation) => Ok(allocation),
-        None => Err(Shortfall::diagnose(claims, node)),
+    let bugs = SchedulerBug::met_by(claims, node);
+    let solution = solve(claims, node, &bugs)?;
+    let decisive = bugs.iter().copied().find(|bug| {
+        let others: Vec<SchedulerBug> = bugs.iter().copied().filter(|other| other != bug).collect();
+        matches!(solve(claims, node, &others), Ok(Some(_))) != solution.is_some()
+    });
+    match (solution, decisive) {
+        (Some(allocation), relies_on) => Ok(Allocation { relies_on, ..allocation }),
+        (None, Some(bug)) => {
+            Err(Shortfall { claim: claims.len() - 1, request: None, reason: Reason::SchedulerBug(bug) })
+        }
+        (None, None) => Err(Shortfall::diagnose(claims, node)),
     }
 }
 
@@ -88,12 +108,19 @@ pub fn may_meet_error(claims: &[UnallocatedClaim], node: &NodeDevices) -> bool {
 pub(super) fn solve<'a>(
     claims: &'a [UnallocatedClaim],
     node: &'a NodeDevices<'a>,
+    bugs: &[SchedulerBug],
 ) -> Result<Option<Allocation<'a>>, Shortfall> {
     let mut requests = Vec::new();
-    for (position, claim) in claims.iter().enumerate().filter(|(_, claim)| claim.is_needed_on(node.node)) {
+    let is_needed =
+        |claim: &UnallocatedClaim| claim.is_needed_on(node.node) || bugs.contains(&SchedulerBug::ExtendedResourceTwice);
+    let mixes_alternatives = bugs.contains(&SchedulerBug::AllInFirstAvailable);
+    for (position, claim) in claims.iter().enumerate().filter(|(_, claim)| is_needed(claim)) {
         let first = requests.len();
         for alternatives in &claim.spec.requests {
-            let options = alternatives.iter().map(|request| Choice::new(node, position, request));
+            let reuses_results = mixes_alternatives && alternatives.iter().take(2).all(|it| it.count.is_none());
+            let options = alternatives.iter().enumerate().map(|(at, request)| {
+                Choice::new(node, position, request, if at == 1 && reuses_results { &alternatives[0] } else { request })
+            });
             requests.push(options.collect::<Result<Vec<_>, _>>()?);
         }
         let fewest = |choices: &Vec<Choice>| choices.iter().map(|choice| choice.count).min().unwrap_or(0);
@@ -105,8 +132,21 @@ pub(super) fn solve<'a>(
     if is_outnumbered(node, &requests) {
         return Ok(None);
     }
-    let mut search = Search { claims, node, picks: Vec::new(), steps: 0 };
-    Ok(search.fill(&requests)?.then_some(Allocation { node, picks: search.picks }))
+    if mixes_alternatives {
+        requests.iter_mut().for_each(|choices| mix_with_first(choices));
+    }
+    let mut search = Search { claims, node, bugs, picks: Vec::new(), steps: 0 };
+    Ok(search.fill(&requests)?.then_some(Allocation { node, picks: search.picks, relies_on: None }))
+}
+
+/// See [`SchedulerBug::AllInFirstAvailable`].
+fn mix_with_first(choices: &mut [Choice]) {
+    let Some((first, later)) = choices.split_first_mut() else { return };
+    for choice in later.iter_mut().filter(|choice| choice.request.count.is_none()) {
+        choice.count = choice.count.min(first.count).min(1);
+        let candidates = first.candidates.iter().skip(usize::from(first.request.count.is_none())).copied().collect();
+        choice.rest = Some(Choice { candidates, rest: None, ..*first }.into());
+    }
 }
 
 /// One way to satisfy a request.
@@ -117,23 +157,31 @@ struct Choice<'a> {
     /// In the scheduler's order: the devices that its selectors do not rule out, each with the selector that fails on
     /// it, if one does. Only `All` keeps the devices that are taken.
     candidates: Vec<(usize, Option<&'a Text>)>,
+    /// Supplies all devices after the first, in a scheduler that mixes up alternatives.
+    rest: Option<Box<Self>>,
 }
 
 impl<'a> Choice<'a> {
-    fn new(node: &'a NodeDevices<'a>, claim: usize, request: &'a DeviceRequest) -> Result<Self, Shortfall> {
-        let class = node.inventory.class_selectors(&request.class);
+    /// The class and the selectors are those of `selecting`.
+    fn new(
+        node: &'a NodeDevices<'a>,
+        claim: usize,
+        request: &'a DeviceRequest,
+        selecting: &'a DeviceRequest,
+    ) -> Result<Self, Shortfall> {
+        let class = node.inventory.class_selectors(&selecting.class);
         let candidate = |(position, device): (usize, &NodeDevice)| {
             if request.count.is_some() && !request.admin_access && device.is_taken() {
                 return None;
             }
-            match device.first_mismatch(class).or_else(|| device.first_mismatch(&request.selectors)) {
+            match device.first_mismatch(class).or_else(|| device.first_mismatch(&selecting.selectors)) {
                 None => has_capacity(device, request, std::iter::empty()).then_some((position, None)),
                 Some((_, SelectorResult::NoMatch)) => None,
                 Some((selector, _)) => Some((position, Some(selector))),
             }
         };
         let candidates: Vec<_> = node.devices.iter().enumerate().filter_map(candidate).collect();
-        let choice = Self { claim, request, count: request.count.unwrap_or(candidates.len()), candidates };
+        let choice = Self { claim, request, count: request.count.unwrap_or(candidates.len()), candidates, rest: None };
         if request.count.is_none() {
             if let Some(pool) = node.pools.iter().find_map(|reached| reached.pool.defect()) {
                 return Err(choice.shortfall(Reason::Refused(format!("it asks for all devices, and there is {pool}"))));
@@ -173,20 +221,21 @@ fn is_outnumbered(node: &NodeDevices, requests: &[Vec<Choice>]) -> bool {
     })
 }
 
-struct Search<'a> {
+struct Search<'a, 'b> {
     claims: &'a [UnallocatedClaim],
     node: &'a NodeDevices<'a>,
+    bugs: &'b [SchedulerBug],
     picks: Vec<Pick<'a>>,
     steps: usize,
 }
 
-impl<'a> Search<'a> {
+impl<'a> Search<'a, '_> {
     /// Satisfies these requests in turn, or leaves the picks as they were.
     fn fill(&mut self, requests: &[Vec<Choice<'a>>]) -> Result<bool, Shortfall> {
         let Some((choices, later)) = requests.split_first() else { return Ok(true) };
         for choice in choices {
             let picked = self.picks.iter().filter(|pick| pick.claim == choice.claim).count();
-            let is_possible = choice.count > 0 && choice.count <= MAX_DEVICES - picked;
+            let is_possible = choice.count > 0 && choice.count <= MAX_DEVICES.saturating_sub(picked);
             if is_possible && self.pick(choice, choice.count, &choice.candidates, later)? {
                 return Ok(true);
             }
@@ -203,7 +252,10 @@ impl<'a> Search<'a> {
         later: &[Vec<Choice<'a>>],
     ) -> Result<bool, Shortfall> {
         if wanted == 0 {
-            return self.fill(later);
+            return match &choice.rest {
+                Some(rest) => self.pick(rest, rest.count - 1, &rest.candidates, later),
+                None => self.fill(later),
+            };
         }
         let takes_all = choice.request.count.is_none();
         for (at, candidate) in candidates.iter().enumerate().take(if takes_all { 1 } else { usize::MAX }) {
@@ -220,11 +272,16 @@ impl<'a> Search<'a> {
                 continue;
             }
             let device = &self.node.devices[candidate.0];
-            if !self.meets_constraints(choice, device) {
+            if !self.meets_constraints(choice, candidate.0) {
                 if takes_all {
                     let why = format!("it asks for all devices, and {} breaks one of its constraints", device.id());
                     return Err(choice.shortfall(Reason::Refused(why)));
                 }
+                continue;
+            }
+            if self.bugs.contains(&SchedulerBug::CapacityOfOtherDevice)
+                && self.node.find(device.slice, choice.count - wanted).is_some_and(|it| !self.has_capacity(choice, it))
+            {
                 continue;
             }
             let share = device.device.allows_multiple_allocations.then(|| share(device, choice.request)).flatten();
@@ -246,21 +303,27 @@ impl<'a> Search<'a> {
     }
 
     fn can_take(&self, choice: &Choice, position: usize) -> bool {
-        let (node, device) = (self.node, &self.node.devices[position]);
-        let shares = self.picks.iter().filter(|pick| pick.device == position).filter_map(|pick| pick.share.as_ref());
-        node.untolerated_taint(device, choice.request).is_none()
-            && has_capacity(device, choice.request, shares)
-            && has_counters(node, position, self.picks.iter().map(|pick| pick.device))
+        self.node.untolerated_taint(&self.node.devices[position], choice.request).is_none()
+            && self.has_capacity(choice, position)
+            && has_counters(self.node, position, self.picks.iter().map(|pick| pick.device))
     }
 
-    fn meets_constraints(&self, choice: &Choice, device: &NodeDevice) -> bool {
+    fn has_capacity(&self, choice: &Choice, position: usize) -> bool {
+        let shares = self.picks.iter().filter(|pick| pick.device == position).filter_map(|pick| pick.share.as_ref());
+        has_capacity(&self.node.devices[position], choice.request, shares)
+    }
+
+    fn meets_constraints(&self, choice: &Choice, position: usize) -> bool {
         let constraints = self.claims[choice.claim].spec.constraints.iter();
         constraints.filter(|constraint| constraint.covers(choice.request)).all(|constraint| {
-            let earlier =
+            let value = |device: usize| self.node.devices[device].device.attribute(&constraint.attribute);
+            let goes_with = |earlier: &Pick| match constraint.distinct {
+                true if self.bugs.contains(&SchedulerBug::DistinctAttribute) => earlier.device != position,
+                distinct => (value(earlier.device) == value(position)) != distinct,
+            };
+            let mut earlier =
                 self.picks.iter().filter(|pick| pick.claim == choice.claim && constraint.covers(pick.request));
-            let mut values = earlier.map(|pick| self.node.devices[pick.device].device.attribute(&constraint.attribute));
-            let own = device.device.attribute(&constraint.attribute);
-            own.is_some() && values.all(|value| (value == own) != constraint.distinct)
+            value(position).is_some() && earlier.all(goes_with)
         })
     }
 }

@@ -41,6 +41,8 @@ impl fmt::Display for ClaimSource {
 pub struct UnallocatedClaim {
     pub source: ClaimSource,
     pub spec: Shared<ResourceClaimSpec>,
+    /// It stands for an extended resource of a pod that also has ResourceClaims, allocated or not.
+    pub is_beside_claims: bool,
 }
 
 impl UnallocatedClaim {
@@ -48,7 +50,7 @@ impl UnallocatedClaim {
     pub fn without_name(&self) -> Self {
         match self.source {
             ClaimSource::ExtendedResource(_) => self.clone(),
-            _ => Self { source: ClaimSource::Template(Text::default()), spec: self.spec.clone() },
+            _ => Self { source: ClaimSource::Template(Text::default()), ..self.clone() },
         }
     }
 
@@ -67,6 +69,8 @@ pub struct PodClaims {
     pub allocated: Vec<(Text, Arc<ResourceClaim>)>,
     /// What keeps the pod off every node, with a clause about that claim.
     pub unusable: Option<(ClaimSource, String)>,
+    /// The ResourceClaim, template or DeviceClass that does not exist, if that is why.
+    pub missing: Option<Key>,
     /// A kind that the allocation depends on and that was not read. If set, nothing can be allocated or ruled out.
     pub unread: Option<Kind>,
 }
@@ -106,12 +110,14 @@ impl PodClaims {
                 }
             }
         }
+        let is_beside_claims = !claims.is_empty();
         for (resource, amount) in needs.requests.iter().filter(|(_, amount)| **amount > 0) {
             let Some(class) = supplying_class(cluster, resource) else { continue };
             let count = Some(usize::try_from(*amount).unwrap_or(usize::MAX));
             let request = DeviceRequest { class: class.clone(), count, ..DeviceRequest::default() };
             let spec = ResourceClaimSpec { requests: vec![vec![request]], constraints: Vec::new() }.into();
-            claims.unallocated.push(UnallocatedClaim { source: ClaimSource::ExtendedResource(resource.clone()), spec });
+            let source = ClaimSource::ExtendedResource(resource.clone());
+            claims.unallocated.push(UnallocatedClaim { source, spec, is_beside_claims });
         }
         if !claims.unallocated.is_empty() && !cluster.is_listed(Kind::ResourceSlice) {
             claims.unread = Some(Kind::ResourceSlice);
@@ -138,12 +144,13 @@ impl PodClaims {
             let fault = format!("asks for DeviceClass {class}, which does not exist");
             self.add_missing(cluster, source.clone(), &Key::of(Kind::DeviceClass, "", class), fault);
         }
-        self.unallocated.push(UnallocatedClaim { source, spec: spec.clone() });
+        self.unallocated.push(UnallocatedClaim { source, spec: spec.clone(), is_beside_claims: false });
     }
 
     fn add_missing(&mut self, cluster: &Cluster, source: ClaimSource, missing: &Key, fault: String) {
         if cluster.lacks(missing) {
             self.unusable.get_or_insert((source, fault));
+            self.missing.get_or_insert_with(|| missing.clone());
         } else {
             self.unread = Kind::of(&missing.kind);
         }

@@ -239,6 +239,11 @@ impl NodeDevice<'_> {
 }
 
 impl<'a> NodeDevices<'a> {
+    /// The place in `devices` of the one that is at this position in a slice.
+    pub fn find(&self, slice: &ResourceSlice, position: usize) -> Option<usize> {
+        self.devices.iter().position(|it| std::ptr::eq(it.slice, slice) && it.position == position)
+    }
+
     /// The device's own taints, and those that DeviceTaintRules give it.
     pub fn taints(&self, device: &NodeDevice<'a>) -> impl Iterator<Item = &'a Taint> + use<'a> {
         let (slice, device) = (device.slice, device.device);

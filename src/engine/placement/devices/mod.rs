@@ -4,6 +4,7 @@ mod allocator;
 mod cel_library;
 mod claims;
 mod inventory;
+mod scheduler_bugs;
 mod selector;
 mod shortfall;
 mod usage;

@@ -6,6 +6,7 @@ use std::fmt;
 use super::allocator::{has_capacity, has_counters, share, solve};
 use super::claims::UnallocatedClaim;
 use super::inventory::{NodeDevice, NodeDevices};
+use super::scheduler_bugs::SchedulerBug;
 use super::selector::DeviceSelector;
 use crate::engine::model::{
     DeviceConstraint, DeviceId, DeviceRequest, Key, ResourceClaimSpec, SelectorResult, Taint, Text, quantity, words,
@@ -51,6 +52,8 @@ pub enum Reason {
         free: usize,
         holders: BTreeSet<Key>,
     },
+    /// A later scheduler would find the devices.
+    SchedulerBug(SchedulerBug),
     /// The answer is not known, and why.
     NotModelled(String),
     /// The scheduler gives up on the pod, for this reason.
@@ -88,9 +91,10 @@ impl Reason {
             Self::Constraint(_) => 6,
             Self::NotTogether { .. } => 7,
             Self::Taken { .. } => 8,
-            Self::NotModelled(_) => 9,
-            Self::Refused(_) => 10,
-            Self::SelectorError { .. } => 11,
+            Self::SchedulerBug(_) => 9,
+            Self::NotModelled(_) => 10,
+            Self::Refused(_) => 11,
+            Self::SelectorError { .. } => 12,
         }
     }
 
@@ -204,8 +208,8 @@ impl Shortfall {
             let fails_with = |constraints: &[DeviceConstraint]| {
                 let spec =
                     ResourceClaimSpec { requests: claim.spec.requests.clone(), constraints: constraints.to_vec() };
-                let alone = [UnallocatedClaim { source: claim.source.clone(), spec: spec.into() }];
-                matches!(solve(&alone, node), Ok(None))
+                let alone = [UnallocatedClaim { spec: spec.into(), ..claim.clone() }];
+                matches!(solve(&alone, node, &[]), Ok(None))
             };
             let all = &claim.spec.constraints;
             let last = (0..all.len()).find(|last| fails_with(&all[..=*last])).filter(|_| !fails_with(&[]))?;
@@ -257,6 +261,7 @@ impl Shortfall {
             Reason::Taken { matching, free, .. } => {
                 format!("has {free} of {} free{held}", words::count(*matching, "matching device"))
             }
+            Reason::SchedulerBug(bug) => return format!("has the devices, but is ruled out by {bug}"),
             Reason::NotModelled(why) => return format!("whether {source} can be allocated is not modelled: {why}"),
             Reason::Refused(why) => return format!("the scheduler fails the pod on {source}: {why}"),
             Reason::SelectorError { selector, device, message } => {

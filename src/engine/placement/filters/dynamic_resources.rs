@@ -44,22 +44,22 @@ pub struct DeviceOutcomes {
     shortfalls: Vec<Option<Arc<Shortfall>>>,
     /// The slots on which the scheduler would meet an error, in order of name.
     fatal: Vec<usize>,
-    /// An incomplete pool that some passing node relies on.
-    incomplete_pool: Option<String>,
+    /// What some passing node relies on, and a later scheduler would not accept.
+    version_caveat: Option<String>,
 }
 
 impl DeviceOutcomes {
     fn of(state: &ClusterState, claims: &[UnallocatedClaim], usage: &DeviceUsage) -> Self {
         let inventory = state.device_inventory();
         let mut shortfalls: Vec<Option<Arc<Shortfall>>> = vec![None; state.nodes.slot_count()];
-        let (mut passing, mut fatal, mut incomplete_pool) = (Vec::new(), Vec::new(), None);
+        let (mut passing, mut fatal, mut version_caveat) = (Vec::new(), Vec::new(), None);
         // Most nodes fail alike, and share one value.
         let mut previous: Option<Arc<Shortfall>> = None;
         for (slot, node) in state.nodes.iter() {
             match allocate(claims, &inventory.on_node(node, usage)) {
                 Ok(allocation) => {
                     passing.push(slot);
-                    incomplete_pool = incomplete_pool.or_else(|| allocation.incomplete_pool());
+                    version_caveat = version_caveat.or_else(|| allocation.version_caveat());
                 }
                 Err(shortfall) => {
                     fatal.extend(shortfall.reason.stops_every_node().then_some(slot));
@@ -68,7 +68,7 @@ impl DeviceOutcomes {
                 }
             }
         }
-        Self { passing: state.nodes.set(passing), shortfalls, fatal, incomplete_pool }
+        Self { passing: state.nodes.set(passing), shortfalls, fatal, version_caveat }
     }
 }
 
@@ -122,8 +122,8 @@ impl DeviceDemand {
         &self.outcomes.passing
     }
 
-    pub fn incomplete_pool(&self) -> Option<&str> {
-        self.outcomes.incomplete_pool.as_deref()
+    pub fn version_caveat(&self) -> Option<&str> {
+        self.outcomes.version_caveat.as_deref()
     }
 
     pub fn refusal(&self, slot: usize) -> String {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::engine::findings::diagnosis::mismatch::Mismatch;
@@ -20,10 +20,12 @@ const KUEUE_GATE_PREFIX: &str = "kueue.x-k8s.io/";
 const MAX_ASSESSED: usize = 4;
 /// The state of a subject that has a SchedulingGated pod.
 const GATED: &str = "gated";
+/// The state of a subject whose SchedulingGated pod has been deleted, until the next is created.
+const BETWEEN_PODS: &str = "between gated pods";
 
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
     // The clock runs on between the deletion of a gated pod and the creation of its replacement.
-    if cx.was_noticed(GATED) && cx.subject.absent_pods() > 0 {
+    if gated_since(cx).is_none() && lacks_gated_pod(cx) {
         cx.notice_from(GATED, cx.now);
     }
     let queued = queued(cx);
@@ -32,16 +34,29 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
     queued.rev().max_by_key(|fault| fault.severity).into_iter().chain(gated(cx, held_by_kueue)).collect()
 }
 
+fn lacks_gated_pod(cx: &RuleContext) -> bool {
+    cx.was_noticed(GATED) && cx.subject.absent_pods() > 0
+}
+
+/// Whether its last gated pod has just gone, and its controller is about to create the next. Nothing shows the gates
+/// meanwhile, as a webhook may add them.
+pub fn is_between_pods(cx: &RuleContext) -> bool {
+    // A pod that is not Ready is still gated, or has just been let through.
+    lacks_gated_pod(cx)
+        && cx.subject.live_pods().all(|pod| pod.ready)
+        && !cx.has_lasted(cx.notice(BETWEEN_PODS), cx.settings.grace_period)
+}
+
 fn gated_pods<'a>(cx: &RuleContext<'a>) -> impl Iterator<Item = &'a Arc<Pod>> + Clone + use<'a> {
     cx.subject.live_pods().filter(|pod| pod.node.is_none() && !pod.template.needs.gates.is_empty())
 }
 
-/// Whether a pod has been gated for this long, or one pod after another with none let through meanwhile.
-fn is_gated_for(cx: &RuleContext, length: SignedDuration) -> bool {
-    let Some(oldest) = gated_pods(cx).map(|pod| pod.since.unwrap_or(Timestamp::MIN)).min() else { return false };
+/// Since when a pod has been gated, or one pod after another with none let through meanwhile. `None` with no gated pod.
+fn gated_since(cx: &RuleContext) -> Option<Timestamp> {
+    let oldest = gated_pods(cx).map(|pod| pod.since.unwrap_or(Timestamp::MIN)).min()?;
     let ungated = cx.subject.live_pods().filter(|pod| pod.template.needs.gates.is_empty());
     let unbroken = ungated.filter_map(|pod| pod.since).fold(cx.notice_from(GATED, oldest), Timestamp::max);
-    cx.has_lasted(Some(oldest.min(unbroken)), length)
+    Some(oldest.min(unbroken))
 }
 
 /// The subject's Kueue Workloads that are not admitted, each with the object that it stands for.
@@ -85,9 +100,19 @@ fn expected_workload<'a>(cx: &RuleContext<'a>) -> Option<(&'a Key, QueuedWorkloa
 struct InQueue {
     /// The Job, custom resource or pod that the Workload stands for.
     owner: Key,
+    since: Option<Timestamp>,
     is_manifest: bool,
     workload: Arc<QueuedWorkload>,
     admission: Admission,
+}
+
+/// Kueue makes a new Workload for each new pod, and for a Job that is edited, but the wait goes on.
+fn queued_since(cx: &RuleContext, owner: &Key, workload: &QueuedWorkload) -> Option<Timestamp> {
+    let of_owner = match cx.subject.controllers().find(|(key, _)| *key == owner) {
+        Some((_, job)) => job.suspended_since,
+        None => gated_since(cx).filter(|since| owner.is(Kind::Pod) && *since != Timestamp::MIN),
+    };
+    workload.queued_since.into_iter().chain(of_owner).min()
 }
 
 fn in_queue(cx: &RuleContext, owner: Key, workload: Arc<QueuedWorkload>) -> Fault {
@@ -95,8 +120,8 @@ fn in_queue(cx: &RuleContext, owner: Key, workload: Arc<QueuedWorkload>) -> Faul
     if workload.quota_reserved {
         admission = Admission { cluster_queue: admission.cluster_queue, ..Admission::default() };
     }
-    let since = workload.queued_since;
-    let evidence = InQueue { owner, is_manifest: cx.subject.is_manifest(), workload, admission };
+    let since = queued_since(cx, &owner, &workload);
+    let evidence = InQueue { owner, since, is_manifest: cx.subject.is_manifest(), workload, admission };
     // A queue and its first job are often applied together.
     let is_never =
         evidence.is_never_admitted() && (evidence.is_manifest || cx.has_lasted(since, cx.settings.grace_period));
@@ -205,6 +230,9 @@ impl InQueue {
                 format!("has quota and waits for admission check {}", checks())
             }
             _ if self.is_manifest => "would wait there until Kueue admits it".to_owned(),
+            _ if admission.cluster_queue.is_none() && workload.pending.is_none() => {
+                "is waiting for Kueue, whose queues were not read".to_owned()
+            }
             _ => "is waiting its turn".to_owned(),
         }
     }
@@ -284,7 +312,7 @@ impl Evidence for InQueue {
         };
         let local = self.workload.queue.non_empty().map(|queue| format!(" in LocalQueue {queue}")).unwrap_or_default();
         let queue = self.admission.cluster_queue.as_ref().map(|it| format!(" (ClusterQueue {it})")).unwrap_or_default();
-        let since = since_clause(wording, self.workload.queued_since.filter(|_| !self.is_manifest));
+        let since = since_clause(wording, self.since.filter(|_| !self.is_manifest));
         let first = self.admission.unusable_first.iter().filter(|_| self.admission.barrier.is_none());
         let first = first.map(|(flavor, why)| {
             format!(" Kueue may assign a flavor that does not work: {}.", why.say(wording, flavor))
@@ -299,6 +327,24 @@ impl Evidence for InQueue {
             ("ClusterQueue", self.admission.cluster_queue.as_deref().unwrap_or_default().to_owned()),
             ("Kueue says", self.kueue_says(wording).unwrap_or_default()),
         ]
+    }
+
+    fn next_step(&self, _: &RuleContext, _: &Wording) -> Option<String> {
+        Some(match self.admission.barrier.as_ref()? {
+            Barrier::NoQueueNamed => format!("name a LocalQueue in the label {}.", LocalQueue::LABEL),
+            Barrier::Missing { object, .. } => format!("create {}, or correct the name.", named(object, &object.name)),
+            Barrier::Inactive(_) => "see what `kubectl describe clusterqueue` says is missing.".to_owned(),
+            Barrier::Namespace(_) => {
+                "let the ClusterQueue's namespaceSelector select this namespace, or use another queue.".to_owned()
+            }
+            Barrier::NotCovered(resource) => format!("add a quota for {resource} to the ClusterQueue."),
+            Barrier::Flavors { unfit, .. } => match unfit.first()?.1 {
+                Unfit::OverQuota { .. } => "run fewer or smaller pods, or raise the flavor's quota.",
+                Unfit::TooLarge { .. } => "lower the pods' requests, or use a queue with a flavor for larger nodes.",
+                _ => "change the pods' selector and tolerations to suit a flavor, or use another queue.",
+            }
+            .to_owned(),
+        })
     }
 
     /// Each is offered only if the workload, assessed again with the change, meets no barrier.
@@ -332,7 +378,8 @@ fn severity_of_gate(cx: &RuleContext) -> Severity {
     let wanted = subject.controller.filter(|_| subject.key.is_any(&services)).map(|own| own.wanted).or(of_runs);
     let ungated = subject.live_pods().count() - gated_pods(cx).count();
     let is_short = wanted.is_some_and(|wanted| ungated < wanted as usize);
-    let is_stalled = is_short && is_gated_for(cx, cx.settings.operands.stall_after);
+    let is_stalled =
+        is_short && gated_since(cx).is_some_and(|since| cx.has_lasted(Some(since), cx.settings.operands.stall_after));
     if is_stalled { Severity::Warning } else { Severity::Info }
 }
 
@@ -349,14 +396,15 @@ fn gated(cx: &RuleContext, held_by_kueue: bool) -> Option<Fault> {
     let is_reported = |gate: &&Text| !(held_by_kueue && gate.starts_with(KUEUE_GATE_PREFIX));
     let pods = gated_pods(cx).filter(|pod| pod.template.needs.gates.iter().any(|gate| is_reported(&gate)));
     let oldest = pods.clone().min_by_key(|pod| pod.since)?;
-    if !is_gated_for(cx, cx.settings.grace_period) {
+    let since = gated_since(cx).filter(|since| *since != Timestamp::MIN);
+    if !cx.has_lasted(since, cx.settings.grace_period) {
         return None;
     }
     let gates: BTreeSet<Text> =
         pods.clone().flat_map(|pod| &pod.template.needs.gates).filter(is_reported).cloned().collect();
     let cause = format!("gate {}", gates.first()?);
-    let evidence = Gated { example: oldest.key.name.clone(), count: pods.count(), gates, since: oldest.since };
-    Some(Fault::new(Code::NotAdmitted, cause, evidence).graded(severity_of_gate(cx)).since(oldest.since))
+    let evidence = Gated { example: oldest.key.name.clone(), count: pods.count(), gates, since };
+    Some(Fault::new(Code::NotAdmitted, cause, evidence).graded(severity_of_gate(cx)).since(since))
 }
 
 impl Evidence for Gated {
@@ -382,12 +430,8 @@ impl Evidence for Gated {
 
 /// Names the flavor in a fault of an admitted workload, when the flavor is why its pods have no node.
 pub fn blame_flavor(cx: &RuleContext, fault: Fault) -> Fault {
-    match fault.code.keeps_pods_off().then(|| unfit_assigned_flavor(cx)).flatten() {
-        Some((flavor, why)) => {
-            Fault { evidence: Arc::new(OfFlavor { fault: fault.evidence.clone(), flavor, why }), ..fault }
-        }
-        None => fault,
-    }
+    let unfit = fault.code.keeps_pods_off().then(|| unfit_assigned_flavor(cx)).flatten();
+    fault.with_note(unfit.map(|(flavor, why)| OfFlavor { flavor, why }))
 }
 
 fn unfit_assigned_flavor(cx: &RuleContext) -> Option<(Text, Unfit)> {
@@ -406,7 +450,6 @@ fn unfit_assigned_flavor(cx: &RuleContext) -> Option<(Text, Unfit)> {
 
 #[derive(Debug)]
 struct OfFlavor {
-    fault: Arc<dyn Evidence>,
     flavor: Text,
     why: Unfit,
 }
@@ -417,14 +460,10 @@ impl Evidence for OfFlavor {
             Unfit::NoNode(_) => format!("ResourceFlavor {} matches no node that the pods can use", self.flavor),
             _ => self.why.say(wording, &self.flavor),
         };
-        format!("{} Kueue admitted it, although {why}.", self.fault.say(wording))
+        format!(" Kueue admitted it, although {why}.")
     }
 
-    fn rows(&self, wording: &Wording) -> Vec<Row> {
-        [self.fault.rows(wording), vec![("ResourceFlavor", self.flavor.to_string())]].concat()
-    }
-
-    fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
-        self.fault.fixes(cx, spec)
+    fn rows(&self, _: &Wording) -> Vec<Row> {
+        vec![("ResourceFlavor", self.flavor.to_string())]
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::engine::findings::diagnosis::autoscaler::{NewNode, ScaleUp};
 use crate::engine::findings::diagnosis::obstacle::{Obstacles, cause, provisioning_failure};
 use crate::engine::findings::diagnosis::pending::{lower_ordinal, pending_groups, spec_of};
-use crate::engine::findings::diagnosis::pod_group::{BoundMembers, LostNode, stuck_member};
+use crate::engine::findings::diagnosis::pod_group::{LostNode, Overflow, stuck_member};
 use crate::engine::findings::diagnosis::taints::open_nodes;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Wording, fixes};
-use crate::engine::model::{Code, DeviceNeed, Key, Pod, ResourceClaim, Severity, Text, words};
+use crate::engine::model::{Code, DeviceNeed, Key, Kind, Pod, ResourceClaim, Severity, Text, words};
 use crate::engine::placement::devices::PodClaims;
 use crate::engine::placement::{Check, Rule};
 
@@ -24,7 +24,6 @@ struct Pending {
     lacks_priority: bool,
     why: Why,
     lost_node: Option<LostNode>,
-    bound_members: Option<BoundMembers>,
     scale_up: Option<ScaleUp>,
 }
 
@@ -40,6 +39,8 @@ enum Why {
     NoDevice(Text, String),
     /// It fits, and this other pod of its group does not.
     StuckMember(Text, Option<Obstacles>),
+    /// It fits, but not together with the rest of its group.
+    Overflow(Arc<Overflow>),
     /// No resource claim has been made from this template.
     NoClaim(Text),
     /// A claim, and its provisioner's words.
@@ -90,6 +91,7 @@ fn check_pods(cx: &RuleContext, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<(Stri
     let why = (preempting.map(|(_, victims)| victims))
         .or_else(|| Obstacles::find(cx, &checks, &open).map(Why::Blocked))
         .or_else(stuck_member)
+        .or_else(|| Overflow::of(cx, pod).map(Why::Overflow))
         .or_else(|| pod.template.needs.scheduler.clone().map(Why::OtherScheduler))
         .or_else(|| unmodelled(cx, pod, &checks))?;
     let cause = |spec: &Spec, obstacles: &Obstacles| match (obstacles.first(), obstacles.devices()) {
@@ -102,6 +104,7 @@ fn check_pods(cx: &RuleContext, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<(Stri
             (cause(member_spec.as_ref().unwrap_or(spec), obstacles), obstacles.is_helped_by_a_node())
         }
         Why::StuckMember(..) => (format!("pod group {}", pod.group_key()?), false),
+        Why::Overflow(overflow) => (format!("pod group {}", pod.group_key()?), overflow.is_helped_by_a_node()),
         Why::Victims { .. } => (format!("preemption {subject}"), false),
         Why::OtherScheduler(name) => (format!("not modelled {name}"), false),
         _ => (format!("not modelled {subject}"), false),
@@ -115,15 +118,22 @@ fn check_pods(cx: &RuleContext, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<(Stri
     let scale_up =
         ScaleUp::of(cx, spec, pods).filter(|it| !cx.subject.is_daemon_set() && (a_node_would_help || is_word(it)));
     let obstacles = if let Why::Blocked(obstacles) = &why { Some(obstacles) } else { None };
+    let lost_node = obstacles.and_then(|it| LostNode::of(cx, pod, it));
     let holds_others = lower_ordinal(cx).is_some_and(|lower| lower.key == pod.key);
     let others = pods.iter().copied().filter(|other| other.key != pod.key);
     let evidence = Pending {
         pods: [pod].into_iter().chain(others).cloned().collect(),
-        next_step: obstacles.and_then(|it| it.next_step(cx, spec, pods.len())),
+        next_step: match &why {
+            Why::Overflow(_) => {
+                Some("add nodes, move other pods off the eligible ones, or make the pod group smaller.".to_owned())
+            }
+            // The other members will not finish without this one.
+            _ if lost_node.is_some() => lost_node.as_ref().map(LostNode::next_step),
+            _ => obstacles.and_then(|it| it.next_step(cx, spec, pods.len())),
+        },
         later_ordinals: if holds_others { cx.subject.absent_pods() as usize } else { 0 },
         lacks_priority: obstacles.is_some_and(|it| fixes::priority_class_for(cx, spec, pod, it).is_some()),
-        lost_node: obstacles.and_then(|it| LostNode::of(cx, pod, it)),
-        bound_members: BoundMembers::of(cx, pod),
+        lost_node,
         why,
         scale_up,
     };
@@ -145,14 +155,17 @@ fn unmodelled(cx: &RuleContext, pod: &Pod, checks: &[Check]) -> Option<Why> {
     if pod.since.is_none() && pod.scheduler_message.is_none() {
         return None;
     }
-    let unread = PodClaims::of(cx.cluster(), &pod.key.namespace, needs)
-        .unread
-        .map(|kind| format!("{kind} objects were not read"));
+    let claims = PodClaims::of(cx.cluster(), &pod.key.namespace, needs);
+    let unread = claims.unread.map(|kind| match claims.unallocated.first().filter(|_| kind == Kind::ResourceSlice) {
+        Some(claim) => format!(
+            "it needs {}, but {kind} objects were not read; if there are none, no driver has published any device",
+            claim.wanted()
+        ),
+        None => format!("{kind} objects were not read"),
+    });
     let doubt = unread.or_else(|| {
         checks.iter().find_map(|check| match &check.rule {
-            Rule::Devices(demand) => {
-                Some(format!("its devices are in {}, which Kubernetes skips from 1.35 on", demand.incomplete_pool()?))
-            }
+            Rule::Devices(demand) => Some(format!("it fits only by relying on {}", demand.version_caveat()?)),
             _ => None,
         })
     });
@@ -211,6 +224,7 @@ impl Pending {
                     wording.volatile(member)
                 )
             }
+            (Why::Overflow(overflow), _) => format!(": {}", overflow.say(wording)),
             (Why::NoClaim(template), _) => {
                 format!(": no ResourceClaim has been created from its template {template}, which may not exist")
             }
@@ -240,6 +254,11 @@ impl Evidence for Pending {
         if let Why::Blocked(obstacles) = &self.why {
             said += &obstacles.why_so_few(wording);
             said.extend(self.lost_node.iter().map(|lost| lost.sentence(wording)));
+        }
+        if let Why::Overflow(overflow) = &self.why {
+            said.extend(overflow.lost_node.iter().map(|lost| lost.sentence(wording)));
+        }
+        if matches!(self.why, Why::Blocked(_) | Why::Overflow(_)) {
             said.extend(self.pods[0].template.needs.scheduler.iter().map(
                 |name| match &self.pods[0].scheduler_message {
                     Some(message) => format!(
@@ -252,7 +271,6 @@ impl Evidence for Pending {
                 },
             ));
         }
-        said.extend(self.bound_members.iter().map(|members| members.sentence(wording)));
         if self.lacks_priority {
             said += " Its priority is no higher than that of the pods there, so it cannot preempt them.";
         }
