@@ -168,6 +168,7 @@ fn what_cannot_be_run_is_status_2_with_the_cause() {
         ("replicaCount: 1\n".into(), &[], "no Kubernetes object"),
         (format!("l0: &l0 x\n{levels}"), &[], "aliases expand past the limit"),
         ("[".repeat(100_000), &[], "limit of 200 levels"),
+        (format!("args: [{}]", "a,".repeat(1_000_000)), &[], "keys and values than the limit"),
         ("#".repeat(65 << 20), &[], "limit of 64 MiB"),
         (rendered("a", "b: c"), &["missing.yaml"], "cannot read missing.yaml"),
         (rendered("a", "b: c"), &["--from", "-"], "only once"),

@@ -15,6 +15,8 @@ use super::{leniency, scalar};
 
 /// The most text that is held in memory at once: a manifest file, or one object of a snapshot.
 pub const MAX_BYTES: usize = 64 << 20;
+/// In one object. The API server takes no request that could hold many more, and each costs some 80 bytes here.
+const MAX_VALUES: usize = 1_000_000;
 pub const MAX_DEPTH: usize = 200;
 /// Aliases may add this much to a file, and `ALIAS_FACTOR` times what has been written out.
 const ALIAS_BYTES: usize = 16 << 20;
@@ -129,8 +131,10 @@ struct Builder<'input, 'sink, T: BorrowedInput<'input>> {
     on_item: Option<&'sink mut dyn FnMut(Node)>,
     anchors: FxHashMap<usize, Anchored>,
     allowance: &'sink mut Allowance,
-    /// What was in earlier documents or has gone to `on_item`, and so is no longer held.
+    /// What was in earlier documents or in a list's earlier objects.
     released_bytes: usize,
+    /// Of the object being built.
+    values: usize,
     /// The deepest level reached inside the value being built, aliases included.
     deepest: usize,
     /// Why the parser stopped, if it did.
@@ -152,6 +156,7 @@ impl<'input, 'sink, T: BorrowedInput<'input>> Builder<'input, 'sink, T> {
             anchors,
             released_bytes: allowance.written_bytes + allowance.aliased_bytes,
             allowance,
+            values: 0,
             deepest: 0,
             refusal: None,
         }
@@ -206,6 +211,7 @@ impl<'input, 'sink, T: BorrowedInput<'input>> Builder<'input, 'sink, T> {
         let bytes_before = self.expanded_bytes();
         let deepest_before = std::mem::replace(&mut self.deepest, depth);
         self.allowance.written_bytes += NODE_BYTES;
+        self.values += 1;
         self.keep_within_limits(span.start)?;
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
@@ -232,6 +238,8 @@ impl<'input, 'sink, T: BorrowedInput<'input>> Builder<'input, 'sink, T> {
         {
             let mebibytes = ALIAS_BYTES >> 20;
             format!("aliases expand past the limit of {mebibytes} MiB plus {ALIAS_FACTOR} times the file's size")
+        } else if self.values > MAX_VALUES {
+            format!("one object has more keys and values than the limit of {MAX_VALUES}")
         } else if self.expanded_bytes() - self.released_bytes > MAX_BYTES {
             format!("one object is larger than the limit of {} MiB", MAX_BYTES >> 20)
         } else {
@@ -255,15 +263,15 @@ impl<'input, 'sink, T: BorrowedInput<'input>> Builder<'input, 'sink, T> {
             if event == Event::SequenceEnd {
                 return Ok(Value::List(items.into()));
             }
-            let bytes_before = self.expanded_bytes();
+            let (bytes_before, values_before) = (self.expanded_bytes(), self.values);
             let item = self.node(event, at, depth + 1, false)?;
             span.end = item.span.end;
-            let bytes = self.expanded_bytes() - bytes_before;
+            if holds_objects {
+                self.released_bytes += self.expanded_bytes() - bytes_before;
+                self.values = values_before + usize::from(self.on_item.is_none());
+            }
             match &mut self.on_item {
-                Some(on_item) if holds_objects => {
-                    self.released_bytes += bytes;
-                    on_item(item);
-                }
+                Some(on_item) if holds_objects => on_item(item),
                 _ => items.push(item),
             }
         }
