@@ -9,7 +9,7 @@ use super::api::{Answer, Api};
 use super::backoff::Backoff;
 use super::collection::{Collection, is_vital};
 use super::failure::Failure;
-use super::page::Page;
+use super::page::{Page, Position};
 use crate::engine::decode::Feed;
 
 const PAGE_SIZE: &str = "500";
@@ -44,15 +44,23 @@ impl List {
     pub async fn next_page(&mut self, mut each: impl FnMut(&[u8])) -> Result<bool, Failure> {
         let Some(opened) = self.ahead.join_next().await else { return Ok(false) };
         let (mut answer, mut page) = (opened.map_err(|error| Failure::Network(error.to_string()))??, Page::default());
+        let mut has_asked = false;
         while answer.read_into(&mut page.buffer, self.timeout).await? {
             page.advance(&mut each)?;
+            // The API server writes the token before the items, and can make the next page while these are decoded.
+            has_asked = has_asked || page.position().is_ok_and(|position| self.go_on_from(position));
         }
         let position = page.finish(&mut each)?;
-        self.version = position.resource_version.unwrap_or_default();
-        if let Some(token) = position.r#continue.filter(|token| !token.is_empty()) {
-            self.request(&token);
+        if !has_asked {
+            self.go_on_from(position);
         }
         Ok(true)
+    }
+
+    /// Returns whether there is a next page.
+    fn go_on_from(&mut self, position: Position) -> bool {
+        self.version = position.resource_version.unwrap_or_default();
+        position.r#continue.filter(|token| !token.is_empty()).inspect(|token| self.request(token)).is_some()
     }
 
     fn request(&mut self, token: &str) {

@@ -38,6 +38,11 @@ impl Page {
         if !self.splitter.is_done() {
             return Err(garbled("it is cut short"));
         }
+        self.position()
+    }
+
+    /// An error until the list's metadata has arrived.
+    pub fn position(&self) -> Result<Position, Failure> {
         // Any other JSON must not pass for an empty list.
         let members = self.splitter.members();
         let is_list = self.splitter.has_items() || json::at(&members, &["items"]) == Some(b"null");
