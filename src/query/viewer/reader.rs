@@ -58,9 +58,9 @@ impl Reader {
         }
     }
 
-    /// A number that grows whenever a page could change.
-    pub fn version(&self) -> u64 {
-        *self.service().changes().borrow()
+    /// Two numbers: one grows with any change but pods coming and going, and one whenever a page could change.
+    pub fn versions(&self) -> [u64; 2] {
+        self.service().versions()
     }
 
     pub fn record(&self) -> &Record {

@@ -220,9 +220,9 @@ impl Service {
         status
     }
 
-    /// A number that grows whenever the view, the history or what pages show of the status changes.
-    pub fn changes(&self) -> watch::Receiver<u64> {
-        self.published.changes()
+    /// See `Published::versions`.
+    pub fn versions(&self) -> [u64; 2] {
+        self.published.versions()
     }
 
     pub fn capacity(&self) -> &Tables<Capacity> {

@@ -23,6 +23,7 @@ mod report;
 mod resilience;
 mod route;
 mod search;
+mod version;
 mod what_if;
 mod workload;
 mod workloads;

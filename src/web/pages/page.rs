@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::route::Routes;
+use super::version::Version;
 use crate::engine::model::{Key, Text};
 use crate::query::explanation::workload_of;
 use crate::query::{Error, Moment, Params, Reader, Record, Viewer};
@@ -27,8 +28,7 @@ pub struct Page {
     pub now: Timestamp,
     pub user: Option<String>,
     pub service: Reader,
-    /// The version of the page, as its `ETag`.
-    pub tag: String,
+    pub(super) version: Version,
 }
 
 impl Deref for Page {

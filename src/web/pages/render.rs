@@ -1,5 +1,7 @@
 //! From a request to a `Page`, and from a drawn page to a response.
 
+use std::time::Instant;
+
 use axum::extract::{FromRequestParts, Request, State};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
@@ -8,13 +10,11 @@ use http::request::Parts;
 use http::{Method, StatusCode, Uri};
 use jiff::Timestamp;
 
+use super::version::Version;
 use super::{Page, notices, routes_of};
 use crate::service::Fleet;
 use crate::web::error::is_for_programs;
 use crate::web::{App, Error, Moment, Params, app, blocking};
-
-/// How long a page's relative times may stand before an open browser is sent new ones.
-const SECONDS_FRESH: i64 = 10;
 
 pub type Answer = Result<Response, Error>;
 
@@ -27,16 +27,17 @@ impl FromRequestParts<Fleet> for Page {
         let app = found.ok_or_else(|| to_fleet(&parts.uri))?;
         // Read before the view: a change in between then costs one more refresh, and is never missed.
         let listed = app.service.status().listing.map_or(0, |listing| listing.objects);
-        let tag = format!("W/\"{}-{listed}-{}\"", app.service.version(), Timestamp::now().as_second() / SECONDS_FRESH);
-        if parts.headers.get(IF_NONE_MATCH).is_some_and(|known| *known == *tag) {
-            return Err((StatusCode::NOT_MODIFIED, [(ETAG, tag)]).into_response());
+        let (version, known) =
+            (Version::new(app.service.versions(), listed, Timestamp::now()), parts.headers.get(IF_NONE_MATCH));
+        if let Some(etag) = known.filter(|it| it.to_str().is_ok_and(|etag| version.is_met_by(etag, Timestamp::now()))) {
+            return Err((StatusCode::NOT_MODIFIED, [(ETAG, etag.clone())]).into_response());
         }
         let opening = async {
             let params = Params::of(&parts.uri);
             let paging = params.pairs().map(|(name, _)| name).filter(|name| *name == "page" || name.ends_with("-page"));
             let own = routes_of(parts.extensions.get()).current.parameters.iter().copied();
             params.refuse_unknown(&Vec::from_iter(own.chain(["at"]).chain(paging)))?;
-            Self::open(app, parts, params.time("at")?, tag).await
+            Self::open(app, parts, params.time("at")?, version).await
         };
         let page = opening.await.map_err(IntoResponse::into_response)?;
         if page.at.is_none() && page.routes.current.needs_cluster && !page.has_synced() {
@@ -61,7 +62,7 @@ pub async fn frame_errors(State(fleet): State<Fleet>, request: Request, next: Ne
     parts.extensions.insert(viewer);
     let Ok(Some(app)) = App::find(&mut parts, &fleet).await else { return response };
     let at = Params::of(&parts.uri).time("at").ok().flatten().filter(|_| error.status.is_client_error());
-    let Ok(mut page) = Page::open(app, &parts, at, "W/\"error\"".to_owned()).await else { return response };
+    let Ok(mut page) = Page::open(app, &parts, at, Version::default()).await else { return response };
     if let Some(posted) = response.extensions().get::<Params>() {
         page.params = posted.clone();
     }
@@ -81,7 +82,7 @@ impl From<askama::Error> for Error {
 }
 
 impl Page {
-    async fn open(app: App, parts: &Parts, at: Option<Timestamp>, tag: String) -> Result<Self, Error> {
+    async fn open(app: App, parts: &Parts, at: Option<Timestamp>, version: Version) -> Result<Self, Error> {
         let (App { service, name: cluster, base, fleet }, now) = (app, Timestamp::now());
         let mut page = Self {
             moment: Moment::of(&service, at).await?,
@@ -95,7 +96,7 @@ impl Page {
             cluster,
             base,
             fleet,
-            tag,
+            version,
         };
         if let Some(workload) = page.workload().filter(|_| page.fleet.is_named()) {
             page.holders = page.fleet.holders(&workload).await;
@@ -113,11 +114,12 @@ impl Page {
         draw: impl FnOnce(&Self) -> Result<(StatusCode, String), Error> + Send + 'static,
     ) -> Answer {
         blocking(move || {
+            let started = Instant::now();
             let (status, html) = match draw(&self) {
                 Ok(drawn) => drawn,
                 Err(error) => (error.status, notices::problem(&self, &error)?),
             };
-            Ok((status, [(ETAG, self.tag)], Html(html)).into_response())
+            Ok((status, [(ETAG, self.version.etag(started.elapsed(), Timestamp::now()))], Html(html)).into_response())
         })
         .await?
     }
