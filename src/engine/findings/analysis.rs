@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::diagnosis::lost_label::Stranded;
 use super::diagnosis::pod_group::Overflow;
 use super::fixes::NodeEditEffect;
 use super::reads::Question;
 use super::{Finding, Fix};
-use crate::engine::model::{Activity, Key, Labels, Memo, Pod, Requirement, Shared, Template, Text};
+use crate::engine::model::{Activity, Key, Labels, Memo, Pod, Shared, Template, Text};
 use crate::engine::placement::admission::quota::Charges;
 use crate::engine::placement::{Candidate, Check, ClusterState, NodeSet, Profile, Proposal, admit_needs};
 use crate::engine::settings::Settings;
@@ -47,7 +48,7 @@ pub struct Analysis<'a> {
     eligible: Memo<Shared<Profile>, Arc<NodeSet>>,
     answers: Memo<(Shared<Profile>, usize), bool>,
     pub(super) facts: Memo<&'static str, bool>,
-    pub(super) former_matches: Memo<Requirement, NodeSet>,
+    pub(super) stranded: Memo<Text, Arc<Stranded>>,
     pub(super) findings: Memo<Key, (Arc<[Finding]>, Option<Timestamp>)>,
     pub(super) fixes: Memo<(Key, String), Vec<Fix>>,
     about_to_be_rejected: Memo<(), Arc<[Arc<Pod>]>>,
@@ -56,7 +57,7 @@ pub struct Analysis<'a> {
 
 impl<'a> Analysis<'a> {
     pub fn new(state: ClusterState<'a>, settings: &'a Settings, now: Timestamp) -> Self {
-        let (eligible, answers, facts, former_matches, findings, fixes, about_to_be_rejected, node_edits) =
+        let (eligible, answers, facts, stranded, findings, fixes, about_to_be_rejected, node_edits) =
             Default::default();
         let (peers, is_what_if) = (OnceCell::new(), false);
         Self {
@@ -71,7 +72,7 @@ impl<'a> Analysis<'a> {
             eligible,
             answers,
             facts,
-            former_matches,
+            stranded,
             findings,
             fixes,
             about_to_be_rejected,

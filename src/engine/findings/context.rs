@@ -8,11 +8,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::analysis::{Analysis, FormerLabels, Peer};
+use super::diagnosis::lost_label::Stranded;
 use super::diagnosis::pod_group::Overflow;
 use super::fixes::NodeEditEffect;
 use super::reads::{Answer, Question, Reads};
 use super::{Finding, Fix, Nodes, Spec, SpecSource, Subject, Wording, evaluate, gather};
-use crate::engine::model::{Cluster, Key, Kind, Needs, Node, Pod, Requirement, Shared, Template, Text, Topic};
+use crate::engine::model::{Cluster, Key, Kind, Needs, Node, Pod, Shared, Template, Text, Topic};
 use crate::engine::operands::Install;
 use crate::engine::placement::admission::quota::{Charges, charge};
 use crate::engine::placement::{Check, ClusterState, NodeIndex, NodeSet, Owners, Profile, Proposal, admit_needs};
@@ -164,9 +165,9 @@ impl<'a> RuleContext<'a> {
         self.analysis.node_edits.get(&self.cluster().log, proposal, || work_out().into())
     }
 
-    /// The nodes whose pods show that they once met a requirement, worked out once for all subjects.
-    pub(super) fn former_matches(&self, wanted: &Requirement, work_out: impl FnOnce() -> NodeSet) -> NodeSet {
-        self.analysis.former_matches.get(&self.cluster().log, wanted, work_out)
+    /// Worked out once for all subjects.
+    pub(super) fn stranded(&self, label: &Text, work_out: impl FnOnce() -> Stranded) -> Arc<Stranded> {
+        self.analysis.stranded.get(&self.cluster().log, label, || work_out().into())
     }
 
     /// Why a pod group does not fit as a whole, worked out once for all its members.
@@ -226,7 +227,7 @@ impl<'a> RuleContext<'a> {
         let (cluster, settings) = (self.state().cluster, self.settings);
         let is_here = |pod: &&Arc<Pod>| pod.nominated.as_ref().is_some_and(|node| nodes.slot(node).is_some());
         let pending = cluster.nominated_pods().filter(is_here).chain(pending.iter().copied()).cloned().collect();
-        let baseline = Baseline::for_rule(Owners { cluster, settings }, nodes, pending);
+        let baseline = Baseline::for_rule(self.state().edited(cluster, nodes), settings, pending);
         baseline.after(changes, |simulator| simulator.best_case())
     }
 

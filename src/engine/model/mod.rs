@@ -10,10 +10,12 @@ mod path;
 pub mod provider;
 pub mod quantity;
 mod selector;
+mod selectors;
 mod shared;
 pub mod understood;
 pub mod words;
 
+pub use cluster::pod_index::AntiAffinity;
 pub use cluster::reads::{Memo, ReadLog, Topic, TopicId};
 pub use cluster::{Change, Cluster, Scope, SlotsByNode, Unread};
 pub use code::{Code, Severity};
@@ -48,6 +50,7 @@ pub use objects::webhook::{Service, Webhook, WebhookConfiguration};
 pub use objects::{Node, Object, OfKind, Pod, Resource, Startup, Trouble, TroubleKind};
 pub use path::FieldPath;
 pub use quantity::Resources;
+pub use selectors::Selectors;
 pub(crate) use shared::interned;
 pub use shared::{Interned, Interner, Shared, Text};
 

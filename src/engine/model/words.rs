@@ -26,7 +26,9 @@ pub fn some<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 fn join<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
     let mut named: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
-    match (items.next(), items.count()) {
+    let next = items.next();
+    let (least, at_most) = items.size_hint();
+    match (next, if at_most == Some(least) { least } else { items.count() }) {
         (None, _) => {}
         (Some(last), 0) => named.push(last.to_string()),
         (Some(_), others) => named.push(format!("{} more", others + 1)),

@@ -1,13 +1,14 @@
 //! The nodes, indexed by name, label, taint and pool.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::label_index::{LabelIndex, Values};
-use super::{NodeSet, Platform, Pool, pools};
-use crate::engine::model::{Constraints, Labels, Node, Operator, Requirement, ScalablePool, Taint, Term, Text};
+use super::{NodeSet, Platform, Pool, Topology, pools};
+use crate::engine::model::{Constraints, Labels, Node, Operator, Requirement, ScalablePool, Taint, Term, Text, label};
 
 /// With more changed label keys than this, indexing all of them again is as quick.
 const FEW_KEYS: usize = 8;
@@ -33,6 +34,11 @@ pub struct NodeIndex {
     windows: NodeSet,
     platform: Platform,
     is_sample: bool,
+    /// Each node's slot is its rank, as it is until nodes come and go.
+    is_in_order: bool,
+    topologies: Mutex<FxHashMap<Text, Arc<Topology>>>,
+    shapes: OnceLock<Topology>,
+    kubectl_labels: OnceLock<FxHashMap<Text, Vec<usize>>>,
 }
 
 impl NodeIndex {
@@ -96,6 +102,10 @@ impl NodeIndex {
             windows: NodeSet::of(size, windows.map(|(_, slot)| *slot)),
             platform,
             is_sample: false,
+            is_in_order: slots.iter().copied().eq(0..slots.len()),
+            topologies: Mutex::default(),
+            shapes: OnceLock::new(),
+            kubectl_labels: OnceLock::new(),
             nodes,
             slots,
             ranks,
@@ -133,8 +143,13 @@ impl NodeIndex {
         self.slot_by_name.get(&name.address()).copied()
     }
 
+    /// The place in order of name of the node in this slot.
     fn rank(&self, slot: usize) -> Option<usize> {
         *self.ranks.get(slot)?
+    }
+
+    pub fn rank_of(&self, name: &Text) -> Option<usize> {
+        self.rank(self.slot(name)?)
     }
 
     pub fn at(&self, slot: usize) -> Option<&Arc<Node>> {
@@ -145,11 +160,27 @@ impl NodeIndex {
         self.at(self.slot(name)?)
     }
 
+    /// The ranks of a set's nodes.
+    pub fn ranks(&self, set: &NodeSet) -> FixedBitSet {
+        let mut ranks = FixedBitSet::with_capacity(self.nodes.len());
+        match self.is_in_order {
+            true => ranks = self.all().and(set).into_bits(),
+            false => ranks.extend(set.iter().filter_map(|slot| self.rank(slot))),
+        }
+        ranks
+    }
+
+    /// A table by slot, put in order of name.
+    pub fn by_rank(&self, by_slot: &[i64]) -> Vec<i64> {
+        if self.is_in_order { by_slot.to_vec() } else { self.slots.iter().map(|slot| by_slot[*slot]).collect() }
+    }
+
     /// The nodes of a set with their slots, in order of name.
     pub fn slotted<'a>(&'a self, set: &NodeSet) -> impl Iterator<Item = (usize, &'a Arc<Node>)> + use<'a> {
-        let mut ranks: Vec<usize> = set.iter().filter_map(|slot| self.rank(slot)).collect();
-        ranks.sort();
-        ranks.into_iter().map(|rank| (self.slots[rank], &self.nodes[rank]))
+        let ranks = self.ranks(set);
+        let (count, mut ranks) = (ranks.count_ones(..), ranks.into_ones());
+        // Going through a range tells the length, so that nobody has to count.
+        (0..count).map(move |_| ranks.next().unwrap_or_default()).map(|rank| (self.slots[rank], &self.nodes[rank]))
     }
 
     /// In order of name.
@@ -209,7 +240,7 @@ impl NodeIndex {
     }
 
     pub fn pool_of(&self, node: &Text) -> Option<&Text> {
-        self.pool_names.get(self.rank(self.slot(node)?)?)
+        self.pool_names.get(self.rank_of(node)?)
     }
 
     /// The pools that a set reaches, each with how many of its nodes are in the set.
@@ -223,20 +254,55 @@ impl NodeIndex {
         &self.scalable
     }
 
-    pub fn matching(&self, wanted: &Requirement) -> NodeSet {
-        let values = self.labels().get(&wanted.key);
-        let add = |set: NodeSet, (value, slots): (&Text, &Vec<usize>)| match self.labels.common(&wanted.key, value) {
+    /// The nodes that have any of these labels.
+    pub fn labelled<'a>(&self, labels: impl IntoIterator<Item = (&'a Text, &'a Text)>) -> NodeSet {
+        labels.into_iter().fold(self.none(), |set, (key, value)| match self.labels.common(key, value) {
             Some(common) => set.or(common),
-            None => set.with(slots.iter().copied()),
-        };
-        if wanted.operator == Operator::In {
-            return wanted.values.iter().filter_map(|value| values?.get_key_value(value)).fold(self.none(), add);
+            None => {
+                set.with(self.labels().get(key).and_then(|values| values.get(value)).into_iter().flatten().copied())
+            }
+        })
+    }
+
+    pub fn matching(&self, wanted: &Requirement) -> NodeSet {
+        let key = &wanted.key;
+        let listed = || self.labelled(wanted.values.iter().map(|value| (key, value)));
+        let having = || self.labels.having(key).map_or_else(|| self.none(), NodeSet::clone);
+        match wanted.operator {
+            Operator::In => listed(),
+            Operator::NotIn if !wanted.values.is_empty() => self.outside(&listed()),
+            Operator::Exists => having(),
+            Operator::DoesNotExist => self.outside(&having()),
+            _ => {
+                let values = self.labels().get(key).into_iter().flat_map(|values| values.keys());
+                self.labelled(values.filter(|value| wanted.accepts(Some(value))).map(|value| (key, value)))
+            }
         }
-        let absent_passes = wanted.accepts(None);
-        let unlike_absent =
-            values.into_iter().flatten().filter(|(value, _)| wanted.accepts(Some(value)) != absent_passes);
-        let set = unlike_absent.fold(self.none(), add);
-        if absent_passes { self.outside(&set) } else { set }
+    }
+
+    /// The domains of a topology key. With no key, each node is one.
+    pub fn topology(&self, key: &Text) -> Arc<Topology> {
+        let mut known = self.topologies.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry(key.clone()).or_insert_with(|| Topology::of_label(self, key).into()).clone()
+    }
+
+    /// The slots of the nodes in managed pools on which kubectl has set this label.
+    pub fn labelled_with_kubectl(&self, key: &Text) -> &[usize] {
+        let by_key = self.kubectl_labels.get_or_init(|| {
+            let mut by_key: FxHashMap<Text, Vec<usize>> = FxHashMap::default();
+            for (slot, node) in self.iter() {
+                pools::kubectl_labels(node).for_each(|key| by_key.entry(key.clone()).or_default().push(slot));
+            }
+            by_key
+        });
+        by_key.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// The nodes by pool, zone and size.
+    pub fn shapes(&self) -> &Topology {
+        let nodes = self.nodes.iter().zip(&self.pool_names);
+        let shapes = nodes.map(|(node, pool)| Some((pool, node.labels.get(label::ZONE), &node.allocatable)));
+        self.shapes.get_or_init(|| Topology::new(Text::default(), shapes.collect(), false))
     }
 
     pub fn matching_field(&self, wanted: &Requirement) -> NodeSet {

@@ -38,6 +38,8 @@ pub struct LabelIndex {
     pub values: BTreeMap<Text, Values>,
     /// By the addresses of key and value.
     common: FxHashMap<(usize, usize), NodeSet>,
+    /// By key, the nodes that have it.
+    having: FxHashMap<Text, NodeSet>,
 }
 
 impl LabelIndex {
@@ -55,6 +57,7 @@ impl LabelIndex {
     ) -> Self {
         let mut rest = self.clone();
         rest.values.retain(|key, _| !keys.contains(key));
+        rest.having.retain(|key, _| !keys.contains(key));
         rest.common.retain(|(address, _), _| keys.iter().all(|key| key.address() != *address));
         let own = |(node, slot): (&'a Arc<Node>, &'a usize)| {
             keys.iter().filter_map(move |key| Some((node.labels.get_key_value(*key)?, *slot)))
@@ -71,10 +74,16 @@ impl LabelIndex {
             if slots.len() > size / COMMON + 1 {
                 self.common.insert(addresses, NodeSet::of(size, slots.iter().copied()));
             }
+            let having = self.having.entry(key.clone()).or_insert_with(|| NodeSet::of(size, []));
+            *having = std::mem::take(having).with(slots.iter().copied());
             slots.shrink_to_fit();
             Arc::make_mut(&mut self.values.entry(key.clone()).or_default().0).insert(value.clone(), slots);
         }
         self
+    }
+
+    pub fn having(&self, key: &Text) -> Option<&NodeSet> {
+        self.having.get(key)
     }
 
     pub fn common(&self, key: &Text, value: &Text) -> Option<&NodeSet> {

@@ -48,6 +48,17 @@ impl NodeSet {
         self.0.is_subset(&other.0)
     }
 
+    /// Those that have at least this amount, given each slot's.
+    #[must_use]
+    pub fn with_at_least(mut self, amounts: &[i64], least: i64) -> Self {
+        keep_at_least(&mut self.0, amounts, least);
+        self
+    }
+
+    pub(super) fn into_bits(self) -> FixedBitSet {
+        self.0
+    }
+
     #[must_use]
     pub fn and(mut self, other: &Self) -> Self {
         self.0.intersect_with(&other.0);
@@ -65,4 +76,17 @@ impl NodeSet {
         self.0.difference_with(&other.0);
         self
     }
+}
+
+/// Keeps the members that have at least this amount. It takes 64 at a time, with no branch for each.
+pub fn keep_at_least(set: &mut FixedBitSet, amounts: &[i64], least: i64) {
+    let words = set.as_mut_slice().iter_mut().zip(amounts.chunks(usize::BITS as usize));
+    for (word, amounts) in words.filter(|(word, _)| **word != 0) {
+        *word &= bits_at_least(amounts, least);
+    }
+}
+
+/// For one word's amounts.
+pub fn bits_at_least(amounts: &[i64], least: i64) -> usize {
+    amounts.iter().rev().fold(0, |bits, amount| bits << 1 | usize::from(*amount >= least))
 }

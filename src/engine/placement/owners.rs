@@ -86,13 +86,14 @@ impl<'a> Owners<'a> {
         let (cluster, prefix) = (self.cluster, format!("{}-", key.name));
         let first = made.map(|(kind, _)| Key::of(*kind, &key.namespace, &key.name));
         first.into_iter().flat_map(move |first| {
-            let prefix = prefix.clone();
+            // No character of a name sorts before `-`.
+            let (prefix, name) = (prefix.clone(), first.name.clone());
             let nearby = cluster.pod_owners(first.clone()).take_while(move |owner| {
                 owner.kind == first.kind
                     && owner.namespace == first.namespace
-                    && owner.name.starts_with(first.name.as_str())
+                    && (owner.name == first.name || owner.name.starts_with(&prefix))
             });
-            nearby.filter(move |owner| owner.name.starts_with(&prefix))
+            nearby.filter(move |owner| owner.name != name)
         })
     }
 

@@ -126,6 +126,11 @@ impl View {
         self.resilience_of(&Resilience::KINDS)
     }
 
+    /// Only the rows of the nodes.
+    pub fn drains(&self) -> Option<Resilience> {
+        self.resilience_of(&[NODE])
+    }
+
     /// Only the rows of these kinds.
     pub fn resilience_of(&self, kinds: &[&str]) -> Option<Resilience> {
         let baseline = self.baseline()?;

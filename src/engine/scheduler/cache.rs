@@ -2,44 +2,21 @@
 //! of simulations.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use fixedbitset::FixedBitSet;
 
 use super::claims::{ClaimUse, ClaimUsers, distinct};
-use super::counters::{Counted, Counters};
+use super::counters::{Counted, Counters, Found};
 use super::devices::Devices;
+use super::moves::Moves;
 use super::nodes::{NodeList, NodeState};
 use crate::engine::model::{Kind, Needs, Pvc, Template, Text};
-use crate::engine::placement::ClusterState;
 use crate::engine::placement::devices::uses_devices;
-use crate::engine::placement::filters::node_resources::{free, is_from_devices};
-use crate::engine::placement::filters::node_volume_limits::{attach_slots, disks};
-use crate::engine::placement::filters::volume_binding::{class_of, free_volumes};
 
-/// Stands for no limit, and leaves space to count above it when a pod leaves.
-const UNLIMITED: i64 = i64::MAX / 4;
-
-/// Something of which a node has only so much.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Supply {
-    /// `pods` is one of them.
-    Resource(Text),
-    /// Volumes of this driver.
-    Attachments(Text),
-    /// The available PersistentVolumes that suit such a PVC, whose class has no provisioner.
-    Volumes(Box<Pvc>),
-}
-
-pub struct Column {
-    pub supply: Supply,
-    /// What the cluster has free, by slot.
-    at_first: Arc<[i64]>,
-    /// By node.
-    pub free: Vec<i64>,
-    /// The most that any node has free at first, which makes amounts of different supplies comparable.
-    pub largest: i64,
-}
+use super::column::{Column, Supply};
+use crate::engine::placement::ClusterState;
+use crate::engine::placement::filters::node_volume_limits::disks;
+use crate::engine::placement::filters::volume_binding::class_of;
 
 /// What a pod takes up on whichever node it is.
 pub struct PodInfo {
@@ -55,6 +32,15 @@ pub struct PodInfo {
     pub anti_affinity: Vec<usize>,
     /// The caller's numbers for the PDBs that cover it.
     pub pdbs: Vec<usize>,
+    pub(super) counted_by: Found,
+    pub(super) repelled_by: Found,
+}
+
+impl PodInfo {
+    /// Without the attachments, which it may share with a pod that is there already.
+    pub fn own_demands(&self) -> impl Iterator<Item = (usize, i64)> {
+        self.demands.iter().copied().filter(|(column, _)| self.claims.iter().all(|it| it.column != Some(*column)))
+    }
 }
 
 /// A change in the number of pods on a node.
@@ -96,32 +82,21 @@ pub struct Cache<'a> {
     pub claim_users: ClaimUsers,
     pub devices: Devices<'a>,
     log: Vec<Entry>,
-    /// The positions of the entries about pods, by the address of their namespace.
-    by_namespace: FxHashMap<usize, Vec<usize>>,
+    /// It covers this much of the log, and is brought up to date only for a new counter.
+    moves: (Moves, usize),
     pods: Text,
 }
 
 impl<'a> Cache<'a> {
     pub fn new(state: &'a ClusterState<'a>) -> Self {
-        let nodes = NodeList::new(state.nodes);
-        let counters = Counters::new(state, &nodes);
-        let (columns, claim_users, log, by_namespace) = Default::default();
-        Self {
-            state,
-            devices: Devices::new(state),
-            counters,
-            nodes,
-            columns,
-            claim_users,
-            log,
-            by_namespace,
-            pods: "pods".into(),
-        }
+        let (nodes, counters, devices) = (NodeList::new(state.nodes), Counters::new(state), Devices::new(state));
+        let (columns, claim_users, log, moves) = Default::default();
+        Self { state, devices, counters, nodes, columns, claim_users, log, moves, pods: "pods".into() }
     }
 
     pub fn pod_info(&mut self, namespace: &Text, template: Template, pdbs: Vec<usize>) -> PodInfo {
         let (cluster, needs) = (self.state.cluster, &template.needs);
-        self.counters.load_namespace(&self.nodes, namespace);
+
         let requests = needs.requests.iter().filter(|(name, amount)| **amount > 0 && *name != "pods");
         let resources = requests.map(|(name, amount)| (name.clone(), *amount)).chain([(self.pods.clone(), 1)]);
         let mut demands: Vec<_> =
@@ -136,17 +111,21 @@ impl<'a> Cache<'a> {
         let claims = distinct(&needs.claims).map(|name| {
             let disk = disks(cluster, namespace, &Needs { claims: vec![name.clone()], ..Needs::default() }).pop_first();
             let column = disk.map(|(driver, _)| self.column(Supply::Attachments(driver)));
-            self.claim_users.describe((self.state, &self.nodes), namespace, name, column)
+            self.claim_users.describe(self.state, namespace, name, column)
         });
+        let claims = claims.collect();
+        let terms = needs.anti_affinity.iter();
         PodInfo {
             demands,
-            claims: claims.collect(),
+            claims,
             uses_devices: uses_devices(cluster, needs),
-            anti_affinity: self.counters.of_anti_affinity(namespace, &template),
+            anti_affinity: terms.map(|term| self.counters.of_anti_affinity(&self.nodes, namespace, term)).collect(),
             namespace: namespace.clone(),
             priority: needs.priority(),
             template,
             pdbs,
+            counted_by: Found::default(),
+            repelled_by: Found::default(),
         }
     }
 
@@ -165,14 +144,7 @@ impl<'a> Cache<'a> {
     /// No entry of the log bears on a new column, since making a `PodInfo` opens its columns.
     pub fn column(&mut self, supply: Supply) -> usize {
         self.columns.iter().position(|column| column.supply == supply).unwrap_or_else(|| {
-            let at_first = match &supply {
-                Supply::Resource(name) => free_without_devices(self.state, name),
-                Supply::Attachments(driver) => attach_slots(self.state, driver),
-                Supply::Volumes(claim) => free_volumes(self.state, claim),
-            };
-            let free: Vec<i64> = self.nodes.all().iter().map(|node| at_first[node.slot].min(UNLIMITED)).collect();
-            let largest = free.iter().copied().max().unwrap_or(0);
-            self.columns.push(Column { supply, at_first, free, largest });
+            self.columns.push(Column::new(self.state, &self.nodes, supply));
             self.columns.len() - 1
         })
     }
@@ -180,11 +152,7 @@ impl<'a> Cache<'a> {
     /// The number of a counter that is up to date with the log.
     pub(super) fn counter(&mut self, counted: Counted, topology_key: &Text) -> usize {
         let (number, is_new) = self.counters.open(&self.nodes, counted, topology_key);
-        let entries = match self.counters.all[number].counted.namespace() {
-            _ if !is_new => Vec::new(),
-            Some(namespace) => self.by_namespace.get(&namespace.address()).cloned().unwrap_or_default(),
-            None => (0..self.log.len()).collect(),
-        };
+        let entries = if is_new { self.entries_for(number) } else { Vec::new() };
         for at in entries {
             if let Entry::Pod { pod, node, delta, .. } = &self.log[at]
                 && self.counters.counts(number, &pod.namespace, &pod.template)
@@ -195,10 +163,40 @@ impl<'a> Cache<'a> {
         number
     }
 
+    /// The positions in the log that may be about a counter's pods.
+    fn entries_for(&mut self, counter: usize) -> Vec<usize> {
+        let ((moves, covered), counted) = (&mut self.moves, &self.counters.all[counter].counted);
+        for (position, entry) in self.log.iter().enumerate().skip(std::mem::replace(covered, self.log.len())) {
+            if let Entry::Pod { pod, .. } = entry {
+                moves.push(pod, position);
+            }
+        }
+        let found = counted.selector().and_then(|selector| moves.candidates(counted.namespace(), selector));
+        found.unwrap_or_else(|| (0..self.log.len()).collect())
+    }
+
+    /// The first of the pod's demands that the node cannot meet.
+    pub fn shortage(&self, pod: &PodInfo, node: usize) -> Option<usize> {
+        pod.demands.iter().position(|(column, amount)| {
+            let free = self.columns[*column].free[node];
+            free < *amount && {
+                let claims = pod.claims.iter().filter(|claim| claim.column == Some(*column));
+                let new = amount - claims.filter(|claim| self.claim_users.is_used_on(claim, node)).count() as i64;
+                new > 0 && free < new
+            }
+        })
+    }
+
+    /// Of these nodes, those that meet the pod's `own_demands`.
+    pub fn with_resources(&self, pod: &PodInfo, mut nodes: FixedBitSet) -> FixedBitSet {
+        pod.own_demands().for_each(|(column, amount)| self.columns[column].keep_at_least(&mut nodes, amount));
+        nodes
+    }
+
     /// Assumes a pod on a node, or forgets it there.
     pub fn update(&mut self, pod: &Rc<PodInfo>, node: usize, delta: Delta) {
         self.apply(pod, node, delta);
-        self.by_namespace.entry(pod.namespace.address()).or_default().push(self.log.len());
+
         self.log.push(Entry::Pod { pod: pod.clone(), node, delta, devices_mark: self.devices.mark() });
         match delta.all {
             _ if !pod.uses_devices || delta.keeps_devices => {}
@@ -211,18 +209,19 @@ impl<'a> Cache<'a> {
     fn apply(&mut self, pod: &PodInfo, node: usize, delta: Delta) {
         for (column, amount) in &pod.demands {
             // Wrapping, so that even an absurd request is rewound exactly.
-            let free = &mut self.columns[*column].free[node];
-            *free = free.wrapping_sub(amount.wrapping_mul(delta.all.into()));
+            let column = &mut self.columns[*column];
+            column.set(node, column.free[node].wrapping_sub(amount.wrapping_mul(delta.all.into())));
         }
         for claim in &pod.claims {
             // Pods that share a volume attach it once.
             if self.claim_users.add(claim, node, delta.all)
                 && let Some(column) = claim.column
             {
-                self.columns[column].free[node] += i64::from(delta.all);
+                let column = &mut self.columns[column];
+                column.set(node, column.free[node] + i64::from(delta.all));
             }
         }
-        for counter in self.counters.counting(&pod.namespace, &pod.template).iter().chain(&pod.anti_affinity) {
+        for counter in self.counters.counting(pod).iter().chain(&pod.anti_affinity) {
             count(&mut self.counters, &self.nodes, *counter, node, delta);
         }
     }
@@ -234,10 +233,7 @@ impl<'a> Cache<'a> {
     /// Adds an empty copy of one of the cluster's nodes, given the pods that the cluster has there.
     pub fn add_copy<'p>(&mut self, original: usize, pods: impl Iterator<Item = &'p Rc<PodInfo>>) -> usize {
         let (slot, copy) = (self.nodes.all()[original].slot, self.nodes.push_copy(original));
-        for column in &mut self.columns {
-            let is_made_by_hand = matches!(column.supply, Supply::Volumes(_));
-            column.free.push(if is_made_by_hand { 0 } else { column.at_first[slot].min(UNLIMITED) });
-        }
+        self.columns.iter_mut().for_each(|column| column.push_copy(slot));
         for (column, amount) in pods.flat_map(|pod| &pod.demands) {
             let free = &mut self.columns[*column].free[copy];
             *free = free.saturating_add(*amount);
@@ -263,7 +259,9 @@ impl<'a> Cache<'a> {
             match entry {
                 Entry::Pod { pod, node, delta, devices_mark } => {
                     self.devices.rewind(devices_mark);
-                    self.by_namespace.get_mut(&pod.namespace.address()).and_then(Vec::pop);
+                    if self.log.len() < self.moves.1 {
+                        self.moves.0.pop(&pod);
+                    }
                     self.apply(&pod, node, Delta::of(-delta.all, -delta.not_terminating));
                 }
                 Entry::State { node, before } => _ = self.nodes.set(node, before),
@@ -273,17 +271,8 @@ impl<'a> Cache<'a> {
                 }
             }
         }
+        self.moves.1 = self.moves.1.min(mark);
     }
-}
-
-/// A node that lists none of an extended resource may have devices that supply it, which `Devices` counts.
-fn free_without_devices(state: &ClusterState, resource: &Text) -> Arc<[i64]> {
-    let mut free = free(state, resource);
-    if is_from_devices(state.cluster, resource) {
-        let unlisted = state.nodes.iter().filter(|(_, node)| node.allocatable.get(resource).is_none_or(|it| *it == 0));
-        unlisted.for_each(|(slot, _)| Arc::make_mut(&mut free)[slot] = UNLIMITED);
-    }
-    free
 }
 
 fn count(counters: &mut Counters, nodes: &NodeList, counter: usize, node: usize, delta: Delta) {

@@ -1,8 +1,7 @@
 //! Which nodes have a pod that uses each PVC. Attach limits, ReadWriteOnce and ReadWriteOncePod all follow from that.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::nodes::NodeList;
 use crate::engine::model::{Cluster, Key, Kind, Text};
 use crate::engine::placement::ClusterState;
 
@@ -23,39 +22,27 @@ pub struct ClaimUsers {
     numbers: FxHashMap<(Text, Text), usize>,
     /// By claim, the number of pods on each node that has any.
     users: Vec<FxHashMap<usize, i32>>,
-    loaded: FxHashSet<Text>,
 }
 
 impl ClaimUsers {
-    pub fn describe(
-        &mut self,
-        (state, nodes): (&ClusterState, &NodeList),
-        namespace: &Text,
-        name: &Text,
-        column: Option<usize>,
-    ) -> ClaimUse {
-        if self.loaded.insert(namespace.clone()) {
-            for pod in state.cluster.pods(Some(namespace)).filter(|pod| !pod.template.needs.claims.is_empty()) {
-                let Some(node) = pod.node.as_ref().and_then(|node| nodes.named(state.nodes, node)) else { continue };
-                for claim in distinct(&pod.template.needs.claims) {
-                    let number = self.number(namespace, claim);
-                    *self.users[number].entry(node).or_default() += 1;
-                }
-            }
-        }
+    pub fn describe(&mut self, state: &ClusterState, namespace: &Text, name: &Text, column: Option<usize>) -> ClaimUse {
         let claim = state.cluster.claim(namespace, name);
         ClaimUse {
             name: name.clone(),
-            number: self.number(namespace, name),
+            number: self.number(state, namespace, name),
             column,
             is_for_one_pod: claim.is_some_and(|it| it.access_modes.iter().any(|mode| mode == "ReadWriteOncePod")),
             is_for_one_node: claim.and_then(|it| it.volume.as_ref()).is_some_and(|it| is_attached(state.cluster, it)),
         }
     }
 
-    fn number(&mut self, namespace: &Text, name: &Text) -> usize {
+    /// A new claim has the users that the cluster has, since none of them can have moved.
+    fn number(&mut self, state: &ClusterState, namespace: &Text, name: &Text) -> usize {
         *self.numbers.entry((namespace.clone(), name.clone())).or_insert_with(|| {
-            self.users.push(FxHashMap::default());
+            let mut users = FxHashMap::default();
+            let nodes = state.cluster.pods_using_pvc(namespace, name).iter().filter_map(|pod| pod.node.as_ref());
+            nodes.filter_map(|node| state.nodes.rank_of(node)).for_each(|node| *users.entry(node).or_default() += 1);
+            self.users.push(users);
             self.users.len() - 1
         })
     }

@@ -1,42 +1,16 @@
 //! Running counts of pods by topology domain, which is all that ports, affinity and spread need to know.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::cache::PodInfo;
 use super::nodes::NodeList;
-use super::selectors::{PodFinder, Selectors};
-use crate::engine::model::{HostPort, Labels, Pod, PodTerm, Selector, Template, Text, label};
-use crate::engine::placement::filters::inter_pod_affinity::selects;
-use crate::engine::placement::{ClusterState, NodeIndex};
-
-/// The domains of one label, as numbers.
-pub struct Topology {
-    pub key: Text,
-    by_slot: Vec<Option<u32>>,
-    /// Each node is a domain, and so is a copy of it.
-    pub is_per_node: bool,
-}
-
-impl Topology {
-    /// With no key, every node is a domain.
-    fn new(index: &NodeIndex, key: &Text) -> Self {
-        let mut by_slot = vec![key.is_empty().then_some(0); index.slot_count()];
-        let values = index.labels().get(key).into_iter().flatten();
-        let mut is_per_node = true;
-        for ((value, slots), domain) in values.zip(0..) {
-            is_per_node &= slots.len() == 1 && (key == label::HOSTNAME || index.slot(value) == Some(slots[0]));
-            slots.iter().for_each(|slot| by_slot[*slot] = Some(domain));
-        }
-        Self { key: key.clone(), by_slot, is_per_node }
-    }
-
-    pub fn domain(&self, nodes: &NodeList, node: usize) -> Option<u32> {
-        let shared = self.by_slot[nodes.all()[node].slot]?;
-        Some(if self.is_per_node { node as u32 } else { shared })
-    }
-}
+use crate::engine::model::{HostPort, Labels, Pod, PodTerm, Selector, Selectors, Template, Text};
+use crate::engine::placement::filters::inter_pod_affinity::{repelling, selects};
+use crate::engine::placement::{ClusterState, Topology};
 
 /// Which pods a counter counts. The text is the namespace in which the rule is written.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -59,21 +33,31 @@ impl Counted {
             Self::WithAntiAffinity(..) | Self::UsingPort(_) => None,
         }
     }
+
+    /// A selector that matches every pod which it counts.
+    pub fn selector(&self) -> Option<&Selector> {
+        match self {
+            Self::Selected(_, terms) => terms[0].label_selector.as_ref(),
+            Self::Spreading(_, selector) => Some(selector),
+            Self::WithAntiAffinity(..) | Self::UsingPort(_) => None,
+        }
+    }
 }
 
 pub struct Counter {
     pub counted: Counted,
-    pub topology: Rc<Topology>,
+    pub topology: Arc<Topology>,
     /// Without the empty domains.
     pub counts: FxHashMap<u32, i32>,
-    /// Grows with every change.
-    pub version: u64,
+    /// A hash of the counts, kept up to date with them.
+    pub fingerprint: u64,
 }
 
 impl Counter {
     pub fn add(&mut self, nodes: &NodeList, node: usize, amount: i32) {
-        let Some(domain) = self.topology.domain(nodes, node) else { return };
-        self.version += 1;
+        let Some(domain) = nodes.domain(&self.topology, node) else { return };
+        let weight = fastrand::Rng::with_seed(domain.into()).u64(..);
+        self.fingerprint = self.fingerprint.wrapping_add(weight.wrapping_mul(amount as u64));
         let count = self.counts.entry(domain).or_default();
         *count += amount;
         if *count == 0 {
@@ -82,23 +66,37 @@ impl Counter {
     }
 
     pub fn has_pod_near(&self, nodes: &NodeList, node: usize) -> bool {
-        self.topology.domain(nodes, node).is_some_and(|domain| self.counts.contains_key(&domain))
+        nodes.domain(&self.topology, node).is_some_and(|domain| self.has_pod_in(domain))
+    }
+
+    pub fn has_pod_in(&self, domain: u32) -> bool {
+        self.counts.contains_key(&domain)
+    }
+}
+
+/// Some counters' numbers, and how many counters there were when they were looked for.
+#[derive(Default)]
+pub struct Found(RefCell<Option<(usize, Rc<[usize]>)>>);
+
+impl Found {
+    fn get(&self, counters: usize, find: impl FnOnce() -> Vec<usize>) -> Rc<[usize]> {
+        let mut found = self.0.borrow_mut();
+        found.take_if(|(then, _)| *then != counters);
+        found.get_or_insert_with(|| (counters, find().into())).1.clone()
     }
 }
 
 pub struct Counters<'a> {
     state: &'a ClusterState<'a>,
-    pub finder: PodFinder<'a>,
+
     pub all: Vec<Counter>,
     numbers: FxHashMap<(Counted, Text), usize>,
-    topologies: FxHashMap<Text, Rc<Topology>>,
+
     /// The counters that count by labels.
     selecting: Selectors,
     /// The counters of `Counted::WithAntiAffinity`, by whom they repel.
     repelling: Selectors,
     by_port: FxHashMap<i32, Vec<usize>>,
-    /// The namespaces whose own anti-affinity has been counted.
-    loaded: FxHashSet<Text>,
 }
 
 /// The one namespace that a term looks at, if it names no others.
@@ -107,68 +105,39 @@ fn scope<'t>(home: &'t Text, term: &PodTerm) -> Option<&'t Text> {
 }
 
 impl<'a> Counters<'a> {
-    pub fn new(state: &'a ClusterState<'a>, nodes: &NodeList) -> Self {
-        let mut counters = Self {
-            state,
-            finder: PodFinder::new(state.cluster),
-            all: Vec::new(),
-            numbers: FxHashMap::default(),
-            topologies: FxHashMap::default(),
-            selecting: Selectors::default(),
-            repelling: Selectors::default(),
-            by_port: FxHashMap::default(),
-            loaded: FxHashSet::default(),
-        };
-        counters.count_repelling(nodes, state.cluster.repelling_widely().collect());
-        counters
+    pub fn new(state: &'a ClusterState<'a>) -> Self {
+        let (all, numbers, selecting, repelling, by_port) = Default::default();
+        Self { state, all, numbers, selecting, repelling, by_port }
     }
 
-    /// To be called before a pod of this namespace moves, or looks for a node.
-    pub fn load_namespace(&mut self, nodes: &NodeList, namespace: &Text) {
-        if self.loaded.insert(namespace.clone()) {
-            self.count_repelling(nodes, self.state.cluster.repelling_within(namespace).collect());
+    /// To be called before such a pod looks for a node.
+    pub fn count_repelling(&mut self, nodes: &NodeList, namespace: &Text, labels: &Labels) {
+        for other in repelling(self.state, namespace, labels) {
+            self.of_anti_affinity(nodes, &other.namespace, &other.term);
         }
     }
 
-    fn count_repelling(&mut self, nodes: &NodeList, pods: Vec<&Arc<Pod>>) {
-        for alike in pods.chunk_by(|a, b| a.template.needs == b.template.needs && a.key.namespace == b.key.namespace) {
-            for counter in self.of_anti_affinity(&alike[0].key.namespace, &alike[0].template) {
-                self.count(nodes, counter, alike);
-            }
+    /// The counter that a pod joins by having this anti-affinity. A new one counts the cluster as it is, since no pod
+    /// can have moved that has it.
+    pub fn of_anti_affinity(&mut self, nodes: &NodeList, namespace: &Text, term: &PodTerm) -> usize {
+        let (number, is_new) =
+            self.find(Counted::WithAntiAffinity(namespace.clone(), term.clone()), &term.topology_key);
+        if let Some(selector) = term.label_selector.as_ref().filter(|_| is_new) {
+            self.repelling.insert(scope(namespace, term), selector, number);
+            self.count(nodes, number, &self.state.cluster.pods_with_anti_affinity(namespace, term));
         }
-    }
-
-    pub fn topology(&mut self, key: &Text) -> Rc<Topology> {
-        self.topologies.entry(key.clone()).or_insert_with(|| Topology::new(self.state.nodes, key).into()).clone()
-    }
-
-    /// The counters that a pod joins by having anti-affinity.
-    pub fn of_anti_affinity(&mut self, namespace: &Text, template: &Template) -> Vec<usize> {
-        let mut counter = |term: &PodTerm| {
-            let (number, is_new) =
-                self.find(Counted::WithAntiAffinity(namespace.clone(), term.clone()), &term.topology_key);
-            if let Some(selector) = term.label_selector.as_ref().filter(|_| is_new) {
-                self.repelling.insert(scope(namespace, term), selector, number);
-            }
-            number
-        };
-        template.needs.anti_affinity.iter().map(&mut counter).collect()
+        number
     }
 
     /// The counter's number, and whether it is new. A new one counts the cluster as it is.
     pub fn open(&mut self, nodes: &NodeList, counted: Counted, key: &Text) -> (usize, bool) {
-        let (number, is_new) = self.find(counted.clone(), key);
+        let (number, is_new) = self.find(counted, key);
         if is_new {
-            let selector = match &counted {
-                Counted::Selected(_, terms) => terms[0].label_selector.as_ref(),
-                Counted::Spreading(_, selector) => Some(selector),
-                _ => None,
-            };
-            let (namespace, mut pods) = (counted.namespace(), Vec::new());
-            if let Some(selector) = selector {
-                self.selecting.insert(namespace, selector, number);
-                pods = self.finder.matching(namespace, selector);
-            } else if let Counted::UsingPort(port) = &counted {
+            let (counted, mut pods) = (&self.all[number].counted, Vec::new());
+            if let Some(selector) = counted.selector() {
+                self.selecting.insert(counted.namespace(), selector, number);
+                pods = self.state.cluster.pods_matching(counted.namespace(), selector);
+            } else if let Counted::UsingPort(port) = counted {
                 self.by_port.entry(port.port).or_default().push(number);
                 pods.extend(self.state.cluster.port_holders());
             }
@@ -181,16 +150,16 @@ impl<'a> Counters<'a> {
 
     fn find(&mut self, counted: Counted, key: &Text) -> (usize, bool) {
         let next = self.all.len();
-        let number = *self.numbers.entry((counted.clone(), key.clone())).or_insert(next);
-        if number == next {
-            let topology = self.topology(key);
-            self.all.push(Counter { counted, topology, counts: FxHashMap::default(), version: 0 });
-        }
+        let number = *self.numbers.entry((counted, key.clone())).or_insert_with_key(|(counted, key)| {
+            let (counted, topology) = (counted.clone(), self.state.nodes.topology(key));
+            self.all.push(Counter { counted, topology, counts: FxHashMap::default(), fingerprint: 0 });
+            next
+        });
         (number, number == next)
     }
 
     fn count(&mut self, nodes: &NodeList, counter: usize, pods: &[&Arc<Pod>]) {
-        for node in pods.iter().filter_map(|pod| nodes.named(self.state.nodes, pod.node.as_ref()?)) {
+        for node in pods.iter().filter_map(|pod| self.state.nodes.rank_of(pod.node.as_ref()?)) {
             self.all[counter].add(nodes, node, 1);
         }
     }
@@ -209,21 +178,26 @@ impl<'a> Counters<'a> {
     }
 
     /// The counters from `open` that count such a pod.
-    pub fn counting(&self, namespace: &Text, template: &Template) -> Vec<usize> {
-        let by_port = template.needs.ports.iter().filter_map(|port| self.by_port.get(&port.port)).flatten().copied();
-        let candidates = self.selecting.candidates(namespace, &template.labels).chain(by_port);
-        let mut found: Vec<usize> = candidates.filter(|counter| self.counts(*counter, namespace, template)).collect();
-        found.sort();
-        found.dedup();
-        found
+    pub fn counting(&self, PodInfo { namespace, template, counted_by, .. }: &PodInfo) -> Rc<[usize]> {
+        counted_by.get(self.all.len(), || {
+            let by_port =
+                template.needs.ports.iter().filter_map(|port| self.by_port.get(&port.port)).flatten().copied();
+            let candidates = self.selecting.candidates(namespace, &template.labels).chain(by_port);
+            let mut found: Vec<usize> =
+                candidates.filter(|counter| self.counts(*counter, namespace, template)).collect();
+            found.sort();
+            found.dedup();
+            found
+        })
     }
 
     /// The counters of the pods whose anti-affinity keeps such a pod away.
-    pub fn repelling(&self, namespace: &Text, labels: &Labels) -> Vec<usize> {
+    pub fn repelling(&self, PodInfo { namespace, template, repelled_by, .. }: &PodInfo) -> Rc<[usize]> {
         let repels = |counter: &usize| match &self.all[*counter].counted {
-            Counted::WithAntiAffinity(home, term) => selects(self.state, term, home, namespace, labels),
+            Counted::WithAntiAffinity(home, term) => selects(self.state, term, home, namespace, &template.labels),
             _ => false,
         };
-        self.repelling.candidates(namespace, labels).filter(repels).collect()
+        repelled_by
+            .get(self.all.len(), || self.repelling.candidates(namespace, &template.labels).filter(repels).collect())
     }
 }

@@ -1,13 +1,20 @@
 //! The scheduler's filters, read off the cache.
 
-use super::cache::{Cache, Supply};
-use super::counters::Counted;
+use fixedbitset::FixedBitSet;
+
+use super::cache::Cache;
+use super::column::Supply;
+use super::counters::{Counted, Counter};
 use super::devices::DeviceTest;
 use super::nodes::NodeState;
 use super::queued_pod::{Constraint, QueuedPod};
+use super::queueing_hint::QueueingHint;
 use super::spread::Skew;
 use crate::engine::model::{Text, words};
-use crate::engine::placement::{NearbyPod, Unschedulable};
+use crate::engine::placement::{NearbyPod, Topology, Unschedulable};
+
+/// How many nodes of each sort to look at for the reason that a pod fits on none.
+const MAX_ASKED: usize = 64;
 
 enum Test {
     Apart {
@@ -66,8 +73,7 @@ impl<'a> Filter<'a> {
             }
         }
         if pod.profile.own.node_name.is_none() {
-            let repelling = counters.repelling(&info.namespace, &info.template.labels);
-            tests.extend(repelling.into_iter().map(|counter| Test::Apart { counter }));
+            tests.extend(counters.repelling(info).iter().map(|counter| Test::Apart { counter: *counter }));
             let in_use = info.claims.iter().filter(|it| it.is_for_one_pod && cache.claim_users.count(it) > 0);
             tests.extend(in_use.map(|claim| Test::ClaimInUse(claim.name.clone())));
         }
@@ -76,22 +82,58 @@ impl<'a> Filter<'a> {
         Self { devices: devices.map(|test| test.with_errors_on(|node| others.allows(node))), ..others }
     }
 
-    /// A number that stays the same while nothing changes that a node's answer depends on, other than the node itself.
-    pub fn stamp(cache: &Cache, pod: &QueuedPod) -> u64 {
-        let (counters, info, mut stamp) = (&cache.counters.all, &pod.info, 0);
-        let of_shared_domain = |it: &usize| if counters[*it].topology.is_per_node { 0 } else { counters[*it].version };
-        for constraint in &pod.constraints {
-            stamp += match constraint {
-                Constraint::Apart(counter) => of_shared_domain(counter),
-                Constraint::Colocated { counters: near, .. } => near.iter().map(|it| counters[*it].version).sum(),
-                Constraint::Spread(rule) => rule.siblings.map_or(0, |it| counters[it].version) + cache.nodes.version(),
-            };
+    /// For a pod that fits nowhere. `None` if only a change on a node can change that node's answer.
+    pub fn hint(&self) -> Option<QueueingHint> {
+        (!self.is_per_node()).then(|| QueueingHint::new(self.cache, self.pod, self.closed_domains()))
+    }
+
+    /// The cluster's nodes in the domains, of more than one node, that refuse the pod.
+    fn closed_domains(&self) -> FixedBitSet {
+        let (counters, mut closed) = (&self.cache.counters.all, FixedBitSet::new());
+        let mut close = |topology: &Topology, is_closed: &dyn Fn(u32) -> bool| {
+            let domains = (0..).zip(&topology.members).filter(|(domain, _)| is_closed(*domain));
+            domains.for_each(|(_, members)| closed.union_with(members));
+        };
+        for test in &self.tests {
+            match test {
+                Test::Apart { counter } => close(&counters[*counter].topology, &|it| counters[*counter].has_pod_in(it)),
+                Test::Colocated { counter, is_first: false } => {
+                    close(&counters[*counter].topology, &|domain| !counters[*counter].has_pod_in(domain));
+                }
+                Test::Spread(skew) => close(&skew.topology, &|domain| !skew.allows_domain(domain)),
+                Test::Colocated { .. } | Test::ClaimInUse(_) => {}
+            }
         }
-        let is_claim_free = info.claims.iter().all(|it| !it.is_for_one_pod || cache.claim_users.count(it) == 0);
-        stamp +=
-            cache.counters.repelling(&info.namespace, &info.template.labels).iter().map(of_shared_domain).sum::<u64>();
-        stamp += if info.uses_devices { cache.devices.time } else { 0 };
-        stamp * 2 + u64::from(is_claim_free)
+        closed
+    }
+
+    /// Every node that `has_resources`, and a few more. This and `shortlist` take 64 nodes at a time.
+    pub fn with_resources(&self) -> FixedBitSet {
+        self.cache.with_resources(&self.pod.info, self.pod.usable_nodes(self.cache))
+    }
+
+    /// Of these nodes, every one that the rules about other pods allow, and a few more.
+    pub fn shortlist(&self, mut nodes: FixedBitSet) -> FixedBitSet {
+        if nodes.is_clear() {
+            return nodes;
+        }
+        nodes.difference_with(&self.closed_domains());
+        for test in &self.tests {
+            let topology = match test {
+                Test::Apart { .. } => continue,
+                Test::ClaimInUse(_) => return FixedBitSet::new(),
+                Test::Spread(skew) => &skew.topology,
+                Test::Colocated { counter, is_first } => {
+                    let Counter { topology, counts, .. } = &self.cache.counters.all[*counter];
+                    if topology.is_per_node && !is_first {
+                        nodes.intersect_with(&counts.keys().map(|node| *node as usize).collect());
+                    }
+                    topology
+                }
+            };
+            nodes.difference_with(&topology.unlabelled);
+        }
+        nodes
     }
 
     /// Whether each node's answer depends on that node's own pods alone.
@@ -114,24 +156,17 @@ impl<'a> Filter<'a> {
     }
 
     pub fn rejection(&self, node: usize) -> Option<Rejection> {
-        let (Cache { nodes, columns, counters, claim_users, .. }, info) = (self.cache, &self.pod.info);
+        let (Cache { nodes, counters, .. }, info) = (self.cache, &self.pod.info);
         if !self.pod.may_use(&nodes.all()[node]) {
             return Some(Rejection::Ineligible);
         }
-        let lacks = |(column, amount): &(usize, i64)| {
-            columns[*column].free[node] < *amount && {
-                let claims = info.claims.iter().filter(|claim| claim.column == Some(*column));
-                let new = amount - claims.filter(|claim| claim_users.is_used_on(claim, node)).count() as i64;
-                new > 0 && columns[*column].free[node] < new
-            }
-        };
-        if let Some(demand) = info.demands.iter().position(lacks) {
+        if let Some(demand) = self.cache.shortage(info, node) {
             return Some(Rejection::Insufficient { demand });
         }
         let fails = |test: &Test| match test {
             Test::Apart { counter } => counters.all[*counter].has_pod_near(nodes, node),
             Test::Colocated { counter, is_first: true } => {
-                counters.all[*counter].topology.domain(nodes, node).is_none()
+                nodes.domain(&counters.all[*counter].topology, node).is_none()
             }
             Test::Colocated { counter, .. } => !counters.all[*counter].has_pod_near(nodes, node),
             Test::Spread(skew) => !skew.allows(nodes, node),
@@ -147,9 +182,19 @@ impl<'a> Filter<'a> {
     pub fn reason(&self, among: std::ops::Range<usize>) -> Unschedulable {
         let demands = &self.pod.info.demands;
         let (mut short, mut last_test) = (vec![0; demands.len()], None);
-        let tried = if self.pod.is_cut_off(self.cache) { 0..0 } else { among.clone() };
+        let nodes = self.cache.nodes.all();
+        let mut usable = self.pod.usable_nodes(self.cache);
+        usable.remove_range(..among.start);
+        usable.remove_range(among.end..);
+        let with_resources = self.cache.with_resources(&self.pod.info, usable.clone());
+        let (closest, most) =
+            (self.shortlist(with_resources.clone()), if self.devices.is_some() { usize::MAX } else { MAX_ASKED });
+        let sample = [&closest, &with_resources, &usable]
+            .into_iter()
+            .flat_map(|set| set.ones().filter(|node| self.pod.may_use(&nodes[*node])).take(most));
+        let tried: FixedBitSet = sample.collect();
         let mut without_devices = Vec::new();
-        for (node, rejection) in tried.filter_map(|node| Some((node, self.rejection(node)?))) {
+        for (node, rejection) in tried.ones().filter_map(|node| Some((node, self.rejection(node)?))) {
             match rejection {
                 Rejection::Ineligible => {}
                 Rejection::Insufficient { demand } => short[demand] += 1,
@@ -157,9 +202,7 @@ impl<'a> Filter<'a> {
                 Rejection::Devices { .. } => without_devices.push(node),
             }
         }
-        let has_devices = |devices: &&DeviceTest| {
-            among.clone().any(|node| self.pod.may_use(&self.cache.nodes.all()[node]) && devices.allows(node))
-        };
+        let has_devices = |devices: &&DeviceTest| tried.ones().any(|node| devices.allows(node));
         // Where an eligible node has the devices, it is something else that the pod lacks there.
         if let Some(devices) = self.devices.as_ref().filter(|it| !without_devices.is_empty() && !has_devices(it)) {
             return Unschedulable::Devices(devices.reason(&without_devices).into());
@@ -177,16 +220,25 @@ impl<'a> Filter<'a> {
     }
 
     fn why_ineligible(&self, among: std::ops::Range<usize>) -> Unschedulable {
-        let (pod, index, nodes) = (self.pod, self.cache.state.nodes, &self.cache.nodes.all()[among]);
-        if let Some(reason) = nodes.iter().filter(|node| pod.selects(node)).find_map(|node| pod.unmet_volume(node)) {
+        let (pod, index, list) = (self.pod, self.cache.state.nodes, &self.cache.nodes);
+        let infos =
+            |set: FixedBitSet| set.into_ones().filter(|node| among.contains(node)).map(|node| &list.all()[node]);
+        let mut selected = infos(pod.selected_nodes(self.cache)).filter(|node| pod.selects(node));
+        if let Some(reason) = selected.find_map(|node| pod.unmet_volume(node)) {
             return reason.clone();
         }
-        let mut new = nodes.iter().filter(|node| node.state == NodeState::New);
+        let mut new = infos(list.in_state(NodeState::New).clone()).take_while(|_| !pod.eligible.lost_labels.is_empty());
         if let Some(key) = new.find_map(|node| pod.eligible.lost_labels.get(&node.slot)) {
             return Unschedulable::LabelLost(key.clone());
         }
-        let selected = pod.profile.selected(index);
-        let matching = nodes.iter().filter(|node| node.takes_pods() && selected.contains(node.slot));
+        let mut selected = index.ranks(&pod.profile.selected(index));
+        let copies =
+            (index.nodes().len()..list.all().len()).filter(|copy| selected.contains(list.all()[*copy].original));
+        selected.extend(copies.collect::<Vec<_>>());
+        for state in [NodeState::Cordoned, NodeState::Down, NodeState::Gone] {
+            selected.difference_with(list.in_state(state));
+        }
+        let matching = infos(selected);
         let taints = matching.filter_map(|node| pod.profile.blockers(index.at(node.slot)?).into_iter().next());
         let named = pod.profile.own.node_name.iter().map(|name| format!("nodeName {name}"));
         let wanted = words::some(named.chain(pod.profile.requirements().map(|wanted| wanted.to_string())));

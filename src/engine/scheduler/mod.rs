@@ -5,18 +5,21 @@
 
 mod cache;
 mod claims;
+mod column;
 mod counters;
 mod devices;
 mod filter;
+mod moves;
 mod nodes;
 mod preemption;
 mod queued_pod;
-mod selectors;
+mod queueing_hint;
 mod spread;
 
-pub use cache::{Cache, Delta, PodInfo, Supply};
+pub use cache::{Cache, Delta, PodInfo};
+pub use column::Supply;
 pub use filter::Filter;
 pub use nodes::{NodeInfo, NodeState, unreachable};
 pub use preemption::{Preemption, Victim, select_victims};
 pub use queued_pod::{Constraint, QueuedPod, QueuedPods};
-pub use selectors::{PodFinder, Selectors};
+pub use queueing_hint::QueueingHint;

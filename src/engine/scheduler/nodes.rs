@@ -1,11 +1,9 @@
 //! The nodes of a simulation: the cluster's own in order of name, then the copies that the simulation adds.
 
-use std::cell::RefCell;
+use fixedbitset::FixedBitSet;
 
-use rustc_hash::FxHashSet;
-
-use crate::engine::model::{Taint, Text};
-use crate::engine::placement::{NodeIndex, NodeSet};
+use crate::engine::model::Taint;
+use crate::engine::placement::{NodeIndex, Topology};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NodeState {
@@ -44,57 +42,51 @@ impl NodeInfo {
 
 pub struct NodeList {
     all: Vec<NodeInfo>,
-    by_slot: Vec<usize>,
-    /// The nodes that are not `AsIs`.
-    changed: FxHashSet<usize>,
+    /// The nodes in each state but `AsIs`.
+    by_state: [FixedBitSet; NodeState::Gone as usize + 1],
     /// Grows with every change.
     version: u64,
-    /// The slots of the nodes that are down and have no copy, once asked for.
-    down: RefCell<Option<NodeSet>>,
 }
 
 impl NodeList {
     pub fn new(index: &NodeIndex) -> Self {
         let info = |(original, (slot, _))| NodeInfo { original, slot, is_copy: false, state: NodeState::AsIs };
-        let all: Vec<NodeInfo> = index.iter().enumerate().map(info).collect();
-        let mut by_slot = vec![0; index.slot_count()];
-        all.iter().for_each(|node| by_slot[node.slot] = node.original);
-        Self { all, by_slot, changed: FxHashSet::default(), version: 0, down: RefCell::default() }
+        let all = index.iter().enumerate().map(info).collect();
+        Self { all, by_state: Default::default(), version: 0 }
     }
 
     pub fn all(&self) -> &[NodeInfo] {
         &self.all
     }
 
-    pub fn named(&self, index: &NodeIndex, name: &Text) -> Option<usize> {
-        index.slot(name).map(|slot| self.by_slot[slot])
+    /// The nodes that are not `AsIs`.
+    pub fn changed(&self) -> FixedBitSet {
+        self.by_state.iter().fold(FixedBitSet::new(), |all, set| &all | set)
     }
 
-    pub fn changed(&self) -> impl Iterator<Item = usize> {
-        self.changed.iter().copied()
+    /// For any state but `AsIs`.
+    pub fn in_state(&self, state: NodeState) -> &FixedBitSet {
+        &self.by_state[state as usize]
+    }
+
+    pub fn domain(&self, topology: &Topology, node: usize) -> Option<u32> {
+        let of_original = topology.domain(self.all[node].original)?;
+        Some(if topology.is_per_node { node as u32 } else { of_original })
     }
 
     pub fn version(&self) -> u64 {
         self.version
     }
 
-    /// Whether each of these nodes is down, and has no copy.
-    pub fn are_down(&self, index: &NodeIndex, set: &NodeSet) -> bool {
-        let slots = |wanted: fn(&NodeInfo) -> bool| {
-            index.set(self.changed().map(|node| self.all[node]).filter(wanted).map(|node| node.slot))
-        };
-        let work_out = || slots(|node| node.state == NodeState::Down).minus(&slots(|node| node.is_copy));
-        set.is_subset(self.down.borrow_mut().get_or_insert_with(work_out))
-    }
-
     /// Returns the state that the node had.
     pub(super) fn set(&mut self, node: usize, state: NodeState) -> NodeState {
         self.version += 1;
-        if [state, self.all[self.all[node].original].state].contains(&NodeState::Down) {
-            self.down.take();
+        let before = std::mem::replace(&mut self.all[node].state, state);
+        if self.in_state(before).contains(node) {
+            self.by_state[before as usize].remove(node);
         }
-        let _ = if state == NodeState::AsIs { self.changed.remove(&node) } else { self.changed.insert(node) };
-        std::mem::replace(&mut self.all[node].state, state)
+        self.by_state[state as usize].extend((state != NodeState::AsIs).then_some(node));
+        before
     }
 
     pub(super) fn push_copy(&mut self, original: usize) -> usize {

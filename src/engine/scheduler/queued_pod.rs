@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::cache::{Cache, PodInfo};
@@ -25,6 +26,8 @@ pub struct Eligible {
     pub tolerates_cordon: bool,
     /// The pod asks for nodes by name, so no new node will do.
     names_nodes: bool,
+    /// `now` and `when_healthy` by rank, once a pod has found no node at the first try.
+    ranks: OnceCell<[FixedBitSet; 2]>,
 }
 
 /// A rule about other pods: a host port, pod affinity or anti-affinity, or a topology spread.
@@ -39,10 +42,11 @@ pub enum Constraint {
     Spread(SpreadRule),
 }
 
-/// The nodes from which one of the pod's volumes can be used.
+/// Where one of the pod's volumes can be used.
 pub struct VolumeNodes {
     reason: Unschedulable,
-    nodes: Rc<NodeSet>,
+    /// Of the cluster's own.
+    out_of_reach: Rc<FixedBitSet>,
     is_by_name: bool,
 }
 
@@ -75,14 +79,38 @@ impl QueuedPod {
         self.selects(node) && self.unmet_volume(node).is_none()
     }
 
-    /// Whether one of its volumes is where every node is down. This saves trying each node for thousands of such pods.
-    pub fn is_cut_off(&self, cache: &Cache) -> bool {
-        self.volumes.iter().any(|volume| cache.nodes.are_down(cache.state.nodes, &volume.nodes))
+    /// Every node that it `selects`, and a few more.
+    pub(super) fn selected_nodes(&self, Cache { state, nodes, .. }: &Cache) -> FixedBitSet {
+        let [now, when_healthy] = self
+            .eligible
+            .ranks
+            .get_or_init(|| [&self.eligible.now, &self.eligible.when_healthy].map(|set| state.nodes.ranks(set)));
+        let mut set = nodes.in_state(NodeState::Rebooted).clone();
+        set.union_with(nodes.in_state(NodeState::New));
+        set.intersect_with(when_healthy);
+        set.union_with(now);
+        set.grow(nodes.all().len());
+        set.insert_range(state.nodes.nodes().len()..nodes.all().len());
+        let closed = [NodeState::Down, NodeState::Gone].into_iter();
+        let closed = closed.chain((!self.eligible.tolerates_cordon).then_some(NodeState::Cordoned));
+        closed.for_each(|state| set.difference_with(nodes.in_state(state)));
+        set
+    }
+
+    /// Every node that it `may_use`, and a few more.
+    pub fn usable_nodes(&self, cache: &Cache) -> FixedBitSet {
+        self.within_reach_of_volumes(self.selected_nodes(cache))
+    }
+
+    pub fn within_reach_of_volumes(&self, mut set: FixedBitSet) -> FixedBitSet {
+        self.volumes.iter().for_each(|volume| set.difference_with(&volume.out_of_reach));
+        set
     }
 
     pub(super) fn unmet_volume(&self, node: &NodeInfo) -> Option<&Unschedulable> {
-        let is_unmet =
-            |it: &&VolumeNodes| !it.nodes.contains(node.slot) || it.is_by_name && node.state == NodeState::New;
+        let is_unmet = |it: &&VolumeNodes| {
+            it.out_of_reach.contains(node.original) || it.is_by_name && node.state == NodeState::New
+        };
         self.volumes.iter().find(is_unmet).map(|volume| &volume.reason)
     }
 }
@@ -91,10 +119,8 @@ impl QueuedPod {
 #[derive(Default)]
 pub struct QueuedPods {
     eligible: FxHashMap<Shared<Profile>, Rc<Eligible>>,
-    volumes: FxHashMap<VolumeReach, (Rc<NodeSet>, bool)>,
+    volumes: FxHashMap<VolumeReach, (Rc<FixedBitSet>, bool)>,
     domains: FxHashMap<(Shared<Profile>, Vec<Spread>, usize), Rc<Domains>>,
-    /// By key, the slots of the nodes in managed pools on which kubectl has set that label.
-    kubectl_labels: OnceCell<FxHashMap<Text, Vec<usize>>>,
 }
 
 impl QueuedPods {
@@ -102,7 +128,7 @@ impl QueuedPods {
         let state = cache.state;
         let without_volumes: Shared<Profile> = Profile { volumes: Vec::new(), ..profile.clone() }.into();
         let eligible = self.eligible.get(&without_volumes).cloned().unwrap_or_else(|| {
-            let eligible = Rc::new(self.work_out_eligible(state, &without_volumes));
+            let eligible = Rc::new(Self::work_out_eligible(state, &without_volumes));
             self.eligible.insert(without_volumes.clone(), eligible.clone());
             eligible
         });
@@ -111,6 +137,7 @@ impl QueuedPods {
         let mut pod = QueuedPod { constraints: ports.collect(), eligible, info, profile, volumes: Vec::new() };
         // A pod that names its node meets only the kubelet's checks.
         if pod.profile.own.node_name.is_none() {
+            cache.counters.count_repelling(&cache.nodes, &pod.info.namespace, &pod.info.template.labels);
             pod.volumes = self.volume_nodes(state, &pod);
             pod.constraints.extend(affinities(cache, &pod.info));
             pod.constraints.extend(self.spreads(cache, &without_volumes, &pod.info));
@@ -118,19 +145,12 @@ impl QueuedPods {
         pod
     }
 
-    fn work_out_eligible(&self, state: &ClusterState, profile: &Profile) -> Eligible {
+    fn work_out_eligible(state: &ClusterState, profile: &Profile) -> Eligible {
         let index = state.nodes;
-        let set_by_hand = self.kubectl_labels.get_or_init(|| {
-            let mut by_key: FxHashMap<Text, Vec<usize>> = FxHashMap::default();
-            for (slot, node) in index.iter() {
-                kubectl_labels(node).for_each(|key| by_key.entry(key.clone()).or_default().push(slot));
-            }
-            by_key
-        });
         let when_healthy = profile.reach(index);
         let mut lost_labels = FxHashMap::default();
         for key in profile.requirements().map(|wanted| wanted.key) {
-            let slots = set_by_hand.get(&key).into_iter().flatten().filter(|slot| when_healthy.contains(**slot));
+            let slots = index.labelled_with_kubectl(&key).iter().filter(|slot| when_healthy.contains(**slot));
             for (slot, node) in slots.filter_map(|slot| Some((*slot, index.at(*slot)?))) {
                 let mut labels = node.labels.clone();
                 kubectl_labels(node).for_each(|key| _ = labels.remove(key));
@@ -146,19 +166,21 @@ impl QueuedPods {
             lost_labels,
             tolerates_cordon: !profile.is_blocked_by(&Taint::cordon()),
             names_nodes: names_nodes(state, profile),
+            ranks: OnceCell::new(),
         }
     }
 
     fn volume_nodes(&mut self, state: &ClusterState, pod: &QueuedPod) -> Vec<VolumeNodes> {
+        let outside = |set: &NodeSet| Rc::new(state.nodes.ranks(&state.nodes.outside(set)));
         let mut bound = |reach: &VolumeReach| {
             let unnamed = VolumeReach { claim: Text::default(), volume: Text::default(), ..reach.clone() };
-            let (nodes, is_by_name) = self.volumes.entry(unnamed).or_insert_with(|| {
+            let (out_of_reach, is_by_name) = self.volumes.entry(unnamed).or_insert_with(|| {
                 let profile = Profile { volumes: vec![reach.clone()], ..Profile::default() };
                 let own = checks(&profile, state.nodes).into_iter().find(|check| matches!(check.rule, Rule::Volume(_)));
-                (own.map_or_else(|| state.nodes.all(), |check| check.passing).into(), names_nodes(state, &profile))
+                (own.map(|check| outside(&check.passing)).unwrap_or_default(), names_nodes(state, &profile))
             });
             let reason = Unschedulable::Volume(reach.clone().into());
-            VolumeNodes { reason, nodes: nodes.clone(), is_by_name: *is_by_name }
+            VolumeNodes { reason, out_of_reach: out_of_reach.clone(), is_by_name: *is_by_name }
         };
         let mut volumes: Vec<_> = pod.profile.volumes.iter().map(&mut bound).collect();
         let PodInfo { namespace, template, .. } = &*pod.info;
@@ -167,7 +189,7 @@ impl QueuedPods {
             let candidate = Candidate { namespace, labels, profile: &pod.profile, needs, leave_out: &[] };
             volumes.extend(volume_binding::checks(state, &candidate).into_iter().map(|check| VolumeNodes {
                 reason: check.rule.reason(),
-                nodes: check.passing.into(),
+                out_of_reach: outside(&check.passing),
                 is_by_name: false,
             }));
         }
@@ -179,10 +201,10 @@ impl QueuedPods {
         let of_nodes: Vec<Spread> =
             all.iter().map(|spread| Spread { label_selector: None, ..spread.clone() }).collect();
         let rule = |(position, spread): (usize, &Spread)| {
-            let domains = self.domains.entry((profile.clone(), of_nodes.clone(), position)).or_insert_with(|| {
-                let topology = cache.counters.topology(&spread.topology_key);
-                Domains::new((cache.state.nodes, &cache.nodes), profile, (all, spread), topology).into()
-            });
+            let domains = self
+                .domains
+                .entry((profile.clone(), of_nodes.clone(), position))
+                .or_insert_with(|| Domains::new(cache.state.nodes, profile, all, spread).into());
             let selector = spread.label_selector.as_ref();
             let siblings = selector.filter(|selector| !selector.is_empty()).cloned();
             Constraint::Spread(SpreadRule {

@@ -2,61 +2,52 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::counters::{Counter, Topology};
+use super::counters::Counter;
 use super::nodes::{NodeList, NodeState, unreachable};
 use crate::engine::model::{Spread, Taint};
 use crate::engine::placement::filters::pod_topology_spread::counted_nodes;
-use crate::engine::placement::{NodeIndex, NodeSet, Profile};
+use crate::engine::placement::{NodeIndex, Profile, Topology};
 
 /// The domains that a constraint compares. Workloads with the same constraints on nodes share them.
 pub struct Domains {
-    pub topology: Rc<Topology>,
-    counted: NodeSet,
+    pub topology: Arc<Topology>,
+    counted: FixedBitSet,
     /// Those that count once they have lost their temporary taints.
-    counted_when_renewed: NodeSet,
+    counted_when_renewed: FixedBitSet,
     drops_cordoned: bool,
     drops_unreachable: bool,
-    /// How many counted nodes each shared domain has in the cluster as it is.
-    sizes: FxHashMap<u32, i32>,
     /// A version of the nodes, and the number of domains then.
     known: Cell<Option<(u64, usize)>>,
 }
 
 impl Domains {
-    pub fn new(
-        (index, nodes): (&NodeIndex, &NodeList),
-        profile: &Profile,
-        (all, spread): (&[Spread], &Spread),
-        topology: Rc<Topology>,
-    ) -> Self {
+    pub fn new(index: &NodeIndex, profile: &Profile, all: &[Spread], spread: &Spread) -> Self {
         let counted = counted_nodes(index, profile, all, spread);
         let heeds_taints = spread.node_taints_policy == "Honor";
         let heedless = Spread { node_taints_policy: "Ignore".into(), ..spread.clone() };
-        let mut sizes = FxHashMap::default();
-        for node in nodes.all().iter().filter(|at| !topology.is_per_node && !at.is_copy && counted.contains(at.slot)) {
-            topology.domain(nodes, node.original).into_iter().for_each(|at| *sizes.entry(at).or_default() += 1);
-        }
+        let when_renewed = counted_nodes(index, profile, all, &heedless).and(&profile.reach(index)).or(&counted);
         Self {
-            counted_when_renewed: counted_nodes(index, profile, all, &heedless).and(&profile.reach(index)).or(&counted),
+            counted_when_renewed: index.ranks(&when_renewed),
             drops_cordoned: heeds_taints && profile.is_blocked_by(&Taint::cordon()),
             drops_unreachable: heeds_taints && profile.is_blocked_by(&unreachable("NoSchedule")),
             known: Cell::new(None),
-            topology,
-            counted,
-            sizes,
+            topology: index.topology(&spread.topology_key),
+            counted: index.ranks(&counted),
         }
     }
 
     fn counts(&self, nodes: &NodeList, node: usize) -> bool {
         let node = nodes.all()[node];
         match node.state {
-            NodeState::AsIs => self.counted.contains(node.slot),
-            NodeState::Rebooted | NodeState::New => self.counted_when_renewed.contains(node.slot),
-            NodeState::Cordoned => !self.drops_cordoned && self.counted.contains(node.slot),
-            NodeState::Down => !self.drops_unreachable && self.counted.contains(node.slot),
+            NodeState::AsIs => self.counted.contains(node.original),
+            NodeState::Rebooted | NodeState::New => self.counted_when_renewed.contains(node.original),
+            NodeState::Cordoned => !self.drops_cordoned && self.counted.contains(node.original),
+            NodeState::Down => !self.drops_unreachable && self.counted.contains(node.original),
             NodeState::Gone => false,
         }
     }
@@ -65,18 +56,27 @@ impl Domains {
         if let Some((_, known)) = self.known.get().filter(|(version, _)| *version == nodes.version()) {
             return known;
         }
-        let (mut count, mut sizes) = (self.counted.len(), self.sizes.clone());
-        for node in nodes.changed() {
-            let at = nodes.all()[node];
-            let change = i32::from(self.counts(nodes, node)) - i32::from(!at.is_copy && self.counted.contains(at.slot));
-            match self.topology.domain(nodes, node) {
-                Some(domain) if !self.topology.is_per_node => *sizes.entry(domain).or_default() += change,
-                _ => count = count.saturating_add_signed(change as isize),
-            }
-        }
-        let len = if self.topology.is_per_node { count } else { sizes.values().filter(|size| **size > 0).count() };
+        let counts = |node: &usize| self.counts(nodes, *node);
+        let len = if self.topology.is_per_node {
+            let changed = nodes.changed();
+            self.counted.difference_count(&changed) + changed.ones().filter(counts).count()
+        } else {
+            let is_present = |members: &&FixedBitSet| {
+                let copies =
+                    (members.len()..nodes.all().len()).filter(|it| members.contains(nodes.all()[*it].original));
+                let mut members = members.intersection(&self.counted_when_renewed).chain(copies);
+                members.any(|node| counts(&node))
+            };
+            self.topology.members.iter().filter(is_present).count()
+        };
         self.known.set(Some((nodes.version(), len)));
         len
+    }
+
+    /// Stays the same unless a change to nodes alone could alter the skew.
+    pub fn stamp(&self, nodes: &NodeList) -> u64 {
+        let heeds_states = self.drops_cordoned || self.drops_unreachable || self.counted != self.counted_when_renewed;
+        if heeds_states { nodes.version() } else { self.len(nodes) as u64 }
     }
 }
 
@@ -91,7 +91,7 @@ pub struct SpreadRule {
 
 /// A constraint at one moment.
 pub struct Skew {
-    pub topology: Rc<Topology>,
+    pub topology: Arc<Topology>,
     counts: FxHashMap<u32, i32>,
     /// The most selected pods that a domain may have, and still take the pod.
     most: i32,
@@ -102,7 +102,7 @@ impl SpreadRule {
         let (domains, mut counts) = (&self.domains, FxHashMap::<u32, i32>::default());
         for (node, pods) in self.siblings.iter().flat_map(|counter| &counters[*counter].counts) {
             let node = *node as usize;
-            if let Some(domain) = domains.topology.domain(nodes, node).filter(|_| domains.counts(nodes, node)) {
+            if let Some(domain) = nodes.domain(&domains.topology, node).filter(|_| domains.counts(nodes, node)) {
                 *counts.entry(domain).or_default() += pods;
             }
         }
@@ -115,6 +115,10 @@ impl SpreadRule {
 
 impl Skew {
     pub fn allows(&self, nodes: &NodeList, node: usize) -> bool {
-        self.topology.domain(nodes, node).is_some_and(|at| self.counts.get(&at).map_or(0, |n| *n) <= self.most)
+        nodes.domain(&self.topology, node).is_some_and(|domain| self.allows_domain(domain))
+    }
+
+    pub fn allows_domain(&self, domain: u32) -> bool {
+        self.counts.get(&domain).map_or(0, |count| *count) <= self.most
     }
 }

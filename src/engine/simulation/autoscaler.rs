@@ -9,7 +9,7 @@ use super::cause::Cause;
 use super::forecast::PoolGrowth;
 use super::queue::hardest_last;
 use super::run::{Run, SimPod, Stage};
-use crate::engine::model::{PoolSource, Resources, ScalablePool, Text, label};
+use crate::engine::model::{PoolSource, Resources, ScalablePool, Text};
 use crate::engine::placement::{NodeSet, growth_among};
 use crate::engine::scheduler::{Filter, NodeInfo, NodeState, QueuedPod};
 
@@ -57,6 +57,10 @@ impl<'a> Autoscaler<'a> {
         has_moved
     }
 
+    pub fn has_added(&self, node: usize) -> bool {
+        self.added.binary_search_by_key(&node, |(added, _)| *added).is_ok()
+    }
+
     /// Whatever lands on an added node depends on the autoscaler too.
     pub fn conclude(&self, run: &mut Run) {
         for (node, pool) in &self.added {
@@ -66,8 +70,8 @@ impl<'a> Autoscaler<'a> {
 
     fn place(&mut self, run: &mut Run, pod: usize, queued: &QueuedPod) -> bool {
         let filter = Filter::new(&run.snapshot.cache, queued);
-        run.work += self.added.len();
-        let mut node = self.added.iter().rev().map(|(node, _)| *node).find(|node| filter.allows(*node));
+        let added = self.added.iter().rev().map(|(node, _)| *node);
+        let mut node = added.inspect(|_| run.work += 1).find(|node| filter.allows(*node));
         let (index, requests) = (run.snapshot.state.nodes, &queued.info.template.needs.requests);
         if self.by_hand.is_some() {
             node = node.or_else(|| self.add_node(run, queued, None));
@@ -107,28 +111,30 @@ impl<'a> Autoscaler<'a> {
     /// Tries a copy of each sort of node: first of those copied before, then of those that go.
     fn add_node(&mut self, run: &mut Run, queued: &QueuedPod, pool: Option<&ScalablePool>) -> Option<usize> {
         let (index, nodes) = (run.snapshot.state.nodes, &run.snapshot.cache.nodes);
-        let real = index.nodes().len();
         let copied = self.added.iter().rev().take(MAX_NODE_SORTS).map(|(node, _)| nodes.all()[*node].original);
-        let mut leaving: Vec<usize> = nodes.changed().filter(|node| *node < real).collect();
-        leaving.sort();
-        let order: Vec<usize> = copied.chain(leaving).collect();
-        let mut tried = Vec::new();
-        for original in order.into_iter().chain(0..real) {
+        let (mut copied, leaving) = (copied.collect::<Vec<_>>().into_iter(), nodes.changed());
+        let eligible = queued.eligible.when_healthy.clone();
+        let eligible = match (self.by_hand, pool.and_then(|pool| index.pools().get(&pool.name))) {
+            (Some(not_like), _) => eligible.minus(not_like),
+            (None, pool) => eligible.and(&pool?.nodes),
+        };
+        let (mut untried, mut tried) = (queued.within_reach_of_volumes(index.ranks(&eligible)), 0);
+        // A copy of a node that is down in an outage would be in the same failed zone.
+        if self.by_hand.is_none() && run.stopped.count_ones(..) > 1 {
+            untried.difference_with(&run.stopped);
+        }
+        while let Some(original) =
+            copied.find(|it| untried.contains(*it)).or_else(|| (&untried & &leaving).minimum()).or(untried.minimum())
+        {
             let (info, node) = (run.snapshot.cache.nodes.all()[original], &index.nodes()[original]);
             run.work += 1;
-            // A copy of a node that is down in an outage would be in the same failed zone.
-            let is_ruled_out = self
-                .by_hand
-                .map_or(run.stopped.len() > 1 && run.stopped.contains(&original), |set| set.contains(info.slot));
-            if is_ruled_out || !queued.may_use(&NodeInfo { is_copy: true, state: NodeState::New, ..info }) {
+            untried.remove(original);
+            if !queued.may_use(&NodeInfo { is_copy: true, state: NodeState::New, ..info }) {
                 continue;
             }
-            let its_pool: Text = index.pool_of(&node.name)?.clone();
-            let sort = (its_pool.clone(), node.labels.get(label::ZONE), &node.allocatable);
-            if pool.is_some_and(|pool| pool.name != its_pool) || tried.contains(&sort) {
-                continue;
-            }
-            tried.push(sort);
+            let (its_pool, shapes): (Text, _) = (index.pool_of(&node.name)?.clone(), index.shapes());
+            untried.difference_with(&shapes.members[shapes.domain(original)? as usize]);
+            tried += 1;
             let mut size = node.allocatable.clone();
             size.insert(NODES.into(), 1);
             if pool.is_some_and(|pool| size.iter().any(|(name, amount)| pool.left(name).is_some_and(|it| it < *amount)))
@@ -144,7 +150,7 @@ impl<'a> Autoscaler<'a> {
             }
             run.snapshot.cache.rewind(mark);
             run.opened.truncate(opened);
-            if tried.len() >= MAX_NODE_SORTS {
+            if tried >= MAX_NODE_SORTS {
                 break;
             }
         }
@@ -170,7 +176,7 @@ fn is_open_ended(run: &Run, pool: &ScalablePool) -> bool {
     let mut nodes = run.snapshot.cache.nodes.all().iter().enumerate();
     matches!(pool.source, PoolSource::Karpenter | PoolSource::Autopilot)
         || !nodes
-            .any(|(number, node)| !run.stopped.contains(&number) && members.is_some_and(|it| it.contains(node.slot)))
+            .any(|(number, node)| !run.stopped.contains(number) && members.is_some_and(|it| it.contains(node.slot)))
 }
 
 fn add(total: &mut Resources, amounts: &Resources) {

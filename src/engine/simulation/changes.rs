@@ -53,7 +53,8 @@ pub struct Changed {
 }
 
 impl Changed {
-    pub fn new(before: Owners, index: &NodeIndex, changes: &[Change]) -> Self {
+    pub fn new(state: &ClusterState, before: Owners, changes: &[Change]) -> Self {
+        let index = state.nodes;
         let mut changed = Self { cluster: before.cluster.clone(), ..Self::default() };
         let (mut workloads, mut restarted, mut retried) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let mut has_new_index = false;
@@ -89,7 +90,7 @@ impl Changed {
             workloads.extend(changed.cluster.of_kind(Kind::DaemonSet).map(|(key, _)| key.clone()));
         }
         workloads.extend(restarted.iter().chain(&retried).cloned());
-        let after = ClusterState::new(&changed.cluster, changed.nodes.as_deref().unwrap_or(index));
+        let after = state.edited(&changed.cluster, changed.nodes.as_deref().unwrap_or(index));
         let planner = Planner { before, index, after: &after, recreated: &changed.recreated, edited_nodes };
         let plan = |key: &Key| planner.plan(key, restarted.contains(key), retried.contains(key));
         let rollouts = workloads.iter().filter_map(plan).collect();

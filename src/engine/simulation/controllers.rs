@@ -60,6 +60,13 @@ impl<'a> Rollout<'a> {
         (!tasks.is_empty() || self.created > created).then_some(tasks)
     }
 
+    pub fn is_finished(&self) -> bool {
+        self.old.is_empty()
+            && self.surging.is_empty()
+            && (self.current.len() >= self.wanted
+                || self.plan.key.is_any(&[Kind::DaemonSet, Kind::StatefulSet, Kind::CronJob]))
+    }
+
     /// A Job that runs at all runs its other pods in turn. A StatefulSet's stuck rollout gets a cause, where no pod of
     /// the answer has one.
     pub fn conclude(&self, run: &mut Run) {

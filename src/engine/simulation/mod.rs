@@ -5,6 +5,7 @@
 //! `Snapshot`, which is rewound after each. This module knows nothing of findings, operands or time.
 
 mod autoscaler;
+mod backlog;
 mod cause;
 mod changes;
 mod controllers;
@@ -12,6 +13,7 @@ mod forecast;
 mod headroom;
 mod next_pod;
 mod pdb;
+mod preemption;
 mod proof;
 mod queue;
 mod run;
@@ -21,12 +23,13 @@ mod snapshot;
 mod steps;
 mod strategy;
 mod unknown;
+mod waiting;
 mod webhooks;
 
 pub use cause::{Cause, Outcome, PdbBlock, PodOutcome};
 pub use forecast::{Forecast, PodResult, PoolUsage, Usage};
 pub use headroom::Headroom;
-pub use pdb::{PdbCounts, PdbIndex, covered_pods, karpenter_blocks, operator_of, relaxed};
+pub use pdb::{PdbCounts, Pdbs, covered_pods, karpenter_blocks, operator_of, relaxed};
 pub use run::out_of_service;
 pub use scenario::{Change, Scenario, Step};
 pub use simulator::{Baseline, MoreNodes, NodesLike, Simulator};

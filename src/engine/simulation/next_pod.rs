@@ -44,12 +44,6 @@ pub fn ordinal(pod: &Pod) -> Option<u32> {
     pod.key.name.rsplit_once('-')?.1.parse().ok()
 }
 
-/// A live pod's template, with what admission adds if the pod was written by hand.
-pub fn admitted(state: &ClusterState, pod: &Pod) -> Template {
-    let needs = || admit_needs(state, &pod.key.namespace, &pod.template).into();
-    if pod.is_admitted() { pod.template.clone() } else { Template { needs: needs(), ..pod.template.clone() } }
-}
-
 #[derive(Clone, Copy)]
 pub struct PodFactory<'a> {
     pub state: &'a ClusterState<'a>,
@@ -65,7 +59,7 @@ pub struct PodFactory<'a> {
 impl<'a> PodFactory<'a> {
     /// A pod that exists already, and needs only a node.
     pub fn existing(&self, pod: &Pod) -> PodSpec {
-        let template = admitted(self.state, pod);
+        let template = self.state.admitted(pod);
         PodSpec {
             profile: admit_pod(self.state, pod),
             unknowns: self.unknowns(&pod.key.namespace, &template),
@@ -181,7 +175,7 @@ impl<'a> PodFactory<'a> {
     /// What a live pod counts for against its namespace's quotas.
     pub fn cost_of(&self, pod: &Pod) -> Charges {
         let written = self.controller_of(self.before, pod).map_or(&pod.template, |controller| &controller.template);
-        self.cost(&pod.key.namespace, written, &admitted(self.state, pod).needs)
+        self.cost(&pod.key.namespace, written, &self.state.admitted(pod).needs)
     }
 
     /// What the quota controller would count for a new quota, or for a new limit in an old one.

@@ -4,12 +4,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::engine::model::understood::{PDB_OPERATORS, PdbOperator};
 use crate::engine::model::{Amount, Cluster, Key, Kind, Labels, Node, Object, Pdb, Pod, Text, label, provider};
-use crate::engine::scheduler::{PodFinder, Selectors};
 
 const SCALABLE: [Kind; 4] = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController];
 
@@ -44,8 +43,7 @@ impl PdbCounts {
 
 /// The pods that a PDB covers.
 pub fn covered_pods<'c>(cluster: &'c Cluster, key: &Key, pdb: &Pdb) -> Vec<&'c Arc<Pod>> {
-    let covers = |pod: &&Arc<Pod>| pdb.selector.as_ref().is_some_and(|by| by.matches(&pod.template.labels));
-    cluster.pods(Some(&key.namespace)).filter(covers).collect()
+    pdb.selector.as_ref().map(|by| cluster.pods_matching(Some(&key.namespace), by)).unwrap_or_default()
 }
 
 /// The PDB changed to let this many of its pods be unavailable, and the fields of its spec to patch for that.
@@ -124,63 +122,47 @@ pub struct PdbStatus {
     pub starting: i64,
 }
 
-/// The PDBs of the namespaces met so far, numbered.
+/// The PDBs met so far, numbered.
 pub struct Pdbs<'a> {
     cluster: &'a Cluster,
     pub all: Vec<(&'a Key, &'a Pdb)>,
     statuses: Vec<Option<PdbStatus>>,
-    namespaces: FxHashSet<Text>,
-    selectors: Selectors,
+    numbers: FxHashMap<*const Key, usize>,
 }
 
 impl<'a> Pdbs<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let (namespaces, selectors) = Default::default();
-        Self { cluster, all: Vec::new(), statuses: Vec::new(), namespaces, selectors }
+        Self { cluster, all: Vec::new(), statuses: Vec::new(), numbers: FxHashMap::default() }
     }
 
     /// In order of name.
     pub fn covering(&mut self, namespace: &Text, labels: &Labels) -> Vec<usize> {
-        if self.namespaces.insert(namespace.clone()) {
-            for (key, pdb) in self.cluster.all::<Pdb>(Some(namespace)) {
-                pdb.selector.iter().for_each(|by| self.selectors.insert(Some(&key.namespace), by, self.all.len()));
+        let covering = self.cluster.pdbs_covering(namespace, labels);
+        let number = |(key, pdb): (&'a Key, &'a Arc<Pdb>)| {
+            *self.numbers.entry(key).or_insert_with(|| {
                 self.all.push((key, pdb));
                 self.statuses.push(None);
-            }
-        }
-        let covers = |number: &usize| self.all[*number].1.selector.as_ref().is_some_and(|by| by.matches(labels));
-        let mut found: Vec<usize> = self.selectors.candidates(namespace, labels).filter(covers).collect();
-        found.sort();
-        found
+                self.all.len() - 1
+            })
+        };
+        covering.into_iter().map(number).collect()
     }
 
-    pub fn status(&mut self, finder: &mut PodFinder, number: usize) -> PdbStatus {
+    pub fn status(&mut self, number: usize) -> PdbStatus {
         *self.statuses[number].get_or_insert_with(|| {
             let (key, pdb) = self.all[number];
-            let pods = pdb.selector.as_ref().map(|by| finder.matching(Some(&key.namespace), by)).unwrap_or_default();
+            let pods = covered_pods(self.cluster, key, pdb);
             let count = |wanted: Readiness| pods.iter().filter(|pod| Readiness::of(pod) == wanted).count() as i64;
             let counts = PdbCounts::of(self.cluster, pdb, &pods);
             PdbStatus { counts, ready: count(Readiness::Ready), starting: count(Readiness::Starting) }
         })
     }
-}
-
-/// Tells the PDBs of any number of pods, without trying every pair.
-pub struct PdbIndex<'a> {
-    pdbs: Pdbs<'a>,
-    finder: PodFinder<'a>,
-}
-
-impl<'a> PdbIndex<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
-        Self { pdbs: Pdbs::new(cluster), finder: PodFinder::new(cluster) }
-    }
 
     /// Each PDB that covers the pod, and whether it allows a disruption now.
     pub fn of(&mut self, pod: &Pod) -> Vec<(&'a Key, &'a Pdb, bool)> {
-        let covering = self.pdbs.covering(&pod.key.namespace, &pod.template.labels);
+        let covering = self.covering(&pod.key.namespace, &pod.template.labels);
         let describe = |number: usize| {
-            let ((key, pdb), status) = (self.pdbs.all[number], self.pdbs.status(&mut self.finder, number));
+            let ((key, pdb), status) = (self.all[number], self.status(number));
             (key, pdb, status.counts.is_some_and(|counts| status.ready > counts.desired.into()))
         };
         covering.into_iter().map(describe).collect()

@@ -3,15 +3,21 @@
 //! A pod is sure of a node if the other pods that move are too few to use up all the nodes that it has now. It takes
 //! one of them to use a node up by a port, anti-affinity or spread, and as many as fill it to use it up by resources.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::backlog::{Contender, contenders};
 use super::cause::{Cause, PdbBlock, PodOutcome};
 use super::pdb::Readiness;
+use super::preemption::{nodes_with_victims, preempts_below};
 use super::queue::Task;
 use super::run::{Run, Stage};
 use super::scenario::Step;
+use super::snapshot::NextPod;
 use super::steps::Simulation;
-use crate::engine::scheduler::{Constraint, Filter, QueuedPod};
+use crate::engine::scheduler::{Cache, Constraint, Filter, PodInfo, QueuedPod};
 
 /// With more pods than this, they are never too few.
 const MAX_PODS: usize = 2000;
@@ -24,6 +30,55 @@ struct Competitors {
     largest: FxHashMap<usize, i64>,
     /// By counter, how many of them it counts.
     counted: FxHashMap<usize, usize>,
+}
+
+impl Competitors {
+    fn add(&mut self, pod: &PodInfo, counters: BTreeSet<usize>, count: usize) {
+        self.count += count;
+        counters.into_iter().for_each(|counter| *self.counted.entry(counter).or_default() += count);
+        for (column, amount) in &pod.demands {
+            let largest = self.largest.entry(*column).or_default();
+            *largest = (*largest).max(*amount);
+        }
+    }
+
+    /// A Pending pod that other pods keep off every node competes only if one of those moves.
+    fn add_backlog(&mut self, run: &Run, backlog: &[Contender]) {
+        let (cache, mut rest) = (&run.snapshot.cache, Vec::from_iter(backlog));
+        loop {
+            let could_fit = |it: &mut &Contender| {
+                let hint = it.failure.as_ref().and_then(|failure| failure.hint.as_ref());
+                hint.is_none_or(|hint| !hint.holds(cache) || hint.depends_on(|it| self.counted.contains_key(&it)))
+            };
+            let competing: Vec<&Contender> = rest.extract_if(.., could_fit).collect();
+            if competing.is_empty() {
+                return;
+            }
+            for Contender { group, next, .. } in competing {
+                let info = &next.queued.info;
+                self.add(info, counters_of_info(cache, info).collect(), run.snapshot.backlog.groups[*group].len());
+            }
+        }
+    }
+}
+
+/// Whether some pod lacks the resources on every node, nothing could free any, and no PDB holds up another pod for it.
+fn is_bound_to_fail(run: &Run, moving: &[usize], evicted: &[usize], backlog: &[Contender]) -> bool {
+    let mut pdbs = FxHashSet::default();
+    let queued = || moving.iter().filter_map(|pod| Some((*pod, run.pods[*pod].next.as_ref()?)));
+    let lacks_resources = |(pod, next): (usize, &Rc<NextPod>)| {
+        let owner = run.pods[pod].pod.owner.as_ref();
+        // A smaller Pending pod of the same owner could get a node in its place.
+        backlog.iter().all(|it| run.snapshot.backlog.groups[it.group][0].owner.as_ref() != owner)
+            && next.unknowns.is_empty()
+            && run.creation_block(pod).is_none()
+            && Filter::new(&run.snapshot.cache, &next.queued).with_resources().is_clear()
+    };
+    let highest = queued().filter_map(|(pod, next)| preempts_below(run, pod, &next.queued)).max();
+    run.snapshot.state.nodes.scalable().is_empty()
+        && evicted.iter().flat_map(|pod| &run.pods[*pod].info.pdbs).all(|pdb| pdbs.insert(pdb))
+        && queued().any(lacks_resources)
+        && highest.is_some_and(|priority| nodes_with_victims(run, priority).is_clear())
 }
 
 fn is_lasting_block(cause: &Cause) -> bool {
@@ -55,7 +110,10 @@ pub fn is_certain(simulation: &mut Simulation, step: &Step) -> bool {
     if matches!(step, Step::Roll { .. }) || pods > MAX_PODS {
         return false;
     }
-    let backlog = simulation.add_backlog(false);
+    let backlog = contenders(simulation.run.snapshot, false);
+    simulation.add_backlog(false);
+    let missing_daemon_pods = simulation.run.pods.iter().filter(|pod| pod.only_node.is_some());
+    let missing_daemon_pods: Vec<_> = missing_daemon_pods.map(|pod| pod.info.clone()).collect();
     let (tasks, run) = (simulation.begin(step), &mut simulation.run);
     let mut leaving = Vec::new();
     for task in tasks {
@@ -77,13 +135,14 @@ pub fn is_certain(simulation: &mut Simulation, step: &Step) -> bool {
     }
     let moving = std::mem::take(&mut run.arrivals);
     let mut competitors = Competitors::default();
-    for pod in moving.iter().chain(&backlog) {
-        competitors.count += 1;
-        counters_of(run, *pod).into_iter().for_each(|counter| *competitors.counted.entry(counter).or_default() += 1);
-        for (column, amount) in &run.pods[*pod].info.demands {
-            let largest = competitors.largest.entry(*column).or_default();
-            *largest = (*largest).max(*amount);
-        }
+    for pod in moving.iter().copied() {
+        competitors.add(&run.pods[pod].info.clone(), counters_of(run, pod), 1);
+    }
+    let cache = &run.snapshot.cache;
+    missing_daemon_pods.iter().for_each(|info| competitors.add(info, counters_of_info(cache, info).collect(), 1));
+    competitors.add_backlog(run, &backlog);
+    if is_bound_to_fail(run, &moving, &leaving, &backlog) {
+        return true;
     }
     let mut claims = Vec::new();
     moving.iter().copied().all(|pod| {
@@ -98,7 +157,10 @@ pub fn is_certain(simulation: &mut Simulation, step: &Step) -> bool {
             claims.push(key);
         }
         run.create(pod);
-        let is_hopeless = |run: &Run| !run.snapshot.cache.nodes.all().iter().any(|node| next.queued.may_use(node));
+        let is_hopeless = |run: &Run| {
+            let cache = &run.snapshot.cache;
+            !next.queued.usable_nodes(cache).ones().any(|node| next.queued.may_use(&cache.nodes.all()[node]))
+        };
         !is_blocked
             && !shares_a_volume
             && (is_sure(run, pod, &next.queued, &competitors) || !is_guarded(run, pod) && is_hopeless(run))
@@ -106,17 +168,14 @@ pub fn is_certain(simulation: &mut Simulation, step: &Step) -> bool {
 }
 
 /// The counters that count the pod, before or after it moves.
-fn counters_of(run: &mut Run, pod: usize) -> Vec<usize> {
+fn counters_of(run: &mut Run, pod: usize) -> BTreeSet<usize> {
     let (old, new) = (run.pods[pod].pod.clone(), run.pods[pod].info.clone());
-    let old = old.node.is_some().then(|| run.snapshot.describe(&old).0);
-    let counters = &run.snapshot.cache.counters;
-    let both = old.iter().chain([&new]);
-    let mut all: Vec<usize> = both
-        .flat_map(|it| [counters.counting(&it.namespace, &it.template), it.anti_affinity.clone()].concat())
-        .collect();
-    all.sort();
-    all.dedup();
-    all
+    let old = old.node.is_some().then(|| run.snapshot.describe(&old).info.clone());
+    old.iter().chain([&new]).flat_map(|info| counters_of_info(&run.snapshot.cache, info)).collect()
+}
+
+fn counters_of_info(cache: &Cache, pod: &PodInfo) -> impl Iterator<Item = usize> {
+    [&cache.counters.counting(pod), &pod.anti_affinity[..]].concat().into_iter()
 }
 
 fn is_sure(run: &mut Run, pod: usize, queued: &QueuedPod, competitors: &Competitors) -> bool {
@@ -129,8 +188,7 @@ fn is_sure(run: &mut Run, pod: usize, queued: &QueuedPod, competitors: &Competit
     let is_contested = |it: usize| competitors.counted.get(&it).is_some_and(|all| *all > own.contains(&it).into());
     // Each counter that the pod minds, and whether a competitor there uses up only one node.
     let apart = |counter: usize| (counter, cache.counters.all[counter].topology.is_per_node);
-    let mut minded: Vec<_> =
-        cache.counters.repelling(&info.namespace, &info.template.labels).into_iter().map(apart).collect();
+    let mut minded: Vec<_> = cache.counters.repelling(info).iter().copied().map(apart).collect();
     for constraint in &queued.constraints {
         match constraint {
             Constraint::Apart(counter) => minded.push(apart(*counter)),
@@ -149,7 +207,7 @@ fn is_sure(run: &mut Run, pod: usize, queued: &QueuedPod, competitors: &Competit
         info.demands.iter().map(fill).min().filter(|_| minded.is_empty()).unwrap_or(1)
     };
     let (filter, mut needed) = (Filter::new(cache, queued), 0usize);
-    (0..cache.nodes.all().len()).filter(|node| filter.allows(*node)).any(|node| {
+    filter.shortlist(filter.with_resources()).ones().filter(|node| filter.allows(*node)).any(|node| {
         needed = needed.saturating_add(to_use_up(node));
         needed >= competitors.count
     })

@@ -5,20 +5,29 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::backlog::Contender;
 use super::cause::{Cause, PodOutcome};
 use super::next_pod::{ordinal, queue_gate};
 use super::pdb::Readiness;
+use super::preemption::{preempt, preempts_below};
 use super::run::{Run, SimPod, Stage};
-use super::snapshot::{NextPod, Role};
+use super::snapshot::NextPod;
 use super::strategy::shuffled;
 use super::unknown::Unknown;
+use super::waiting::{Failure, LeastNeeds, now};
 use crate::engine::model::Key;
-use crate::engine::scheduler::{Filter, NodeState, Preemption, QueuedPod, Victim, select_victims};
+use crate::engine::scheduler::{Filter, NodeState, QueuedPod};
 
 /// How many of a pod's nodes the others try to take from it.
 const MAX_CONTESTED: usize = 32;
-/// The scheduler too compares only a sample of the nodes for a preemption.
-const MAX_PREEMPTION_CANDIDATES: usize = 20;
+/// How many nodes to try at random, before narrowing all of them down to those that could fit.
+const MAX_PROBED: usize = 64;
+/// What narrowing them down costs, in nodes looked at.
+const SHORTLIST_WORK: usize = 200;
+/// The same for seeing that a waiting pod is not worth trying again.
+const RECHECK_WORK: usize = 3;
+/// How many waiting pods to try again, before seeing whether anything is left for the rest.
+const RETRIED_AT_ONCE: usize = 256;
 
 /// Something that has yet to happen to a pod, by its number.
 #[derive(Clone, Copy)]
@@ -40,34 +49,55 @@ impl Task {
     }
 }
 
-/// The last time that pods of one spec found no node.
-#[derive(Clone, Copy)]
-struct Failure {
-    /// How many nodes had been opened by then.
-    opened: usize,
-    /// Set if some node refused them only for other pods.
-    stamp: Option<u64>,
+/// A group of the backlog. Its pods join the simulation one at a time, as long as they find nodes.
+struct BacklogGroup {
+    contender: Contender,
+    /// Those that have joined and have no node, and how many have joined.
+    joined: (Vec<usize>, usize),
+}
+
+/// Pods of one owner.
+#[derive(Default)]
+struct Siblings {
+    /// Of the backlog.
+    bound: Vec<usize>,
+    /// Replacements that have found no node.
+    stranded: Vec<usize>,
 }
 
 #[derive(Default)]
 pub struct Queue {
     /// Tasks that wait for a PDB, a quota, a webhook, a volume or another replica.
     held: Vec<Task>,
-    /// Pods that have found no node.
+    /// Pods that have found no node in this step, perhaps several times over.
     pub unschedulable: Vec<usize>,
-    /// The same for the pods that were Pending to begin with, in groups of one spec.
-    backlog: Vec<Vec<usize>>,
-    backlog_tried_at: Option<(usize, u64)>,
-    failures: FxHashMap<*const NextPod, Failure>,
+    /// The same for all steps.
+    waiting: Vec<usize>,
+    waiting_needs: LeastNeeds,
+    failures: FxHashMap<(*const NextPod, Option<usize>), Failure>,
+    /// The pods that DaemonSets lacked to begin with. They come first, and are tried once.
+    missing_daemon_pods: Vec<usize>,
+    backlog: Vec<BacklogGroup>,
+    backlog_needs: LeastNeeds,
+    siblings: FxHashMap<Key, Siblings>,
     /// The pod that the strategy is against, until its turn, and the nodes that it could use.
     target: Option<(Rc<NextPod>, Vec<usize>)>,
+    deferred: Vec<usize>,
 }
 
 impl Queue {
-    /// Takes the pods that have arrived so far as one group of the backlog.
-    pub fn add_backlog(&mut self, run: &mut Run) {
-        self.backlog.push(std::mem::take(&mut run.arrivals));
-        self.backlog_tried_at = None;
+    /// The pods that have arrived so far are those that DaemonSets lack.
+    pub fn add_backlog(&mut self, run: &mut Run, contenders: &[Contender]) {
+        self.missing_daemon_pods = std::mem::take(&mut run.arrivals);
+        for contender in contenders {
+            let pods = &run.snapshot.backlog.groups[contender.group];
+            // A nominated pod holds its node from the start.
+            let nominated = if pods[0].nominated.is_some() { pods.clone() } else { Vec::new() };
+            nominated.iter().rev().for_each(|pod| _ = run.adopt(pod, true));
+            self.backlog_needs.include(&contender.next.queued.info, None, contender.failure.as_ref());
+            let joined = (std::mem::take(&mut run.arrivals), nominated.len());
+            self.backlog.push(BacklogGroup { contender: contender.clone(), joined });
+        }
     }
 
     pub fn add(&mut self, run: &mut Run, tasks: Vec<Task>) {
@@ -105,6 +135,8 @@ impl Queue {
 
     /// Gives each pod that is still waiting its cause. Only the evictions are given up.
     pub fn conclude(&mut self, run: &mut Run) {
+        #[cfg(test)]
+        self.assert_that_no_waiting_pod_fits(run);
         for task in &self.held {
             let cause = match *task {
                 Task::Evict { pod, is_by_karpenter, .. } => run.eviction_block(pod, is_by_karpenter),
@@ -115,11 +147,17 @@ impl Queue {
             cause.into_iter().for_each(|cause| run.conclude(task.pod(), cause));
         }
         self.held.retain(|task| !matches!(task, Task::Evict { .. }));
-        self.unschedulable.retain(|pod| run.pods[*pod].stage == Stage::Pending);
+        self.tidy_unschedulable(run);
         self.trade_with_backlog(run);
         let is_untold = |pod: &&usize| run.pods[**pod].cause.as_ref().is_none_or(|it| it.unschedulable().is_none());
         let untold: Vec<usize> = self.unschedulable.iter().filter(is_untold).copied().collect();
         explain(run, &untold);
+    }
+
+    pub fn tidy_unschedulable(&mut self, run: &Run) {
+        self.unschedulable.retain(|pod| run.pods[*pod].stage == Stage::Pending);
+        self.unschedulable.sort_unstable();
+        self.unschedulable.dedup();
     }
 
     /// After the last of several steps: tells the pods that have since got a node from those that stay Pending.
@@ -131,53 +169,110 @@ impl Queue {
                 (_, cause) => pod.cause = cause,
             }
         }
-        explain(run, &self.unschedulable);
+        self.waiting.retain(|pod| run.pods[*pod].stage == Stage::Pending);
+        explain(run, &self.waiting);
     }
 
     /// A replacement whose place went to a Pending pod of the same owner leaves its workload no worse off.
     fn trade_with_backlog(&mut self, run: &mut Run) {
-        let is_replacement = |pod: &SimPod| !pod.is_backlog && !pod.is_from_rollout && pod.pod.node.is_some();
-        if !self.unschedulable.iter().any(|pod| is_replacement(&run.pods[*pod])) {
-            return;
-        }
-        let bound = run.pods.iter().enumerate().filter(|(_, pod)| pod.is_backlog && pod.node.is_some());
-        let mut twins: FxHashMap<Key, Vec<usize>> = FxHashMap::default();
-        for (number, SimPod { pod, .. }) in bound.filter(|(_, it)| ordinal(&it.pod).is_none()) {
-            pod.owner.iter().for_each(|owner| twins.entry(owner.clone()).or_default().push(number));
-        }
-        for pod in self.unschedulable.iter().copied() {
-            let owner = run.pods[pod].pod.owner.as_ref().filter(|_| is_replacement(&run.pods[pod]));
-            let twin = owner.and_then(|owner| twins.get_mut(owner)?.pop());
-            if let Some(Ok([own, twin])) = twin.map(|twin| run.pods.get_disjoint_mut([pod, twin])) {
+        let is_stranded =
+            |it: &SimPod| it.stage == Stage::Pending && !it.is_backlog && !it.is_from_rollout && it.pod.node.is_some();
+        let is_bound = |it: &SimPod| it.is_backlog && it.node.is_some() && ordinal(&it.pod).is_none();
+        for pod in std::mem::take(&mut run.bound_backlog).into_iter().chain(self.unschedulable.iter().copied()) {
+            let new = &run.pods[pod];
+            let Some(owner) = new.pod.owner.clone().filter(|_| is_stranded(new) || is_bound(new)) else { continue };
+            let Siblings { bound, stranded } = self.siblings.entry(owner).or_default();
+            if new.is_backlog { &mut *bound } else { &mut *stranded }.push(pod);
+            while bound.pop_if(|pod| !is_bound(&run.pods[*pod])).is_some() {}
+            while stranded.pop_if(|pod| !is_stranded(&run.pods[*pod])).is_some() {}
+            let pair = stranded.last().zip(bound.last()).map(|(own, twin)| run.pods.get_disjoint_mut([*own, *twin]));
+            if let Some(Ok([own, twin])) = pair {
                 std::mem::swap(&mut own.pod, &mut twin.pod);
+                std::mem::swap(&mut own.known, &mut twin.known);
                 (own.is_backlog, twin.is_backlog) = (true, false);
                 twin.cause = own.cause.take().or(Some(Cause::Fits));
             }
         }
     }
 
+    /// Tries again the pods that may have a node by now.
     fn retry(&mut self, run: &mut Run) -> bool {
         self.target = None;
-        let now = Some((run.opened.len(), run.snapshot.cache.nodes.version()));
-        let mut has_moved = false;
-        if std::mem::replace(&mut self.backlog_tried_at, now) != now {
-            let mut backlog = std::mem::take(&mut self.backlog);
-            for group in &mut backlog {
-                // A DaemonSet's pods each have their own node, so one's failure says nothing of the next.
-                while let Some(pod) = group.pop() {
-                    if self.schedule(run, pod) {
-                        has_moved = true;
-                    } else if run.pods[pod].only_node.is_none() {
-                        group.push(pod);
-                        break;
-                    }
+        let (mut has_moved, start) = (self.retry_backlog(run), now(run));
+        let mut tasks: Vec<Task> = self.deferred.drain(..).map(Task::Schedule).collect();
+        let mut rest = match self.waiting_needs.may_be_met(run) {
+            true => std::mem::take(&mut self.waiting).into_iter(),
+            false => Vec::new().into_iter(),
+        };
+        loop {
+            while let Some(pod) = (tasks.len() < RETRIED_AT_ONCE).then(|| rest.next()).flatten() {
+                let SimPod { next: Some(next), stage: Stage::Pending, only_node, .. } = &run.pods[pod] else {
+                    continue;
+                };
+                let (tried, preempts) = (self.waiting_needs.tried.0, preempts_below(run, pod, &next.queued));
+                let failure = self.failures.get(&(Rc::as_ptr(next), *only_node));
+                match failure.and_then(|failure| failure.nodes_to_retry(run, tried, &next.queued, preempts)) {
+                    Some(nodes) if nodes.is_empty() => self.waiting.push(pod),
+                    _ => tasks.push(Task::Schedule(pod)),
                 }
+                run.work += RECHECK_WORK;
             }
-            backlog.retain(|group| !group.is_empty());
-            self.backlog = backlog;
+            has_moved |= self.pass(run, std::mem::take(&mut tasks));
+            if rest.len() == 0 || !self.waiting_needs.may_be_met(run) {
+                self.waiting.extend(rest);
+                self.waiting_needs.tried = start;
+                return has_moved;
+            }
         }
-        let tasks = self.unschedulable.drain(..).map(Task::Schedule).collect();
-        self.pass(run, tasks) || has_moved
+    }
+
+    fn retry_backlog(&mut self, run: &mut Run) -> bool {
+        let (start, mut has_moved) = (now(run), false);
+        while let Some(pod) = self.missing_daemon_pods.pop() {
+            has_moved |= self.schedule(run, pod, &mut None);
+        }
+        let (mut backlog, mut may_be_met) = (std::mem::take(&mut self.backlog), self.backlog_needs.may_be_met(run));
+        let mut is_any_done = false;
+        for BacklogGroup { contender: Contender { group, next, failure }, joined: (joined, count) } in &mut backlog {
+            if !may_be_met {
+                break;
+            }
+            run.work += RECHECK_WORK;
+            let tried = self.backlog_needs.tried.0;
+            let nodes = failure.as_ref().and_then(|failure| failure.nodes_to_retry(run, tried, &next.queued, None));
+            if nodes.is_some_and(|nodes| nodes.is_empty()) {
+                continue;
+            }
+            loop {
+                if let Some(pod) =
+                    run.snapshot.backlog.groups[*group].get(*count).filter(|_| joined.is_empty()).cloned()
+                {
+                    joined.push(run.adopt(&pod, true));
+                    run.arrivals.pop_if(|arrived| joined.contains(arrived));
+                    *count += 1;
+                }
+                if joined.pop_if(|pod| self.schedule(run, *pod, failure)).is_none() {
+                    break;
+                }
+                has_moved = true;
+            }
+            is_any_done |= joined.is_empty();
+            self.backlog_needs.include(&next.queued.info, None, failure.as_ref());
+            may_be_met = self.backlog_needs.may_be_met(run);
+        }
+        if is_any_done {
+            let groups = &run.snapshot.backlog.groups;
+            backlog.retain(|it| !it.joined.0.is_empty() || it.joined.1 < groups[it.contender.group].len());
+        }
+        // What is left suits none of them, so the least demanding may have gone.
+        if may_be_met && has_moved {
+            self.backlog_needs = LeastNeeds::default();
+            for Contender { next, failure, .. } in backlog.iter().map(|group| &group.contender) {
+                self.backlog_needs.include(&next.queued.info, None, failure.as_ref());
+            }
+        }
+        (self.backlog, self.backlog_needs.tried) = (backlog, start);
+        has_moved
     }
 
     /// Tries each task once, and those that follow from them. Returns whether any was done.
@@ -238,49 +333,51 @@ impl Queue {
                     run.create(pod);
                 }
                 let is_target = self.target.is_some() && run.strategy.against.as_ref() == Some(&run.pods[pod].pod.key);
-                if !is_target && self.schedule(run, pod) {
+                if is_target {
+                    self.deferred.push(pod);
+                    return false;
+                }
+                let Some(next) = run.pods[pod].next.clone() else { return true };
+                let spec = (Rc::as_ptr(&next), run.pods[pod].only_node);
+                let mut failure = self.failures.get(&spec).cloned();
+                if self.schedule(run, pod, &mut failure) {
                     return true;
                 }
+                self.waiting_needs.include(&next.queued.info, preempts_below(run, pod, &next.queued), failure.as_ref());
+                self.failures.extend(failure.map(|failure| (spec, failure)));
+                self.waiting.push(pod);
                 self.unschedulable.push(pod);
             }
         }
         false
     }
 
-    /// Returns whether the pod has a node now, or no longer needs one.
-    fn schedule(&mut self, run: &mut Run, pod: usize) -> bool {
+    /// Returns whether the pod has a node now, or no longer needs one. `failure` is the last of a pod like it.
+    fn schedule(&mut self, run: &mut Run, pod: usize, failure: &mut Option<Failure>) -> bool {
         let SimPod { next: Some(next), stage: Stage::Pending | Stage::NotCreated, only_node, .. } = &run.pods[pod]
         else {
             return true;
         };
-        let (next, cache) = (next.clone(), &run.snapshot.cache);
-        let stamp = || Filter::stamp(cache, &next.queued);
-        let failure = self.failures.get(&Rc::as_ptr(&next)).filter(|it| it.stamp.is_none_or(|then| then == stamp()));
-        // After a failure only the nodes that have been opened since can have changed their answer.
-        let mut among = only_node.map(|node| vec![node]);
-        if let Some(failure) = failure.filter(|_| among.is_none()) {
-            let may_fit = |node: &&usize| next.queued.may_use(&cache.nodes.all()[**node]);
-            among = Some(run.opened[failure.opened..].iter().filter(may_fit).copied().collect());
-        }
-        let (had_stamp, is_pinned) = (failure.is_some_and(|it| it.stamp.is_some()), only_node.is_some());
-        let found = match among.as_ref().is_some_and(Vec::is_empty) || next.queued.is_cut_off(cache) {
-            true => Err(false),
-            false => self
-                .pick(run, pod, &next.queued, among.as_deref())
-                .or_else(|met_other_pods| preempt(run, pod, &next.queued, among.as_deref()).ok_or(met_other_pods)),
-        };
-        match found {
-            Ok((node, cause)) => {
-                run.bind(pod, Some(node), cause);
-                self.held.extend((run.pods[pod].readiness == Readiness::Unready).then_some(Task::Start(pod)));
-            }
-            Err(_) if is_pinned => {}
-            Err(met_other_pods) => {
-                let stamp = (met_other_pods || had_stamp).then(|| Filter::stamp(&run.snapshot.cache, &next.queued));
-                self.failures.insert(Rc::as_ptr(&next), Failure { opened: run.opened.len(), stamp });
+        let (next, preempts) = (next.clone(), preempts_below(run, pod, &next.queued));
+        let to_retry = failure.as_ref().and_then(|failure| failure.nodes_to_retry(run, 0, &next.queued, preempts));
+        let mut hint = failure.as_ref().and_then(|failure| failure.hint.clone());
+        let among = only_node.map(|node| vec![node]).or(to_retry);
+        if among.as_ref().is_none_or(|nodes| !nodes.is_empty()) {
+            let picked = self.pick(run, pod, &next.queued, among.as_deref());
+            match picked
+                .or_else(|met_other_pods| preempt(run, pod, &next.queued, among.as_deref()).ok_or(met_other_pods))
+            {
+                Ok((node, cause)) => {
+                    run.bind(pod, Some(node), cause);
+                    self.held.extend((run.pods[pod].readiness == Readiness::Unready).then_some(Task::Start(pod)));
+                    return true;
+                }
+                Err(false) if hint.is_none() => {}
+                Err(_) => hint = Filter::new(&run.snapshot.cache, &next.queued).hint().map(Rc::new),
             }
         }
-        run.pods[pod].stage == Stage::Bound
+        *failure = Some(Failure { opened: run.opened.len(), hint });
+        false
     }
 
     /// The error says whether some node refused the pod only for other pods.
@@ -307,16 +404,28 @@ impl Queue {
             }
         }
         let (mut found, mut met_other_pods) = (Vec::new(), false);
-        for position in shuffled(&mut run.random, among.map_or(cache.nodes.all().len(), <[usize]>::len)) {
-            let node = among.map_or(position, |nodes| nodes[position]);
-            run.work += 1;
-            match filter.rejection(node) {
-                None => found.push(node),
-                Some(rejection) => met_other_pods |= rejection.depends_on_other_nodes(),
+        let mut search = |nodes: &mut dyn Iterator<Item = usize>| {
+            for node in nodes {
+                run.work += 1;
+                match filter.rejection(node) {
+                    None => found.push(node),
+                    Some(rejection) => met_other_pods |= rejection.depends_on_other_nodes(),
+                }
+                if found.len() == run.strategy.pick.sample() {
+                    break;
+                }
             }
-            if found.len() == run.strategy.pick.sample() {
-                break;
-            }
+            !found.is_empty()
+        };
+        let count = among.map_or(cache.nodes.all().len(), <[usize]>::len);
+        let probed = shuffled(&mut run.random, count).take(MAX_PROBED);
+        if !search(&mut probed.map(|position| among.map_or(position, |nodes| nodes[position]))) && count > MAX_PROBED {
+            let with_resources = filter.with_resources();
+            let has_resources = with_resources.ones().any(|node| filter.has_resources(node));
+            let nodes: Vec<usize> = filter.shortlist(with_resources).ones().collect();
+            search(&mut shuffled(&mut run.random, nodes.len()).map(|position| nodes[position]));
+            met_other_pods |= has_resources;
+            run.work += SHORTLIST_WORK;
         }
         run.pods[pod].choices = run.pods[pod].choices.min(found.len());
         run.strategy.pick.among(cache, &queued.info, &found).map(with_cause).ok_or(met_other_pods)
@@ -341,8 +450,10 @@ fn target(run: &mut Run, tasks: &[Task]) -> Option<(Rc<NextPod>, Vec<usize>)> {
     let mut pods = tasks.iter().map(|task| task.pod()).chain(run.arrivals.iter().copied()).map(|pod| &run.pods[pod]);
     let pod = pods.find(|pod| pod.pod.key == *against)?;
     let next = pod.next.clone().or_else(|| run.snapshot.replacement(&pod.pod).ok())?;
-    let (cache, filter) = (&run.snapshot.cache, Filter::new(&run.snapshot.cache, &next.queued));
-    let nodes = shuffled(&mut run.random, cache.nodes.all().len()).filter(|node| filter.has_resources(*node));
+    let filter = Filter::new(&run.snapshot.cache, &next.queued);
+    let with_resources: Vec<usize> = filter.with_resources().ones().collect();
+    let nodes = shuffled(&mut run.random, with_resources.len()).map(|position| with_resources[position]);
+    let nodes = nodes.filter(|node| filter.has_resources(*node));
     Some((next.clone(), nodes.take(MAX_CONTESTED).collect()))
 }
 
@@ -353,7 +464,7 @@ fn explain(run: &mut Run, pods: &[usize]) {
         let SimPod { next: Some(next), is_backlog: false, only_node, .. } = &run.pods[pod] else { continue };
         let among = only_node.map_or(0..run.snapshot.cache.nodes.all().len(), |node| node..node + 1);
         let reason = reasons.entry((Rc::as_ptr(next), *only_node)).or_insert_with(|| {
-            run.work += among.len();
+            run.work += among.len().min(SHORTLIST_WORK);
             Filter::new(&run.snapshot.cache, &next.queued).reason(among)
         });
         // Another scheduler need not count resources as this one does, and a queue holds a pod until there are some.
@@ -371,58 +482,17 @@ fn explain(run: &mut Run, pods: &[usize]) {
     }
 }
 
-/// Evicts pods of lower priority, and says where. Waiting for a Terminating pod to go works the same way.
-fn preempt(run: &mut Run, pod: usize, queued: &QueuedPod, among: Option<&[usize]>) -> Option<(usize, Cause)> {
-    // Had a pod that was already Pending been able to preempt, it would have.
-    if run.pods[pod].is_backlog {
-        return None;
-    }
-    let may_preempt = !queued.info.template.needs.never_preempts && queued.profile.own.node_name.is_none();
-    let priority = if may_preempt { queued.info.priority } else { i32::MIN + 1 };
-    let mut found: Vec<Preemption> = Vec::new();
-    for position in shuffled(&mut run.random, among.map_or(run.snapshot.cache.nodes.all().len(), <[usize]>::len)) {
-        let node = among.map_or(position, |nodes| nodes[position]);
-        if found.len() < MAX_PREEMPTION_CANDIDATES
-            && queued.may_use(&run.snapshot.cache.nodes.all()[node])
-            && run.snapshot.lowest_priority(node).min(run.lowest_bound) < priority
-        {
-            let candidates = victims_on(run, node, priority);
-            run.work += 100 * candidates.len();
-            found.extend(select_victims(&mut run.snapshot.cache, queued, node, candidates));
+#[cfg(test)]
+impl Queue {
+    /// Every simulation of every test checks that no pod is left waiting for want of being tried again.
+    fn assert_that_no_waiting_pod_fits(&self, run: &Run) {
+        let (cache, pods) = (&run.snapshot.cache, self.waiting.iter().map(|pod| &run.pods[*pod]));
+        let waiting =
+            pods.filter(|pod| pod.stage == Stage::Pending).filter_map(|pod| Some((pod.next.as_ref()?, pod.only_node)));
+        for (next, only_node) in waiting.chain(self.backlog.iter().map(|group| (&group.contender.next, None))) {
+            let filter = Filter::new(cache, &next.queued);
+            let mut nodes = only_node.map_or(0..cache.nodes.all().len(), |node| node..node + 1);
+            assert_eq!(nodes.find(|node| filter.allows(*node)), None);
         }
     }
-    let best = found.into_iter().min_by_key(|preemption| preemption.cost)?;
-    let waits = best.victims.iter().any(|victim| run.is_terminating(*victim));
-    for victim in best.victims {
-        run.pods[victim].preempted_by = Some(run.pods[pod].pod.key.clone());
-        if run.pods[victim].role != Role::Movable && !run.is_terminating(victim) {
-            run.conclude(victim, Cause::DaemonPodPreempted);
-        }
-        run.disrupt(victim);
-    }
-    Some((best.node, if waits { Cause::AfterTerminating } else { Cause::Preempts }))
-}
-
-/// The node's pods that are below this priority or Terminating, the most important first.
-fn victims_on(run: &mut Run, node: usize, priority: i32) -> Vec<Victim> {
-    let mut lower = run.pods_on(node);
-    run.work += lower.len();
-    lower.retain(|pod| {
-        run.is_terminating(*pod) || run.pods[*pod].info.priority < priority && !run.pods[*pod].pod.is_static
-    });
-    // The scheduler spares the older of two equals, to the second.
-    run.random.shuffle(&mut lower);
-    lower.sort_by_key(|pod| Reverse(run.pods[*pod].info.priority));
-    let mut allowed: FxHashMap<usize, i64> = FxHashMap::default();
-    let victim = |id: usize| {
-        let (info, is_terminating) = (run.pods[id].info.clone(), run.is_terminating(id));
-        let mut violates_pdb = false;
-        for pdb in info.pdbs.iter().filter(|_| !is_terminating) {
-            let left = allowed.entry(*pdb).or_insert_with(|| run.disruptions_allowed(*pdb).0);
-            *left -= 1;
-            violates_pdb |= *left < 0;
-        }
-        Victim { id, info, is_terminating, violates_pdb }
-    };
-    lower.into_iter().map(victim).collect()
 }

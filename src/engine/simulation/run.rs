@@ -6,12 +6,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::{Cause, PdbBlock};
 use super::next_pod::ordinal;
 use super::pdb::{Readiness, karpenter_blocks, operator_of};
-use super::snapshot::{Next, NextPod, Role, Snapshot};
+use super::snapshot::{KnownPod, Next, NextPod, Role, Snapshot};
 use super::strategy::Strategy;
 use super::unknown::Unknown;
 use super::webhooks::{Backend, WEBHOOK_KINDS};
@@ -30,6 +31,8 @@ pub fn out_of_service() -> Taint {
 pub struct SimPod {
     /// The cluster's pod that it is or replaces; for an additional one, a stand-in that has only a name and an owner.
     pub pod: Arc<Pod>,
+    /// Set if it began as one of the cluster's pods.
+    pub known: Option<Rc<KnownPod>>,
     pub info: Rc<PodInfo>,
     pub role: Role,
     /// Set once it has needed a node.
@@ -86,9 +89,13 @@ pub struct Run<'s, 'a> {
     /// Each node on which something has been freed, in order.
     pub opened: Vec<usize>,
     /// The nodes whose kubelets have stopped.
-    pub stopped: FxHashSet<usize>,
-    /// The lowest priority among the pods that have been bound.
-    pub lowest_bound: i32,
+    pub stopped: FixedBitSet,
+    /// By priority, the nodes to which a pod has been bound.
+    pub bound_by_priority: BTreeMap<i32, FixedBitSet>,
+    /// By priority, the nodes that were found to have no pod below it, and have got none since.
+    pub without_victims: BTreeMap<i32, FixedBitSet>,
+    /// The pods of the backlog that have been bound, and that the queue has not been told of.
+    pub bound_backlog: Vec<usize>,
     /// Roughly how many nodes have been looked at.
     pub work: usize,
     numbers: FxHashMap<*const Pod, usize>,
@@ -120,8 +127,10 @@ impl<'s, 'a> Run<'s, 'a> {
             availability: None,
             arrivals: Vec::new(),
             opened: Vec::new(),
-            stopped: FxHashSet::default(),
-            lowest_bound: i32::MAX,
+            stopped: FixedBitSet::new(),
+            bound_by_priority: BTreeMap::new(),
+            without_victims: BTreeMap::new(),
+            bound_backlog: Vec::new(),
             work: 0,
             numbers: FxHashMap::default(),
             pods_by_node: FxHashMap::default(),
@@ -139,6 +148,7 @@ impl<'s, 'a> Run<'s, 'a> {
     fn push(&mut self, pod: Arc<Pod>, info: Rc<PodInfo>, role: Role) -> usize {
         self.pods.push(SimPod {
             pod,
+            known: None,
             info,
             role,
             next: None,
@@ -162,10 +172,10 @@ impl<'s, 'a> Run<'s, 'a> {
         if let Some(number) = self.numbers.get(&Arc::as_ptr(pod)) {
             return *number;
         }
-        let (info, role) = self.snapshot.describe(pod);
-        let (number, node) = (self.push(pod.clone(), info, role), self.snapshot.node_named(pod.node.as_ref()));
+        let known = self.snapshot.describe(pod);
+        let (number, node) = (self.push(pod.clone(), known.info.clone(), known.role), known.node);
         let found = &mut self.pods[number];
-        (found.node, found.readiness, found.is_original) = (node, Readiness::of(pod), true);
+        (found.node, found.readiness, found.is_original, found.known) = (node, Readiness::of(pod), true, Some(known));
         found.stage = if pod.node.is_some() { Stage::Bound } else { Stage::Pending };
         node.into_iter().for_each(|node| self.pods_by_node.entry(node).or_default().push(number));
         self.numbers.insert(Arc::as_ptr(pod), number);
@@ -228,9 +238,9 @@ impl<'s, 'a> Run<'s, 'a> {
         let (original, name) = (self.snapshot.cache.nodes.all()[node].original, &self.snapshot.node(node).name);
         let pods = self.snapshot.state.cluster.pods_on(name).iter();
         let pods: Vec<_> = pods.map(|pod| (pod.terminating, self.snapshot.describe(pod))).collect();
-        let copy = self.snapshot.cache.add_copy(original, pods.iter().map(|(_, (info, _))| info));
-        let living = pods.into_iter().filter(|(terminating, (_, role))| !terminating && *role != Role::Movable);
-        let mut daemons: Vec<Rc<PodInfo>> = living.map(|(_, (info, _))| info).collect();
+        let copy = self.snapshot.cache.add_copy(original, pods.iter().map(|(_, known)| &known.info));
+        let living = pods.into_iter().filter(|(terminating, known)| !terminating && known.role != Role::Movable);
+        let mut daemons: Vec<Rc<PodInfo>> = living.map(|(_, known)| known.info.clone()).collect();
         // The original's DaemonSet pods may have yet to be created.
         let pods = self.new_daemon_pods.get(&original).into_iter().flatten().map(|pod| &self.pods[*pod]);
         daemons.extend(pods.filter(|it| it.pod.node.is_none()).map(|it| it.info.clone()));
@@ -290,7 +300,7 @@ impl<'s, 'a> Run<'s, 'a> {
         let (info, known) = (self.snapshot.cache.nodes.all()[node], self.snapshot.node(node));
         let is_as_known =
             !info.is_copy && matches!(info.state, NodeState::AsIs | NodeState::Cordoned | NodeState::Down);
-        self.stopped.contains(&node)
+        self.stopped.contains(node)
             || is_as_known && known.unreachable && !known.taints.iter().any(|it| it.key == out_of_service().key)
     }
 
@@ -326,14 +336,15 @@ impl<'s, 'a> Run<'s, 'a> {
         let (was_terminating, node) = (self.is_terminating(pod), self.pods[pod].node);
         let is_stuck = node.is_some_and(|node| self.is_unreachable(node));
         self.delete(pod);
-        let SimPod { pod: old, role, next, is_original, .. } = &self.pods[pod];
+        let SimPod { pod: old, known, role, next, is_original, .. } = &self.pods[pod];
         // Only a StatefulSet has not replaced a Terminating pod already.
         if *role != Role::Movable || was_terminating && (is_stuck || !self.is_wanted_replica(old)) {
             return;
         }
-        let next = match next.clone().filter(|_| !is_original) {
-            Some(next) => Ok(next),
-            None => self.snapshot.replacement(&old.clone()),
+        let next = match (next.clone().filter(|_| !is_original), known) {
+            (Some(next), _) => Ok(next),
+            (None, Some(known)) => known.replacement.get_or_init(|| self.snapshot.replacement(old)).clone(),
+            (None, None) => self.snapshot.replacement(old),
         };
         match self.count_job_failure(pod) {
             Some(cause) if cause != Cause::JobMayFail => return self.conclude(pod, cause),
@@ -376,10 +387,12 @@ impl<'s, 'a> Run<'s, 'a> {
         }
     }
 
-    pub fn cost_of(&self, pod: usize) -> Charges {
+    pub fn cost_of(&self, pod: usize) -> Rc<Charges> {
+        let of_original = || self.snapshot.factory.cost_of(&self.pods[pod].pod).into();
         match &self.pods[pod] {
             SimPod { next: Some(next), is_original: false, .. } => next.cost.clone(),
-            original => self.snapshot.factory.cost_of(&original.pod),
+            SimPod { known: Some(known), .. } => known.cost.get_or_init(of_original).clone(),
+            _ => of_original(),
         }
     }
 
@@ -410,7 +423,7 @@ impl<'s, 'a> Run<'s, 'a> {
     pub fn quota_needed(&self) -> Charges {
         let mut needed = Charges::new();
         let uncreated = self.pods.iter().filter(|pod| pod.stage == Stage::NotCreated && !pod.is_backlog);
-        for (quota, amounts) in uncreated.filter_map(|pod| pod.next.as_ref()).flat_map(|next| &next.cost) {
+        for (quota, amounts) in uncreated.filter_map(|pod| pod.next.as_ref()).flat_map(|next| &*next.cost) {
             amounts.iter().for_each(|(name, amount)| charge(&mut needed, quota, name, *amount));
         }
         let raised = needed.iter().filter_map(|(key, asked)| {
@@ -456,8 +469,10 @@ impl<'s, 'a> Run<'s, 'a> {
     pub fn bind(&mut self, pod: usize, node: Option<usize>, cause: Cause) {
         let bound = &mut self.pods[pod];
         (bound.node, bound.stage) = (node, Stage::Bound);
-        self.lowest_bound = self.lowest_bound.min(bound.info.priority);
         if let Some(node) = node {
+            self.bound_by_priority.entry(bound.info.priority).or_default().grow_and_insert(node);
+            self.without_victims.values_mut().filter(|it| it.contains(node)).for_each(|it| it.remove(node));
+            self.bound_backlog.extend(bound.is_backlog.then_some(pod));
             self.snapshot.cache.update(&bound.info, node, Delta::ASSUME);
             self.pods_by_node.entry(node).or_default().push(pod);
         }
@@ -547,7 +562,7 @@ impl<'s, 'a> Run<'s, 'a> {
         let mut webhooks_left: BTreeMap<usize, i64> = BTreeMap::new();
         for pod in ready {
             let info = self.pods[pod].info.clone();
-            let keeps_one = |pdb: &usize| self.snapshot.pdb_status(*pdb).counts.is_some_and(|it| it.desired > 0);
+            let keeps_one = |pdb: &usize| self.snapshot.pdbs.status(*pdb).counts.is_some_and(|it| it.desired > 0);
             if heeds_pdbs && info.pdbs.iter().any(keeps_one) {
                 continue;
             }
@@ -575,7 +590,7 @@ impl<'s, 'a> Run<'s, 'a> {
 
     /// How many evictions a PDB allows now, and how many it would if its starting pods became ready.
     pub fn disruptions_allowed(&mut self, pdb: usize) -> (i64, i64) {
-        let status = self.snapshot.pdb_status(pdb);
+        let status = self.snapshot.pdbs.status(pdb);
         let (ready, starting) = self.pdb_changes.get(&pdb).copied().unwrap_or_default();
         let spare = status.counts.map(|counts| status.ready + ready - i64::from(counts.desired));
         spare.map_or((-1, -1), |spare| (spare, spare + status.starting + starting))
@@ -611,7 +626,7 @@ impl<'s, 'a> Run<'s, 'a> {
         let is_sole_pod = known.owner.as_ref().is_some_and(|owner| cluster.pods_owned_by(owner).len() == 1);
         let is_lone_primary = is_sole_pod && known.template.labels.contains_key("cnpg.io/instanceRole");
         let ((key, pdb), (spare, hoped)) = (self.snapshot.pdbs.all[number], self.disruptions_allowed(number));
-        let counts = self.snapshot.pdb_status(number).counts;
+        let counts = self.snapshot.pdbs.status(number).counts;
         // An unready pod spends nothing, so it may go as long as the PDB is met.
         let is_free = pdb.always_allows_unhealthy || counts.is_some_and(|counts| counts.desired > 0);
         let needed = i64::from(is_ready || !is_free);

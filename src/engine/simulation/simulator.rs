@@ -25,6 +25,7 @@ use crate::engine::model::{self, Cluster, Key, Kind, Node, Object, Pod, Quota, R
 use crate::engine::placement::filters::node_resources::free;
 use crate::engine::placement::{ClusterState, NodeIndex, NodeSet, Owners};
 use crate::engine::scheduler::{NodeState, Supply};
+use crate::engine::settings::Settings;
 
 /// Simulations are run until this much work is done, within these bounds. Work is counted and not timed, so the same
 /// cluster gets the same answer on any machine.
@@ -33,12 +34,12 @@ const MIN_SIMULATIONS: usize = 4;
 const MAX_SIMULATIONS: usize = 400;
 const SIMULATIONS_PER_PAIR: usize = 16;
 /// A question that takes more than this, some seconds, is answered `uncertain`.
-const MAX_WORK: usize = 400_000_000;
+const MAX_WORK: usize = 200_000_000;
 const MAX_HASTY_WORK: usize = 100_000;
 /// How often to add nodes and try again, in looking for the fewest that are enough.
 const MAX_ROUNDS: usize = 16;
 /// The work after which a search for more nodes, or a count of replicas, gives a lower bound.
-const SEARCH_WORK: usize = 40_000_000;
+const SEARCH_WORK: usize = 20_000_000;
 
 const ADMISSION_KINDS: [Kind; 6] = [
     Kind::Namespace,
@@ -64,15 +65,15 @@ pub struct Baseline<'a> {
 impl<'a> Baseline<'a> {
     /// `pending` are the pods that have no node.
     pub fn new(owners: Owners<'a>, nodes: &'a NodeIndex, pending: Vec<Arc<Pod>>) -> Self {
-        let baseline = Self::for_rule(owners, nodes, pending);
+        let baseline = Self::for_rule(ClusterState::new(owners.cluster, nodes), owners.settings, pending);
         let unread = owners.cluster.unread().into_iter().map(|unread| unread.kind).collect();
         Self { missing_daemon_pods: missing_daemon_pods(&baseline.state), unread, ..baseline }
     }
 
     /// Reads no more than its changes need. So it leaves out the pods that DaemonSets have yet to create, and names no
     /// kind as unread.
-    pub fn for_rule(owners: Owners<'a>, nodes: &'a NodeIndex, pending: Vec<Arc<Pod>>) -> Self {
-        let (state, unread) = (ClusterState::new(owners.cluster, nodes), Vec::new());
+    pub fn for_rule(state: ClusterState<'a>, settings: &'a Settings, pending: Vec<Arc<Pod>>) -> Self {
+        let (owners, unread) = (Owners { cluster: state.cluster, settings }, Vec::new());
         Self {
             state,
             owners,
@@ -126,20 +127,20 @@ impl<'a> Baseline<'a> {
     /// Makes the changes once, for any number of questions.
     pub fn after<T>(&self, changes: &[Change], ask: impl FnOnce(&mut Simulator) -> T) -> T {
         let mut changed =
-            if changes.is_empty() { Changed::default() } else { Changed::new(self.owners, self.state.nodes, changes) };
+            if changes.is_empty() { Changed::default() } else { Changed::new(&self.state, self.owners, changes) };
         self.count_new_quotas(&mut changed.cluster, changes);
         let cluster = if changes.is_empty() { self.owners.cluster } else { &changed.cluster };
-        let state = ClusterState::new(cluster, changed.nodes.as_deref().unwrap_or(self.state.nodes));
+        let state = self.state.edited(cluster, changed.nodes.as_deref().unwrap_or(self.state.nodes));
         let owners = Owners { cluster, ..self.owners };
         let bears_on_admission = |change: &Change| matches!(change, Change::Apply(key, _) | Change::Delete(key) if key.is_any(&ADMISSION_KINDS));
         let heeds_refusals = !changes.iter().any(bears_on_admission);
         let factory =
             PodFactory { state: &state, owners, before: self.owners.cluster, unread: &self.unread, heeds_refusals };
         let snapshot = Snapshot::new(factory, &changed, &self.pending, &self.missing_daemon_pods);
-        let before = ClusterState::new(self.owners.cluster, self.state.nodes);
+
         ask(&mut Simulator {
             snapshot,
-            before: &before,
+            before: &self.state,
             cancelled: self.cancelled,
             max_work: self.max_work,
             work: &self.work,
@@ -270,15 +271,24 @@ impl<'a> Simulator<'a> {
     /// A few pods and nodes have only a few orders.
     fn enough_simulations(&self, steps: &[Step]) -> usize {
         let rolled = steps.iter().filter(|step| matches!(step, Step::Roll { .. })).map(|step| step.nodes().len());
-        let choices = self.constrained.len() + self.snapshot.backlog.len() + rolled.sum::<usize>();
+        let choices = self.constrained.len() + self.snapshot.backlog.groups.len() + rolled.sum::<usize>();
         choices.saturating_pow(2).saturating_mul(SIMULATIONS_PER_PAIR).clamp(SIMULATIONS_PER_PAIR, MAX_SIMULATIONS)
+    }
+
+    /// A large cluster has a drain to answer for each of its nodes, so each gets less, but most while it still looks safe.
+    fn work_to_spend(&self, is_safe_so_far: bool) -> usize {
+        let nodes = self.before.nodes.nodes().len();
+        let share = if is_safe_so_far { (nodes / 250).clamp(1, 8) } else { (nodes / 50).clamp(1, 40) };
+        (WORK / share).min(self.max_work / 10)
     }
 
     fn try_other_strategies(&mut self, steps: &[Step], forecast: &mut Forecast, mut work: usize) {
         let mut outcomes = vec![forecast.outcome];
         let mut worst: BTreeMap<Key, PodResult> = BTreeMap::new();
         let enough = self.enough_simulations(steps);
-        while outcomes.len() < MIN_SIMULATIONS || outcomes.len() < enough && work < WORK.min(self.max_work / 10) {
+        while outcomes.len() < MIN_SIMULATIONS
+            || outcomes.len() < enough && work < self.work_to_spend(outcomes.iter().all(|it| *it == Outcome::Safe))
+        {
             let (other, is_given_up) = self.simulate((outcomes.len(), &mut work), None, |simulation| {
                 simulation.play(steps, &[], &mut |_| {});
                 (summary(simulation, |outcome| outcome != PodOutcome::Runs), simulation.is_given_up())
@@ -328,7 +338,7 @@ impl<'a> Simulator<'a> {
     /// Whether every cause in every simulation is acceptable. It stops at the first that is not.
     pub fn always(&mut self, steps: &[Step], is_acceptable: impl Fn(&Cause) -> bool) -> bool {
         let (mut work, mut number) = (0, 0);
-        while number < MIN_SIMULATIONS || number < self.enough_simulations(steps) && work < WORK {
+        while number < MIN_SIMULATIONS || number < self.enough_simulations(steps) && work < self.work_to_spend(true) {
             let (passes, constrained) = self.simulate((number, &mut work), None, |simulation| {
                 simulation.play(steps, &[], &mut |_| {});
                 let run = &simulation.run;
@@ -415,12 +425,18 @@ fn summary(Simulation { run, autoscaler, .. }: &Simulation, is_wanted: impl Fn(P
     let mut pods = Vec::new();
     for moved in &run.pods {
         let Some(cause) = moved.cause.as_ref().filter(|cause| is_wanted(cause.pod_outcome())) else { continue };
-        let subject = subjects.entry(moved.pod.owner.as_ref().unwrap_or(&moved.pod.key));
+        let mut subject = || {
+            let subject = subjects.entry(moved.pod.owner.as_ref().unwrap_or(&moved.pod.key));
+            subject.or_insert_with(|| owners.workload_of_pod(&moved.pod)).clone()
+        };
         let has_moved = moved.next.is_some() && cause.pod_outcome() != PodOutcome::Blocked;
-        let is_real = |node: &usize| autoscaler.added.iter().all(|(added, _)| added != node);
+        let is_real = |node: &usize| !autoscaler.has_added(*node);
         pods.push(PodResult {
             pod: moved.pod.clone(),
-            subject: subject.or_insert_with(|| owners.workload_of_pod(&moved.pod)).clone(),
+            subject: match &moved.known {
+                Some(known) => known.workload.get_or_init(subject).clone(),
+                None => subject(),
+            },
             cause: cause.clone(),
             to: moved.node.filter(|node| has_moved && is_real(node)).map(|node| run.snapshot.node(node).name.clone()),
             next: moved.next.as_ref().filter(|_| moved.stage != Stage::NotCreated).map(|_| moved.info.template.clone()),
@@ -493,7 +509,7 @@ fn pool_usage(Simulation { run, autoscaler, .. }: &mut Simulation, before: &Clus
     for (number, info) in cache.nodes.all().iter().enumerate() {
         let node = run.snapshot.node(number);
         let takes_pods = if info.state == NodeState::AsIs { node.ready && !node.cordoned } else { info.takes_pods() };
-        let is_added = autoscaler.added.binary_search_by_key(&number, |(added, _)| *added).is_ok();
+        let is_added = autoscaler.has_added(number);
         if let Some(pool) = run.snapshot.state.nodes.pool_of(&node.name).filter(|_| takes_pods && !is_added) {
             pools.entry(pool).or_default()[1]
                 .add_node(&node.allocatable, columns.map(|it| cache.columns[it].free[number]));

@@ -1,22 +1,24 @@
 //! The working copy of a cluster, with what is worked out about its pods and holds for every simulation on it.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::backlog::Backlog;
 use super::cause::Cause;
 use super::changes::{Changed, RolloutPlan};
-use super::next_pod::{PodFactory, PodSpec, admitted, ordinal};
-use super::pdb::{PdbStatus, Pdbs, Readiness};
+use super::next_pod::{PodFactory, PodSpec, ordinal};
+use super::pdb::{Pdbs, Readiness};
 use super::unknown::Unknown;
 use super::webhooks::Webhooks;
 use crate::engine::model::understood::PER_NODE_OWNERS;
 use crate::engine::model::{Controller, Key, Kind, Labels, Node, Pod, Template, Text};
 use crate::engine::placement::ClusterState;
 use crate::engine::placement::admission::quota::Charges;
-use crate::engine::scheduler::{Cache, Filter, PodInfo, QueuedPod, QueuedPods};
+use crate::engine::scheduler::{Cache, PodInfo, QueuedPod, QueuedPods};
 
 /// The labels by which controllers tell revisions apart, and that `matchLabelKeys` may name.
 const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "controller-revision-hash"];
@@ -33,7 +35,7 @@ pub enum Role {
 /// A pod that has yet to get a node, and perhaps to be created.
 pub struct NextPod {
     pub queued: QueuedPod,
-    pub cost: Charges,
+    pub cost: Rc<Charges>,
     /// The webhooks that are asked before it is created.
     pub webhooks: Vec<usize>,
     pub unknowns: Vec<Unknown>,
@@ -44,11 +46,14 @@ pub struct NextPod {
 /// The pod, or why none is created.
 pub type Next = Result<Rc<NextPod>, Cause>;
 
-/// Pods of one spec that are Pending already. They compete for nodes, and their own result is not the scenario's doing.
-pub struct Backlog {
-    pub pods: Vec<Arc<Pod>>,
-    /// They fit nowhere, and taking nodes away cannot change that. Worked out when first asked for.
-    is_stuck: Option<bool>,
+/// What holds of one of the cluster's pods in every simulation.
+pub struct KnownPod {
+    pub info: Rc<PodInfo>,
+    pub role: Role,
+    pub node: Option<usize>,
+    pub cost: OnceCell<Rc<Charges>>,
+    pub replacement: OnceCell<Next>,
+    pub workload: OnceCell<Key>,
 }
 
 pub struct Snapshot<'a> {
@@ -58,19 +63,18 @@ pub struct Snapshot<'a> {
     pub cache: Cache<'a>,
     pub pdbs: Pdbs<'a>,
     pub webhooks: Webhooks<'a>,
-    pub backlog: Vec<Backlog>,
+    pub backlog: Backlog,
     /// Each DaemonSet that lacks pods, with their nodes.
     pub missing_daemon_pods: &'a [(Key, Vec<Text>)],
     queued_pods: QueuedPods,
     infos: FxHashMap<(usize, Template), Rc<PodInfo>>,
-    known: FxHashMap<*const Pod, (Rc<PodInfo>, Role)>,
+    known: FxHashMap<*const Pod, Rc<KnownPod>>,
     existing: FxHashMap<(usize, Template), Rc<NextPod>>,
     /// By owner and spec; for a StatefulSet, by pod.
     replacements: FxHashMap<(Key, Template), Next>,
     /// By controller; for a StatefulSet, by pod.
     new_pods: FxHashMap<Key, Next>,
-    /// For each of the cluster's nodes, the lowest priority there; a Terminating pod's is the lowest of all.
-    lowest: Vec<Option<i32>>,
+    lowest_priorities: OnceCell<(Arc<[i64]>, i64)>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -88,7 +92,7 @@ impl<'a> Snapshot<'a> {
             cache: Cache::new(state),
             pdbs: Pdbs::new(state.cluster),
             webhooks: Webhooks::new(state.cluster),
-            backlog: backlog(changed, pending),
+            backlog: Backlog::new(changed, pending),
             missing_daemon_pods,
             queued_pods: QueuedPods::default(),
             infos: FxHashMap::default(),
@@ -96,7 +100,7 @@ impl<'a> Snapshot<'a> {
             existing: FxHashMap::default(),
             replacements: FxHashMap::default(),
             new_pods: FxHashMap::default(),
-            lowest: vec![None; state.nodes.nodes().len()],
+            lowest_priorities: OnceCell::new(),
         }
     }
 
@@ -105,11 +109,11 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn node_named(&self, name: Option<&Text>) -> Option<usize> {
-        self.cache.nodes.named(self.state.nodes, name?)
+        self.state.nodes.rank_of(name?)
     }
 
     /// For a pod of the cluster, which outlives the snapshot and so keeps its address.
-    pub fn describe(&mut self, pod: &Arc<Pod>) -> (Rc<PodInfo>, Role) {
+    pub fn describe(&mut self, pod: &Arc<Pod>) -> Rc<KnownPod> {
         if let Some(known) = self.known.get(&Arc::as_ptr(pod)) {
             return known.clone();
         }
@@ -119,7 +123,10 @@ impl<'a> Snapshot<'a> {
             Some(owner) if PER_NODE_OWNERS.contains(&owner.kind.as_str()) => Role::PerNode,
             _ => Role::Movable,
         };
-        let known = (self.info(&pod.key.namespace, admitted(self.state, pod)), role);
+        let (info, node) =
+            (self.info(&pod.key.namespace, self.state.admitted(pod)), self.node_named(pod.node.as_ref()));
+        let (cost, replacement, workload) = Default::default();
+        let known = Rc::new(KnownPod { info, role, node, cost, replacement, workload });
         self.known.insert(Arc::as_ptr(pod), known.clone());
         known
     }
@@ -142,7 +149,7 @@ impl<'a> Snapshot<'a> {
         let webhooks = self.webhooks.on_create(namespace, &template.labels);
         let info = self.info(namespace, template);
         let queued = self.queued_pods.make(&mut self.cache, profile, info);
-        Rc::new(NextPod { queued, cost, webhooks, unknowns, is_ordered, waits_for_old_pod })
+        Rc::new(NextPod { queued, cost: cost.into(), webhooks, unknowns, is_ordered, waits_for_old_pod })
     }
 
     /// A Pending pod, by its own spec.
@@ -213,36 +220,12 @@ impl<'a> Snapshot<'a> {
         })
     }
 
-    /// To be asked before any pod has moved.
-    pub fn is_stuck(&mut self, backlog: usize) -> bool {
-        if let Some(known) = self.backlog[backlog].is_stuck {
-            return known;
-        }
-        let pods = &self.backlog[backlog].pods;
-        let (pod, is_nominated) = (pods[0].clone(), pods.iter().any(|pod| pod.nominated.is_some()));
-        let (info, _) = self.describe(&pod);
-        let is_too_large = info.demands.iter().any(|(column, amount)| self.cache.columns[*column].largest < *amount);
-        let is_stuck = !is_nominated
-            && (is_too_large || {
-                let next = self.existing(&pod);
-                let filter = Filter::new(&self.cache, &next.queued);
-                let may_fit =
-                    |node| if filter.is_per_node() { filter.allows(node) } else { filter.has_resources(node) };
-                !(0..self.lowest.len()).any(may_fit)
-            });
-        self.backlog[backlog].is_stuck = Some(is_stuck);
-        is_stuck
-    }
-
-    pub fn lowest_priority(&mut self, node: usize) -> i32 {
-        let (state, name) = (self.state, &self.node(node).name);
-        let priority = |pod: &Arc<Pod>| if pod.terminating { i32::MIN } else { admitted(state, pod).needs.priority() };
-        let lowest = || state.cluster.pods_on(name).iter().map(priority).min().unwrap_or(i32::MAX);
-        self.lowest.get_mut(node).map_or(i32::MAX, |known| *known.get_or_insert_with(lowest))
-    }
-
-    pub fn pdb_status(&mut self, pdb: usize) -> PdbStatus {
-        self.pdbs.status(&mut self.cache.counters.finder, pdb)
+    /// For each of the cluster's nodes and for them all, before any pod has moved.
+    pub fn lowest_priorities(&self) -> &(Arc<[i64]>, i64) {
+        self.lowest_priorities.get_or_init(|| {
+            let by_node = self.state.lowest_priorities();
+            (by_node.clone(), by_node.iter().copied().min().unwrap_or(i64::MAX))
+        })
     }
 
     /// The ordinals of a StatefulSet's replicas that are not ready, and not about to be.
@@ -250,25 +233,4 @@ impl<'a> Snapshot<'a> {
         let live = self.state.cluster.pods_owned_by(set).iter().filter(|pod| !pod.terminating);
         live.filter(|pod| Readiness::of(pod) == Readiness::Unready).filter_map(|pod| ordinal(pod)).collect()
     }
-}
-
-/// The Pending pods that the changes leave alone, grouped by spec.
-fn backlog(changed: &Changed, pending: &[Arc<Pod>]) -> Vec<Backlog> {
-    let of_rollouts = changed
-        .rollouts
-        .iter()
-        .flat_map(|plan| plan.old.iter().chain(&plan.current).chain(plan.deleted.iter().map(|(pod, _)| pod)));
-    let handled = of_rollouts.chain(&changed.retried).chain(&changed.deleted).filter(|pod| pod.node.is_none());
-    let handled: FxHashSet<&Key> = handled.map(|pod| &pod.key).chain(changed.recreated.keys()).collect();
-    let (mut groups, mut numbers) = (Vec::<Backlog>::new(), FxHashMap::default());
-    for pod in pending.iter().filter(|pod| pod.is_waiting() && !handled.contains(&pod.key)) {
-        let number = *numbers.entry((&pod.key.namespace, &pod.template)).or_insert(groups.len());
-        if number == groups.len() {
-            groups.push(Backlog { pods: Vec::new(), is_stuck: None });
-        }
-        groups[number].pods.push(pod.clone());
-    }
-    // The scheduler takes the highest priority first.
-    groups.sort_by_key(|group| std::cmp::Reverse(group.pods[0].template.needs.priority()));
-    groups
 }

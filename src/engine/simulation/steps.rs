@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::autoscaler::Autoscaler;
+use super::backlog::contenders;
 use super::cause::Cause;
 use super::controllers::{Rollout, stand_in};
 use super::queue::{Queue, Task};
@@ -40,12 +41,14 @@ pub struct Simulation<'s, 'a> {
     pub autoscaler: Autoscaler<'s>,
     queue: Queue,
     rollouts: Vec<Rollout<'a>>,
+    /// The rollouts that have made their last move.
+    finished: Vec<Rollout<'a>>,
     limit: Limit<'s>,
 }
 
 impl<'s, 'a> Simulation<'s, 'a> {
     pub fn new(run: Run<'s, 'a>, autoscaler: Autoscaler<'s>, limit: Limit<'s>) -> Self {
-        Self { run, autoscaler, queue: Queue::default(), rollouts: Vec::new(), limit }
+        Self { run, autoscaler, queue: Queue::default(), rollouts: Vec::new(), finished: Vec::new(), limit }
     }
 
     /// `spares` are nodes of which there is a copy from the start. `look` is called at the end or, in a roll, when the
@@ -58,7 +61,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
         spares.iter().for_each(|node| _ = self.run.add_copy(*node));
         if let Some(tasks) = tasks {
             self.settle(tasks);
-            self.rollouts.drain(..).for_each(|rollout| rollout.conclude(&mut self.run));
+            self.rollouts.drain(..).chain(self.finished.drain(..)).for_each(|rollout| rollout.conclude(&mut self.run));
         }
         let mut look = Some(look);
         for step in steps {
@@ -87,12 +90,9 @@ impl<'s, 'a> Simulation<'s, 'a> {
         self.limit.is_reached(self.run.work)
     }
 
-    /// Returns the pods that now compete for nodes.
-    pub fn add_backlog(&mut self, may_free_resources: bool) -> Vec<usize> {
-        let (first, run) = (self.run.pods.len(), &mut self.run);
-        let groups = 0..run.snapshot.backlog.len();
-        let competing: Vec<usize> =
-            groups.filter(|group| may_free_resources || !run.snapshot.is_stuck(*group)).collect();
+    pub fn add_backlog(&mut self, may_free_resources: bool) {
+        let run = &mut self.run;
+        let contenders = contenders(run.snapshot, may_free_resources);
         for (key, nodes) in run.snapshot.missing_daemon_pods {
             let plan = run.snapshot.changed.rollouts.iter().find(|plan| plan.key == *key);
             let Some(daemon_set) = run.snapshot.state.cluster.controller(key) else { continue };
@@ -102,14 +102,9 @@ impl<'s, 'a> Simulation<'s, 'a> {
                     let pod = run.want(stand_in(key, &key.name), next.clone(), Some(node));
                     run.pods[pod].is_backlog = true;
                 }
-                self.queue.add_backlog(run);
             }
         }
-        for group in competing {
-            run.snapshot.backlog[group].pods.clone().iter().rev().for_each(|pod| _ = run.adopt(pod, true));
-            self.queue.add_backlog(run);
-        }
-        (first..run.pods.len()).filter(|pod| run.pods[*pod].node.is_none()).collect()
+        self.queue.add_backlog(run, &contenders);
     }
 
     pub fn settle_without_autoscaler(&mut self) {
@@ -126,8 +121,14 @@ impl<'s, 'a> Simulation<'s, 'a> {
                 has_moved = true;
                 queue.add_more(tasks);
             }
-            if !(has_moved || self.autoscaler.scale_up(run, &mut queue.unschedulable) || queue.assume_one_passes(run)) {
-                return queue.conclude(run);
+            self.finished.extend(self.rollouts.extract_if(.., |rollout| rollout.is_finished()));
+            if has_moved {
+                continue;
+            }
+            queue.tidy_unschedulable(run);
+            if !(self.autoscaler.scale_up(run, &mut queue.unschedulable) || queue.assume_one_passes(run)) {
+                queue.conclude(run);
+                return queue.unschedulable.clear();
             }
         }
     }
@@ -242,7 +243,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
         let slots: Vec<usize> = nodes.iter().map(|node| run.snapshot.cache.nodes.all()[*node].slot).collect();
         let halted = evictions_halted(index, &index.set(slots.iter().copied()));
         let taint = if is_out_of_service { out_of_service() } else { unreachable("NoExecute") };
-        run.stopped.extend(nodes.iter().filter(|_| !is_out_of_service));
+        run.stopped.extend(nodes.iter().copied().filter(|_| !is_out_of_service));
         for (node, slot) in nodes.iter().zip(slots) {
             for pod in run.pods_on(*node) {
                 let tolerations = &run.pods[pod].info.template.constraints.tolerations;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::pdb::Readiness;
 use super::unknown::Unknown;
 use crate::engine::model::understood::POLICY_ENGINE_WEBHOOKS;
-use crate::engine::model::{Cluster, Kind, Labels, Object, Service, Text, Webhook, label};
+use crate::engine::model::{Cluster, Kind, Labels, Object, Selector, Service, Text, Webhook, label};
 
 pub const WEBHOOK_KINDS: [Kind; 2] = [Kind::MutatingWebhookConfiguration, Kind::ValidatingWebhookConfiguration];
 
@@ -86,8 +86,9 @@ fn backend<'a>(cluster: &'a Cluster, webhook: &'a Webhook) -> Backend<'a> {
     match cluster.find::<Service>(&key.namespace, &key.name) {
         Some(service) if service.selector.is_empty() => Backend::Elsewhere,
         Some(service) => {
-            let pods = cluster.pods(Some(&key.namespace)).filter(|pod| Readiness::of(pod) == Readiness::Ready);
-            let ready = pods.filter(|pod| label::contains_all(&pod.template.labels, &service.selector)).count();
+            let selector = Selector { match_labels: Labels::clone(&service.selector), ..Selector::default() };
+            let pods = cluster.pods_matching(Some(&key.namespace), &selector);
+            let ready = pods.iter().filter(|pod| Readiness::of(pod) == Readiness::Ready).count();
             Backend::Pods { namespace: &key.namespace, selector: &service.selector, ready: ready as i64 }
         }
         None if cluster.lacks(key) => Backend::Unknown(Unknown::Webhook(webhook.name.clone())),

@@ -209,8 +209,16 @@ fn assert_indexed(cluster: &Cluster) {
     let mut rebuilt = Cluster::default();
     cluster.objects().for_each(|(key, object)| _ = rebuilt.apply(Change::Apply(key.clone(), object.clone())));
     let indexes = |it: &Cluster| {
-        let notable: Vec<_> =
-            it.repelling_pods("ns").chain(it.port_holders()).chain(it.nominated_pods()).cloned().collect();
+        let mut notable: Vec<_> =
+            it.port_holders().chain(it.nominated_pods()).chain(it.waiting_pods()).cloned().collect();
+        for pod in it.pods(None) {
+            let (namespace, labels) = (&pod.key.namespace, &pod.template.labels);
+            let selector = crate::engine::model::Selector { match_labels: (**labels).clone(), ..Default::default() };
+            let matching = it.pods_matching(Some(namespace), &selector);
+            assert!(it.pods(Some(namespace)).filter(|it| selector.matches(&it.template.labels)).eq(matching));
+            let terms = pod.template.needs.anti_affinity.iter();
+            notable.extend(terms.flat_map(|term| it.pods_with_anti_affinity(namespace, term)).cloned());
+        }
         let about =
             |key: &Key| (it.pods_owned_by(key).to_vec(), it.children(key).count(), it.events_about(key).count());
         let loads: Vec<_> = it.loads("cpu").map(|(node, pods, cpu)| (node.clone(), pods, cpu)).collect();

@@ -55,7 +55,7 @@ impl Tables<Capacity> {
     pub(super) fn of_capacity(published: Arc<Published>, resilience: Tables<Resilience>) -> Self {
         let run = move |view: &Arc<View>| match resilience.latest().filter(|table| !table.is_behind(view)) {
             Some(drains) => view.capacity(&drains.result),
-            None => view.capacity(&view.resilience()?),
+            None => view.capacity(&view.drains()?),
         };
         Self::start(published, Work { name: "capacity", share: 50, run })
     }

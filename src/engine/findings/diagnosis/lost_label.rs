@@ -1,5 +1,7 @@
 //! Which nodes had a label that they now lack.
 
+use std::sync::Arc;
+
 use super::mismatch::Mismatch;
 use crate::engine::findings::{Nodes, RuleContext};
 use crate::engine::model::{Key, Pod, Requirement, Term, Text, Topic};
@@ -33,21 +35,31 @@ pub fn former_nodes(cx: &RuleContext, wanted: &Requirement) -> NodeSet {
     if !seen.is_empty() && own.is_subset(&seen) || !cx.offers_fixes() {
         return seen.or(&own);
     }
-    let of_others = cx.former_matches(wanted, || {
-        let stranded =
-            cx.peers().iter().filter(|peer| peer.eligible.is_empty() && peer.profile.reads_label(&wanted.key));
+    let others = stranded(cx, &wanted.key);
+    seen.or(&own).or(&nodes.named(others.bound_pods.iter().filter_map(|pod| placed_by(pod, wanted))))
+}
+
+/// The workloads that read one label and have no eligible node.
+pub struct Stranded {
+    pub count: usize,
+    /// Of a sample of them.
+    bound_pods: Vec<Arc<Pod>>,
+}
+
+pub fn stranded(cx: &RuleContext, label: &Text) -> Arc<Stranded> {
+    cx.stranded(label, || {
+        let stranded = cx.peers().iter().filter(|peer| peer.eligible.is_empty() && peer.profile.reads_label(label));
         let mut subjects: Vec<&Key> = stranded.map(|peer| &peer.subject).collect();
         subjects.sort();
         let owners = Owners { cluster: cx.cluster(), settings: cx.settings };
         // The lookups would count as a read of every pod.
-        let pods_of = |key: &Key| {
+        let pods_of = |key: &&Key| {
             owners.cluster.log.note(Topic::Workload(key));
             owners.cluster.log.apart(|| owners.members(key).pods).0
         };
-        let pods: Vec<_> = subjects.into_iter().take(MAX_SAMPLED_WORKLOADS).flat_map(pods_of).collect();
-        nodes.named(pods.iter().filter_map(|pod| placed_by(pod, wanted)))
-    });
-    seen.or(&own).or(&of_others)
+        let pods = subjects.iter().take(MAX_SAMPLED_WORKLOADS).flat_map(pods_of);
+        Stranded { count: subjects.len(), bound_pods: pods.filter(|pod| pod.node.is_some()).collect() }
+    })
 }
 
 /// Its node, if it could not have been placed there without the label.

@@ -8,6 +8,7 @@ use super::near_miss::{is_typo, near_misses};
 use super::taints::Blocked;
 use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Wording};
 use crate::engine::model::{EventReason, Key, Kind, Node, Pod, Pvc, Requirement, Term, Text, label, quantity, words};
+use crate::engine::placement::filters::node_resources::allocatable;
 use crate::engine::placement::{Category, Check, NodeSet, Rule, Unschedulable, VolumeReach, passing_all};
 
 /// Pods that hold a device are looked for on this many nodes.
@@ -318,7 +319,9 @@ fn next_step_for_claim(cx: &RuleContext, name: &Text) -> String {
 fn resource_detail(cx: &RuleContext, name: &Text, requested: i64, open: &NodeSet) -> Option<Detail> {
     let nodes = cx.nodes();
     let amount = |node: &Node| node.allocatable.get(name).copied().unwrap_or(0);
-    let largest = nodes.members(open).map(|node| amount(node)).max()?;
+    let sizes = allocatable(cx.state(), name);
+    let is_too_large = open.clone().with_at_least(&sizes, requested).is_empty();
+    let largest = if is_too_large { open.iter().map(|slot| sizes[slot]).max()? } else { requested };
     if largest == 0 && name != "pods" {
         let vendor = name.split_inclusive(['/', '-']).next().unwrap_or_default();
         let offered = nodes.members(open).flat_map(|node| &node.allocatable).filter(|(_, amount)| **amount > 0);
@@ -327,10 +330,10 @@ fn resource_detail(cx: &RuleContext, name: &Text, requested: i64, open: &NodeSet
         let alike = alike.collect::<BTreeSet<_>>().into_iter().cloned().collect();
         return Some(Detail::NotOffered { alike, elsewhere: elsewhere.map(|set| Nodes::of(nodes, &set)) });
     }
-    if largest < requested {
+    if is_too_large {
         return Some(Detail::TooLarge(largest));
     }
-    let equipped = nodes.members(open).filter(|node| quantity::is_extended(name) && amount(node) > 0);
+    let equipped = nodes.members(&quantity::is_extended(name).then(|| open.clone().with_at_least(&sizes, 1))?);
     let pods = equipped.take(MAX_NODES_SEARCHED).flat_map(|node| cx.cluster().pods_on(&node.name));
     let holds = |pod: &&Arc<Pod>| pod.template.needs.requests.get(name).is_some_and(|amount| *amount > 0);
     let holders: Vec<Key> = pods.filter(holds).map(|pod| pod.key.clone()).collect();

@@ -7,7 +7,7 @@ use super::draft::{Draft, replace_requirement};
 use super::nodes::{NodeFix, relabel, restore_label};
 use super::restart::all_of;
 use super::trial::{Recreate, Trial};
-use crate::engine::findings::diagnosis::lost_label::{former_nodes, seen_to_lose};
+use crate::engine::findings::diagnosis::lost_label::{former_nodes, seen_to_lose, stranded};
 use crate::engine::findings::diagnosis::mismatch::{Demand, Mismatch};
 use crate::engine::findings::diagnosis::near_miss::{NearMiss, Similarity, is_flag, is_typo};
 use crate::engine::findings::{Fix, RuleContext, Spec};
@@ -40,9 +40,7 @@ pub fn for_mismatch(cx: &RuleContext, spec: &Spec, mismatch: &Mismatch) -> Vec<O
     // Undoing the change comes first, whatever else the mismatch looks like.
     if !matches!(mismatch, Mismatch::Absent { demands, .. } if demands.len() == 1) {
         let restored = mismatch.blamed().into_iter().find_map(|Demand { wanted, .. }| {
-            let mut stranded =
-                cx.peers().iter().filter(|it| it.eligible.is_empty() && it.profile.reads_label(&wanted.key));
-            let was_lost = !seen_to_lose(cx, wanted).is_empty() || stranded.nth(MANY_WORKLOADS - 1).is_some();
+            let was_lost = !seen_to_lose(cx, wanted).is_empty() || stranded(cx, &wanted.key).count >= MANY_WORKLOADS;
             let former = was_lost.then(|| former_nodes(cx, wanted).minus(&cx.nodes().matching(wanted)))?;
             restoring(cx, spec, &former, wanted).filter(|it| it.is_harmless)
         });

@@ -13,6 +13,9 @@ use crate::engine::findings::{Fix, RuleContext, Spec};
 use crate::engine::model::{Needs, Pod, PriorityClass, Spread, Strategy, Template, Text, quantity};
 use crate::engine::placement::{Rule, passing_all};
 
+/// With more Pending pods of other workloads than this, they would take whatever a lower request could use.
+const MAX_OTHERS_PENDING: usize = 200;
+
 /// The class that Kubernetes provides for node agents.
 const NODE_CRITICAL: &str = "system-node-critical";
 
@@ -125,7 +128,8 @@ fn honour_taints(cx: &RuleContext, spec: &Spec, spread: &Spread) -> Option<Fix> 
 /// To three quarters of the most with which every replica fits, so that it does not take all that is free.
 /// Only a pod with one container leaves no doubt about whose to lower.
 pub fn lower_request(cx: &RuleContext, spec: &Spec, resource: &Text, most_free: i64) -> Option<Fix> {
-    let template = spec.template.as_ref()?;
+    let others_pending = cx.cluster().waiting_pods().len().saturating_sub(cx.subject.waiting_pods().count());
+    let template = spec.template.as_ref().filter(|_| others_pending <= MAX_OTHERS_PENDING)?;
     let demand = template.needs.demand.as_ref().filter(|demand| !demand.pod_requests.contains_key(resource))?;
     let [container] = &demand.containers[..] else { return None };
     let (unit, suffix, scale) = if resource == "cpu" { (10, "m", 10) } else { (1 << 20, "Mi", 1) };
@@ -143,7 +147,7 @@ pub fn lower_request(cx: &RuleContext, spec: &Spec, resource: &Text, most_free: 
     // Its other replicas free resources as they shrink, so the answer may be above what is free now.
     let requested = *container.requests.get(resource)?;
     let ceiling = if cx.occupied().is_empty() { most_free.min(requested - 1) } else { requested - 1 };
-    let (mut fitting, mut too_large) = (0, ceiling / unit + 1);
+    let (mut fitting, mut too_large) = ((ceiling >= unit && fits(1)).then_some(1)?, ceiling / unit + 1);
     while too_large - fitting > 1 {
         let middle = fitting + (too_large - fitting) / 2;
         *(if fits(middle) { &mut fitting } else { &mut too_large }) = middle;

@@ -11,7 +11,8 @@ use crate::engine::model::{
     Activity, Amount, Constraints, Controller, Key, Kind, Node, Pod, Rollout, Strategy, Template, quantity,
 };
 use crate::engine::placement::admission;
-use crate::engine::placement::filters::inter_pod_affinity::selects;
+use crate::engine::placement::filters::inter_pod_affinity::repelling;
+use crate::engine::placement::filters::node_resources::free;
 use crate::engine::placement::{NodeIndex, NodeSet, Profile};
 use crate::engine::simulation::{Cause, Change, Forecast, Outcome};
 
@@ -19,6 +20,8 @@ use crate::engine::simulation::{Cause, Change, Forecast, Outcome};
 const MAX_REPLICAS: u32 = 10_000;
 /// An index of more nodes than this costs more to build than it saves.
 const MAX_SAMPLE: usize = 200;
+/// How many nodes to look at one by one, before picking from all of them those that have enough free.
+const MAX_LOOKED_AT: usize = 16;
 
 /// Which of the bound pods are recreated. Those that are Pending or missing always need a node.
 #[derive(Clone, Copy)]
@@ -82,15 +85,11 @@ impl<'a> Trial<'a> {
     pub fn is_per_node(&self) -> bool {
         let (state, namespace) = (self.cx.state(), &self.cx.subject.key.namespace);
         let is_plain = |Template { needs, labels, .. }: &Template| {
-            let repels = |pod: &Arc<Pod>| {
-                let mut terms = pod.template.needs.anti_affinity.iter();
-                terms.any(|term| selects(state, term, &pod.key.namespace, namespace, labels))
-            };
             needs.affinity.len() + needs.anti_affinity.len() + needs.spread.len() + needs.devices.len() == 0
                 && needs.ports.is_empty()
                 && !needs.uses_storage()
                 && needs.requests.keys().all(|name| !quantity::is_extended(name))
-                && !state.cluster.repelling_pods(namespace).any(repels)
+                && repelling(state, namespace, labels).is_empty()
         };
         self.template.map_or_else(|| self.own_pods().all(|pod| is_plain(&pod.template)), is_plain)
     }
@@ -134,13 +133,22 @@ impl<'a> Trial<'a> {
             each.fold(left("pods", cluster.pods_on(&node.name).len() as i64), i64::min).max(0)
         };
         let own = self.cx.subject.controller.map_or_else(|| self.own_pods().count() as i64, |own| own.wanted.into());
-        let (mut lacking, mut slots, mut nodes) = (own.max(1), Vec::new(), index.slotted(among));
+        // Looking at one node reads only its pods, so that a change elsewhere does not have the fix tried again.
+        let with_enough = || {
+            let state = self.cx.state().edited(cluster, index);
+            let each = requests.iter().filter(|(_, amount)| **amount > 0);
+            each.fold(among.clone(), |set, (name, amount)| set.with_at_least(&free(&state, name), *amount))
+        };
+        let first = index.set(index.slotted(among).take(MAX_LOOKED_AT).map(|(slot, _)| slot));
+        let rest =
+            (first != *among).then_some(()).into_iter().flat_map(|()| index.slotted(&with_enough().minus(&first)));
+        let (mut lacking, mut slots, mut nodes) = (own.max(1), Vec::new(), index.slotted(&first).chain(rest));
         while let Some((slot, node)) = (lacking > 0).then(|| nodes.next()).flatten() {
             let pods = holds(node);
             slots.extend((pods > 0).then_some(slot));
             lacking -= pods;
         }
-        (index.set(slots), nodes.next().is_some())
+        (index.set(slots), lacking <= 0 && (first != *among || nodes.next().is_some()))
     }
 
     /// An operator is taken to create the same pods again. Where it has parts, there is no telling which pod is of which.

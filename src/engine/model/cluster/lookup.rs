@@ -5,8 +5,8 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 
 use crate::engine::model::{
-    Attachment, Cluster, Controller, Event, FailedPod, Key, Kind, Labels, LimitRange, Namespace, Node, Object, OfKind,
-    Pod, Pvc, QueuedWorkload, Resources, RuntimeClass, Startup, StorageClass, Text, Topic, Volume,
+    Attachment, Cluster, Controller, Event, FailedPod, Hpa, Key, Kind, Labels, LimitRange, Namespace, Node, Object,
+    OfKind, Pod, Pvc, QueuedWorkload, Resources, RuntimeClass, Startup, StorageClass, Text, Topic, Volume,
 };
 
 impl Cluster {
@@ -40,7 +40,7 @@ impl Cluster {
             .map(|(key, _)| key)
     }
 
-    fn range_of<'a, T: Clone>(
+    pub(super) fn range_of<'a, T: Clone>(
         &self,
         map: &'a OrdMap<Key, T>,
         kind: &Text,
@@ -124,18 +124,10 @@ impl Cluster {
         self.load_by_node.iter().map(|(node, load)| (node, load.pods.len(), load.requested(resource)))
     }
 
-    /// Bound pods whose required anti-affinity could bear on a pod of this namespace.
-    pub fn repelling_pods(&self, namespace: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.repelling_within(namespace).chain(self.repelling_widely())
-    }
-
-    pub fn repelling_within(&self, namespace: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.range_of(&self.repelling_within, Kind::Pod.text(), Some(namespace)).map(|(_, pod)| pod)
-    }
-
-    pub fn repelling_widely(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.log.note(Topic::NotablePods);
-        self.repelling_widely.values()
+    /// Each node that has pods, with those.
+    pub fn pods_by_node(&self) -> impl Iterator<Item = (&Text, &[Arc<Pod>])> {
+        self.log.note(Topic::Kind(Kind::Pod.as_str()));
+        self.load_by_node.iter().map(|(node, load)| (node, &load.pods[..]))
     }
 
     /// Bound pods with a claim.
@@ -158,7 +150,13 @@ impl Cluster {
 
     pub fn unschedulable_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.log.note(Topic::UnschedulablePods);
-        self.unschedulable.values()
+        self.waiting.values().filter(|pod| pod.is_unschedulable())
+    }
+
+    /// The pods that are waiting for the scheduler, in order of key.
+    pub fn waiting_pods(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
+        self.log.note(Topic::Kind(Kind::Pod.as_str()));
+        self.waiting.values()
     }
 
     /// In order of key.
@@ -233,6 +231,11 @@ impl Cluster {
 
     pub fn pods_in_group<'a>(&'a self, group: &Key) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         self.mentions_of(group)
+    }
+
+    pub fn hpa_of(&self, target: &Key) -> Option<(&Key, &Arc<Hpa>)> {
+        self.log.note(Topic::Dependants(target));
+        seconds(&self.mentions, target).find_map(|key| Some((key, Hpa::within(self.objects.get(key)?)?)))
     }
 
     /// The Kueue Workloads that stand for a job or pod.

@@ -1,6 +1,7 @@
 //! The cluster's state. Its maps are persistent, so a copy costs nothing and two copies compare quickly.
 
 mod lookup;
+pub mod pod_index;
 pub mod reads;
 
 use std::sync::{Arc, Mutex};
@@ -9,6 +10,7 @@ use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::pod_index::PodIndex;
 use super::{FailedPod, Key, Kind, Labels, Node, Object, OfKind, Pod, PodTerm, ReadLog, Text, Topic, TopicId, words};
 
 /// What one list call covers: a kind, or the objects of that kind with one name.
@@ -85,7 +87,7 @@ pub struct Cluster {
     repelling_widely: OrdMap<Key, Arc<Pod>>,
     port_holders: OrdMap<Key, Arc<Pod>>,
     nominated: OrdMap<Key, Arc<Pod>>,
-    unschedulable: OrdMap<Key, Arc<Pod>>,
+    waiting: OrdMap<Key, Arc<Pod>>,
     storage_users: OrdMap<Key, Arc<Pod>>,
     /// By node: the values that its removed or changed labels last had.
     former_labels: OrdMap<Text, Labels>,
@@ -96,6 +98,9 @@ pub struct Cluster {
     unlisted: OrdMap<Scope, Text>,
     unreadable: OrdMap<Key, Text>,
     context: Option<Text>,
+    /// Of the whole cluster, and of each namespace that has a pod or a PDB.
+    pod_index: Arc<PodIndex>,
+    pod_indexes: OrdMap<Text, Arc<PodIndex>>,
     /// Shared with its copies, until something that bears on volumes changes.
     pub attach_slots_by_driver: Arc<Mutex<FxHashMap<Text, SlotsByNode>>>,
     /// Shared with its copies.
@@ -142,6 +147,9 @@ impl Cluster {
         if old.iter().chain(&new).any(Object::bears_on_volumes) {
             self.attach_slots_by_driver = Arc::default();
         }
+        if old.iter().chain(&new).any(|object| matches!(object, Object::Pod(_) | Object::Pdb(_))) {
+            self.reset_pod_indexes(&key.namespace, new.is_none());
+        }
         self.remember_rejection(&key, new.as_ref());
         for (object, present) in [(old, false), (new, true)] {
             let step = if present { 1 } else { -1 };
@@ -162,6 +170,15 @@ impl Cluster {
             }
         }
         true
+    }
+
+    fn reset_pod_indexes(&mut self, namespace: &Text, may_be_empty: bool) {
+        let has = |kind: Kind| self.range_of(&self.objects, kind.text(), Some(namespace)).next().is_some();
+        _ = match may_be_empty && !has(Kind::Pod) && !has(Kind::PodDisruptionBudget) {
+            true => self.pod_indexes.remove(namespace),
+            false => self.pod_indexes.insert(namespace.clone(), Arc::default()),
+        };
+        self.pod_index = Arc::default();
     }
 
     fn remember_labels(&mut self, old: &Node, new: Option<&Object>) {
@@ -220,7 +237,7 @@ impl Cluster {
             (&mut self.repelling_widely, repels_widely),
             (&mut self.port_holders, holds_port),
             (&mut self.nominated, is_nominated),
-            (&mut self.unschedulable, pod.is_unschedulable()),
+            (&mut self.waiting, pod.is_waiting()),
             (&mut self.repelling_within, pod.node.is_some() && !needs.anti_affinity.is_empty() && !repels_widely),
             (&mut self.storage_users, pod.node.is_some() && needs.uses_storage()),
         ];
@@ -344,6 +361,10 @@ impl Cluster {
                     owner = pod.owner.as_ref();
                     pod.node.iter().for_each(|node| add(Topic::PodsOn(node)));
                     notable(pod).contains(&true).then(|| add(Topic::NotablePods));
+                    (!pod.template.needs.anti_affinity.is_empty()).then(|| add(Topic::RepellingPods(&key.namespace)));
+                    for (label, value) in pod.template.labels.iter() {
+                        add(Topic::PodsLabelled(&key.namespace, label, value));
+                    }
                 }
                 object.mentions().iter().chain(owner).for_each(|other| add(Topic::Dependants(other)));
             }

@@ -19,6 +19,10 @@ pub enum Topic<'a> {
     /// The objects that name this one as their owner or their subject.
     Dependants(&'a Key),
     PodsOn(&'a str),
+    /// The pods of a namespace that have this label and value.
+    PodsLabelled(&'a str, &'a str, &'a str),
+    /// The pods of a namespace that have anti-affinity.
+    RepellingPods(&'a str),
     /// Pods that hold a host port, repel those of other namespaces or are nominated for a node.
     NotablePods,
     /// Which pods the scheduler has found no node for, and their specs.

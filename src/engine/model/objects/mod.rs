@@ -129,6 +129,7 @@ impl Object {
             Self::Event(event) => vec![event.about.clone()],
             Self::Pod(pod) => pod.group_key().into_iter().collect(),
             Self::QueuedWorkload(workload) => workload.owners.clone(),
+            Self::Hpa(hpa) => vec![hpa.target.clone()],
             Self::Attachment(it) => vec![Key::node(&it.node), Key::of(Kind::PersistentVolume, "", &it.volume)],
             _ => Vec::new(),
         }

@@ -81,6 +81,7 @@ fn outcomes(state: &ClusterState, candidate: &Candidate, claims: &[UnallocatedCl
     }
     let key = claims.iter().map(UnallocatedClaim::without_name).collect();
     state
+        .memos
         .device_outcomes
         .get(&state.cluster.log, &key, || DeviceOutcomes::of(state, claims, &state.device_usage()).into())
 }

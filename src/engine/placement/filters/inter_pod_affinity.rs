@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::engine::model::{Labels, Node, Pod, PodTerm, Text};
+use crate::engine::model::{AntiAffinity, Labels, Node, Pod, PodTerm, Requirement, Text};
 use crate::engine::placement::{Candidate, Check, ClusterState, NodeSet, Rule};
 
 /// Pairs of topology key and value.
@@ -25,25 +25,29 @@ fn affinity(state: &ClusterState, candidate: &Candidate) -> Option<Check> {
     // Otherwise the first pod of a group that attracts itself could never start.
     let is_first = domains.is_empty()
         && terms.iter().all(|term| selects(state, term, candidate.namespace, candidate.namespace, candidate.labels));
-    let suits =
-        |node: &Node| terms.iter().all(|term| domain(term, node).is_some_and(|at| is_first || domains.contains(&at)));
-    Some(Check::for_now(Rule::PodAffinity(terms.clone()), state.nodes.filter(suits)))
+    let suiting = |term: &PodTerm| match is_first {
+        true => state.nodes.matching(&Requirement::exists(&term.topology_key)),
+        false => within(state, &domains.iter().copied().filter(|(key, _)| **key == term.topology_key).collect()),
+    };
+    let passing = terms.iter().fold(state.nodes.all(), |set, term| set.and(&suiting(term)));
+    Some(Check::for_now(Rule::PodAffinity(terms.clone()), passing))
+}
+
+/// The anti-affinities of bound pods that select such a pod.
+pub fn repelling<'a>(state: &ClusterState<'a>, namespace: &Text, labels: &Labels) -> Vec<&'a AntiAffinity> {
+    let near = state.cluster.anti_affinities_near(namespace, labels);
+    near.filter(|it| selects(state, &it.term, &it.namespace, namespace, labels)).collect()
 }
 
 fn repelled(state: &ClusterState, candidate: &Candidate) -> Option<Check> {
-    let repels =
-        |pod: &Pod, term: &PodTerm| selects(state, term, &pod.key.namespace, candidate.namespace, candidate.labels);
-    let hostile = state
-        .cluster
-        .repelling_pods(candidate.namespace)
-        .filter(|pod| pod.template.needs.anti_affinity.iter().any(|term| repels(pod, term)));
-    let (mut example, mut domains) = (None, Domains::default());
-    for (pod, node) in state.placed(candidate, hostile) {
-        let terms = pod.template.needs.anti_affinity.iter().filter(|term| repels(pod, term));
-        domains.extend(terms.filter_map(|term| domain(term, node)));
-        example.get_or_insert(&pod.key);
+    let (mut examples, mut domains) = (Vec::new(), Domains::default());
+    for AntiAffinity { term, pods, .. } in repelling(state, candidate.namespace, candidate.labels) {
+        let mut placed = state.placed(candidate, pods.iter()).peekable();
+        examples.extend(placed.peek().map(|(pod, _)| &pod.key));
+        domains.extend(placed.filter_map(|(_, node)| domain(term, node)));
     }
-    Some(Check::for_now(Rule::Repelled(example?.clone()), state.nodes.outside(&within(state, &domains))))
+    let rule = Rule::Repelled(examples.into_iter().min()?.clone());
+    Some(Check::for_now(rule, state.nodes.outside(&within(state, &domains))))
 }
 
 fn matching_all<'a>(
@@ -51,8 +55,9 @@ fn matching_all<'a>(
     candidate: &'a Candidate,
     terms: &'a [PodTerm],
 ) -> impl Iterator<Item = (&'a Pod, &'a Node)> {
-    let is_local = terms.iter().any(PodTerm::is_local);
-    let pods = state.cluster.pods(is_local.then_some(candidate.namespace.as_str())).filter(move |pod| {
+    let namespace = terms.iter().any(PodTerm::is_local).then_some(candidate.namespace);
+    let near = terms[0].label_selector.as_ref().map(|selector| state.cluster.pods_matching(namespace, selector));
+    let pods = near.into_iter().flatten().filter(move |pod| {
         terms.iter().all(|term| selects(state, term, candidate.namespace, &pod.key.namespace, &pod.template.labels))
     });
     state.placed(candidate, pods)
@@ -80,6 +85,5 @@ fn domain<'a>(term: &PodTerm, node: &'a Node) -> Option<(&'a Text, &'a Text)> {
 }
 
 fn within(state: &ClusterState, domains: &Domains) -> NodeSet {
-    let slots = domains.iter().filter_map(|(key, value)| state.nodes.labels().get(*key)?.get(*value));
-    state.nodes.set(slots.flatten().copied())
+    state.nodes.labelled(domains.iter().copied())
 }

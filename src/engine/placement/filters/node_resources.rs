@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::engine::model::{Cluster, Node, Pod, Resources, Text};
 use crate::engine::placement::devices::supplying_class;
-use crate::engine::placement::{Candidate, Check, ClusterState, Rule, admit_needs};
+use crate::engine::placement::{Candidate, Check, ClusterState, Rule};
 
 const PODS: &str = "pods";
 
@@ -18,12 +18,14 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
         // The kubelet overlooks an extended resource that its node does not list.
         let is_direct = candidate.profile.own.node_name.is_some() && name.contains('/');
         let is_left_to_devices = is_from_devices(state.cluster, &name);
-        let has_free_resources = |(slot, node): &(usize, &Arc<Node>)| match node.allocatable.get(&name) {
-            _ if free[*slot] >= requested => true,
+        let overlooks = |node: &Node| match node.allocatable.get(&name) {
             None => is_direct || is_left_to_devices,
             Some(listed) => *listed == 0 && is_left_to_devices,
         };
-        let passing = state.nodes.set(state.nodes.iter().filter(has_free_resources).map(|(slot, _)| slot));
+        let mut passing = state.nodes.all().with_at_least(&free, requested);
+        if is_direct || is_left_to_devices {
+            passing = passing.or(&state.nodes.filter(overlooks));
+        }
         Check::for_now(Rule::Resource { name, requested, free }, passing)
     };
     requests.map(|(name, amount)| (name.clone(), *amount)).chain([(PODS.into(), 1)]).map(check).collect()
@@ -45,22 +47,23 @@ fn adjust(state: &ClusterState, free: &mut Arc<[i64]>, node: Option<&Text>, amou
     }
 }
 
+/// What each slot's node has of a resource in all.
+pub fn allocatable(state: &ClusterState, resource: &Text) -> Arc<[i64]> {
+    let amount = |slot| state.nodes.at(slot).and_then(|node| node.allocatable.get(resource)).copied().unwrap_or(0);
+    state.memos.allocatable.get(&state.cluster.log, resource, || (0..state.nodes.slot_count()).map(amount).collect())
+}
+
 /// What is left of a resource, by slot.
 pub fn free(state: &ClusterState, resource: &Text) -> Arc<[i64]> {
-    let allocatable = |node: &Arc<Node>| node.allocatable.get(resource).copied().unwrap_or(0);
-    let left = |node: &Arc<Node>| {
-        let held = |pod: &Arc<Pod>| match pod.is_admitted() {
-            true => share(&pod.template.needs.requests, resource),
-            false => share(&admit_needs(state, &pod.key.namespace, &pod.template).requests, resource),
-        };
-        state.cluster.pods_on(&node.name).iter().map(held).fold(allocatable(node), i64::saturating_sub)
-    };
-    state.free.get(&state.cluster.log, resource, || {
+    let held = |pod: &Pod| share(&state.admitted(pod).needs.requests, resource);
+    state.memos.free.get(&state.cluster.log, resource, || {
+        let mut free = allocatable(state, resource);
         if state.nodes.is_sample() {
-            return (0..state.nodes.slot_count()).map(|slot| state.nodes.at(slot).map_or(0, left)).collect();
+            for pod in state.nodes.nodes().iter().flat_map(|node| state.cluster.pods_on(&node.name)) {
+                adjust(state, &mut free, pod.node.as_ref(), held(pod).saturating_neg());
+            }
+            return free;
         }
-        let mut free: Arc<[i64]> =
-            (0..state.nodes.slot_count()).map(|slot| state.nodes.at(slot).map_or(0, allocatable)).collect();
         for (node, pods, requested) in state.cluster.loads(resource) {
             adjust(
                 state,
@@ -70,13 +73,7 @@ pub fn free(state: &ClusterState, resource: &Text) -> Arc<[i64]> {
             );
         }
         for pod in state.cluster.unadmitted_pods() {
-            let admitted = admit_needs(state, &pod.key.namespace, &pod.template).requests;
-            adjust(
-                state,
-                &mut free,
-                pod.node.as_ref(),
-                share(&pod.template.needs.requests, resource) - share(&admitted, resource),
-            );
+            adjust(state, &mut free, pod.node.as_ref(), share(&pod.template.needs.requests, resource) - held(pod));
         }
         free
     })

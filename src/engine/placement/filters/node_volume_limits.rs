@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::volume_binding::class_of;
 use crate::engine::model::{
-    Attachment, Pvc, Cluster, CsiNode, Key, Needs, Node, Pod, SlotsByNode, Text, Topic, Volume, provider, words,
+    Attachment, Cluster, CsiNode, Key, Needs, Node, Pod, Pvc, SlotsByNode, Text, Topic, Volume, provider, words,
 };
-use crate::engine::placement::{Unschedulable, Candidate, Category, Check, ClusterState, Obstacle, Rule};
+use crate::engine::placement::{Candidate, Category, Check, ClusterState, Obstacle, Rule, Unschedulable};
 
 /// A volume that exists, or a claim that has none yet.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -35,14 +35,13 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
     let check = |driver: &Text| {
         let own: Vec<&Disk> = own.iter().filter(|(of, _)| of == driver).map(|(_, disk)| disk).collect();
         let slots_left = attach_slots(state, driver);
-        let is_full = |(slot, node): &(usize, &Arc<Node>)| {
-            slots_left[*slot] < own.len() as i64 && {
-                let (used, left) = usage(state.cluster, node, driver, |pod| candidate.counts(pod));
-                let new = own.iter().filter(|disk| !used.contains(disk)).count() as i64;
-                new > 0 && new > left
-            }
+        let is_full = |(_, node): &(usize, &Arc<Node>)| {
+            let (used, left) = usage(state.cluster, node, driver, |pod| candidate.counts(pod));
+            let new = own.iter().filter(|disk| !used.contains(disk)).count() as i64;
+            new > 0 && new > left
         };
-        let full: Vec<(usize, &Arc<Node>)> = state.cluster.log.apart(|| state.nodes.iter().filter(is_full).collect()).0;
+        let short = state.nodes.outside(&state.nodes.all().with_at_least(&slots_left, own.len() as i64));
+        let full: Vec<_> = state.cluster.log.apart(|| state.nodes.slotted(&short).filter(is_full).collect()).0;
         let limit = full.iter().filter_map(|(_, node)| limit(state.cluster, node, driver)).max()?;
         let rule = Rule::Other(Arc::new(AttachLimit { driver: driver.clone(), wanted: own.len(), limit }));
         Some(Check::for_now(rule, state.nodes.outside(&state.nodes.set(full.iter().map(|(slot, _)| *slot)))))
@@ -82,7 +81,7 @@ pub fn attach_slots(state: &ClusterState, driver: &Text) -> Arc<[i64]> {
     let ClusterState { cluster, nodes, .. } = state;
     // It reads every claim in use, which is too many to list.
     cluster.log.note(Topic::Everything);
-    state.attach_slots.get(&cluster.log, driver, || {
+    state.memos.attach_slots.get(&cluster.log, driver, || {
         let known = || cluster.attach_slots_by_driver.lock().unwrap_or_else(PoisonError::into_inner);
         let remembered = known().get(driver).cloned();
         let by_node = remembered.unwrap_or_else(|| cluster.log.apart(|| slots_on_each(cluster, driver)).0);

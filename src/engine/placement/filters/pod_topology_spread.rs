@@ -31,29 +31,31 @@ pub fn counted_nodes(nodes: &NodeIndex, profile: &Profile, all: &[Spread], sprea
 fn check(state: &ClusterState, candidate: &Candidate, spread: &Spread) -> Check {
     let nodes = state.nodes;
     let counted = counted_nodes(nodes, candidate.profile, &candidate.needs.spread, spread);
-    let values = nodes.labels().get(&spread.topology_key);
-    let domains = values.into_iter().flatten().filter(|(_, slots)| slots.iter().any(|at| counted.contains(*at)));
-    let mut counts: BTreeMap<&Text, usize> = domains.map(|(value, _)| (value, 0)).collect();
+    let key = &spread.topology_key;
+    // Only the domains that have a pod, since there may be one for each node.
+    let mut counts: BTreeMap<&Text, usize> = BTreeMap::new();
     if let Some(selector) = &spread.label_selector {
-        let pods = state.cluster.pods(Some(candidate.namespace));
         // An empty selector counts no bound pod, yet it counts the nominated ones that are tried on a node.
-        let pods = pods.filter(|pod| !selector.is_empty() || pod.nominated.is_some());
-        let siblings = pods.filter(|pod| !pod.terminating && selector.matches(&pod.template.labels));
-        for (_, node) in state.placed(candidate, siblings) {
+        let siblings = match selector.is_empty() {
+            true => state.cluster.nominated_pods().filter(|pod| pod.key.namespace == *candidate.namespace).collect(),
+            false => state.cluster.pods_matching(Some(candidate.namespace), selector),
+        };
+        for (_, node) in state.placed(candidate, siblings.into_iter().filter(|pod| !pod.terminating)) {
             let is_counted = nodes.slot(&node.name).is_some_and(|slot| counted.contains(slot));
-            if let Some(count) =
-                node.labels.get(&spread.topology_key).filter(|_| is_counted).and_then(|value| counts.get_mut(value))
-            {
-                *count += 1;
-            }
+            node.labels.get(key).into_iter().filter(|_| is_counted).for_each(|it| *counts.entry(it).or_default() += 1);
         }
     }
-    let emptiest = counts.iter().min_by_key(|(_, count)| **count).map(|(value, count)| ((*value).clone(), *count));
-    let has_enough_domains = counts.len() as i64 >= spread.min_domains.unwrap_or(1).into();
-    let least = emptiest.as_ref().filter(|_| has_enough_domains).map_or(0, |(_, count)| *count);
+    let values = nodes.labels().get(key).into_iter().flatten();
+    let domains = values.filter(|(_, slots)| slots.iter().any(|at| counted.contains(*at))).map(|(value, _)| value);
+    let min_domains = usize::try_from(spread.min_domains.unwrap_or(1)).unwrap_or(0);
+    let has_enough_domains = domains.clone().take(min_domains).count() == min_domains;
+    let without_pods = domains.clone().find(|value| !counts.contains_key(value)).map(|value| (value, 0));
+    let with_fewest = || counts.iter().map(|(value, count)| (*value, *count)).min_by_key(|(_, count)| *count);
+    let emptiest = without_pods.or_else(with_fewest).filter(|_| has_enough_domains);
     let itself = spread.label_selector.as_ref().is_some_and(|selector| selector.matches(candidate.labels));
-    let skew = |value: &Text| (counts.get(value).copied().unwrap_or(0) + usize::from(itself)) as i64 - least as i64;
-    let open = values.into_iter().flatten().filter(|(value, _)| skew(value) <= spread.max_skew.into());
-    let passing = nodes.set(open.flat_map(|(_, slots)| slots).copied());
-    Check::for_now(Rule::Spread(spread.clone(), emptiest.filter(|_| has_enough_domains)), passing)
+    let most = emptiest.map_or(0, |(_, count)| count as i64) + i64::from(spread.max_skew) - i64::from(itself);
+    let crowded = counts.iter().filter(|(_, count)| **count as i64 > most).map(|(value, _)| (key, *value));
+    let labelled = if most < 0 { nodes.none() } else { nodes.matching(&Requirement::exists(key)) };
+    let rule = Rule::Spread(spread.clone(), emptiest.map(|(value, count)| (value.clone(), count)));
+    Check::for_now(rule, labelled.minus(&nodes.labelled(crowded)))
 }

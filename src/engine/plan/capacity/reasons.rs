@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::engine::analysis::View;
 use crate::engine::model::{Cluster, Consolidation, Key, Kind, Node, Object, Pod, Taint, label, named_enum, provider};
 use crate::engine::placement::{Owners, Pool};
-use crate::engine::simulation::{Cause, PdbIndex};
+use crate::engine::simulation::{Cause, Pdbs};
 
 /// cluster-autoscaler's `--scale-down-utilization-threshold`.
 const UTILIZATION_THRESHOLD: f64 = 0.5;
@@ -80,14 +80,14 @@ pub struct Rules<'a> {
     view: &'a View,
     cluster: &'a Cluster,
     runs_cluster_autoscaler: bool,
-    pdbs: RefCell<PdbIndex<'a>>,
+    pdbs: RefCell<Pdbs<'a>>,
 }
 
 impl<'a> Rules<'a> {
     pub fn new(view: &'a View, cluster: &'a Cluster) -> Self {
         let mut deployments = cluster.of_kind(Kind::Deployment);
         let runs_cluster_autoscaler = deployments.any(|(key, _)| key.name.contains("cluster-autoscaler"));
-        Self { view, cluster, runs_cluster_autoscaler, pdbs: PdbIndex::new(cluster).into() }
+        Self { view, cluster, runs_cluster_autoscaler, pdbs: Pdbs::new(cluster).into() }
     }
 
     pub fn autoscaler_of(&self, pool: &Pool) -> Option<Autoscaler> {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::engine::analysis::{ReplicaCount, View};
-use crate::engine::model::{Hpa, Key, Kind, Text, words};
+use crate::engine::model::{Key, Kind, Text, words};
 use crate::engine::simulation::{Headroom, Simulator};
 
 /// Counting stops here. Each replica with a topology spread or a PVC of its own costs more, so those stop at a tenth.
@@ -50,7 +50,7 @@ impl ReplicaCounter<'_, '_> {
         let controller = cluster.controller(subject)?;
         let is_costly = !controller.template.needs.spread.is_empty() || subject.is(Kind::StatefulSet);
         let limit = if is_costly { MAX_COUNTED / 10 } else { MAX_COUNTED };
-        let hpa = cluster.all::<Hpa>(Some(&subject.namespace)).find(|(_, hpa)| hpa.target == *subject);
+        let hpa = cluster.hpa_of(subject);
         let present = controller.wanted as usize;
         let wanted = hpa.map_or(0, |(_, hpa)| (hpa.max_replicas as usize).saturating_sub(present).min(limit));
         let headroom = self.simulator.headroom(subject, self.most.min(limit), wanted)?;

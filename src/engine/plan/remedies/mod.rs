@@ -13,7 +13,7 @@ use crate::engine::simulation::{Baseline, Forecast, MoreNodes, Outcome, Scenario
 /// How many changes one remedy may combine, where each clears one of several obstacles.
 const MAX_COMBINED: usize = 4;
 /// No further candidate is tried after this much simulation, about a second's.
-const MAX_WORK: usize = 100_000_000;
+const MAX_WORK: usize = 20_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Remedy {

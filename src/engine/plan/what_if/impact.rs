@@ -38,7 +38,8 @@ pub fn compare(
     let after = view.what_if_view(&cluster, WhatIfInput { nodes: simulator.changed_nodes().map(|it| &**it), subjects });
     (impact.opened, impact.closed) = (only_in(&after, view), only_in(view, &after));
     // A finding that only changes severity is told once, as it would then be.
-    impact.closed.retain(|closed| !impact.opened.iter().any(|opened| opened.is_same(closed)));
+    let opened: FxHashSet<_> = impact.opened.iter().map(|it| (it.code, &it.subject, &it.cause)).collect();
+    impact.closed.retain(|it| !opened.contains(&(it.code, &it.subject, &it.cause)));
     // Whether replicas end up together is up to the scheduler, and the answer itself tells of a drain that hangs.
     impact.opened.retain(|opened| ![Code::SinglePointOfFailure, Code::DrainBlocked].contains(&opened.code));
     impact.closed.retain(|closed| closed.code != Code::DrainBlocked);

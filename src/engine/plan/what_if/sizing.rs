@@ -125,9 +125,9 @@ pub fn size(
         Some(NodesLike { node: from_description(view, pool, &Resources::new())?, pool: pool.clone(), count: 1 })
     });
     let mut more_nodes = MoreNodes { like: first.collect(), is_lower_bound: false };
+    let with = |known: &MoreNodes| Vec::from_iter(scenario.changes.iter().cloned().chain(known.changes()));
     let more_after = |known: &MoreNodes, steps: &[Step]| {
-        let changes: Vec<Change> = scenario.changes.iter().cloned().chain(known.changes()).collect();
-        baseline.after(&changes, |simulator| match needs_nodes(&simulator.forecast(steps)) {
+        baseline.after(&with(known), |simulator| match needs_nodes(&simulator.forecast(steps)) {
             true => simulator.more_nodes(steps, not_like),
             false => MoreNodes::default(),
         })
@@ -141,9 +141,10 @@ pub fn size(
         || proposal.replicas.is_some()
         || proposal.workloads.len() > 1;
     let to_lose_one = is_about_size.then(|| {
-        let changes: Vec<Change> = scenario.changes.iter().cloned().chain(more_nodes.changes()).collect();
-        let losses: Option<Vec<Text>> = baseline.after(&changes, |simulator| {
-            let forecast = Some(simulator.forecast(&scenario.steps)).filter(|it| it.outcome <= Outcome::Uncertain)?;
+        let losses: Option<Vec<Text>> = baseline.after(&with(&more_nodes), |simulator| {
+            let with_more = (more_nodes.count() > 0).then(|| simulator.forecast(&scenario.steps));
+            let forecast =
+                Some(with_more.as_ref().unwrap_or(forecast)).filter(|it| it.outcome <= Outcome::Uncertain)?;
             let workloads = proposal.workloads.iter().filter_map(|subject| view.workloads.get(subject));
             let staying = workloads.filter(|_| proposal.select.is_empty()).flat_map(|it| it.pods_by_node.iter());
             let used = staying.map(|(node, _)| node).chain(forecast.pods.iter().filter_map(|pod| pod.to.as_ref()));

@@ -139,6 +139,8 @@ fn the_scheduler_equals_the_filters_while_many_pods_come_and_go() {
             let queued = queued_pods.make(&mut cache, admit_pod(&state, &pod), info.clone());
             let filter = Filter::new(&cache, &queued);
             let allowed: Vec<usize> = (0..names.len()).filter(|node| filter.allows(*node)).collect();
+            let shortlist = filter.shortlist(filter.with_resources());
+            assert!(allowed.iter().all(|node| shortlist.contains(*node)), "seed {seed}, {key}");
             refusals.extend(allowed.is_empty().then(|| format!("{:?}", filter.reason(0..names.len()))[..6].to_owned()));
 
             let view = world.apply(std::slice::from_ref(&newcomer)).view();

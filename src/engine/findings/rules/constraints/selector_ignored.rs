@@ -32,7 +32,7 @@ fn without_effect(cx: &RuleContext, spec: &Spec, Template { labels, needs, .. }:
         None => true,
         // A spread may be meant to count another workload's pods.
         Some(selector) if *is_spread && !selector.matches(labels) && !cx.subject.pods.is_empty() => {
-            !cx.cluster().pods(Some(&cx.subject.key.namespace)).any(|pod| selector.matches(&pod.template.labels))
+            cx.cluster().pods_matching(Some(&cx.subject.key.namespace), selector).is_empty()
         }
         Some(_) => false,
     };

@@ -1,5 +1,6 @@
 //! `drain-blocked`: one of the workload's pods cannot be evicted. A warning while a drain is waiting for that.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -40,22 +41,21 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
     let is_evicted = |pod: &&Arc<Pod>| pod.node.is_some() && !pod.is_static && !cx.subject.is_daemon_set();
     let pods: Vec<&Arc<Pod>> = cx.subject.live_pods().filter(is_evicted).collect();
     let mut faults: Vec<Fault> = held_by_annotation(cx).into_iter().collect();
-    let Some(namespace) = pods.first().map(|pod| pod.key.namespace.as_str()) else { return faults };
     let covers = |pdb: &Pdb, pod: &Pod| pdb.selector.as_ref().is_some_and(|by| by.matches(&pod.template.labels));
     let mut unlike = pods.clone();
     unlike.dedup_by(|a, b| a.template.labels == b.template.labels);
-    let pdbs = cluster.all::<Pdb>(Some(namespace));
-    let pdbs: Vec<_> = pdbs.filter(|(_, pdb)| unlike.iter().any(|pod| covers(pdb, pod))).collect();
     let covered = |pdb: &Pdb| pods.iter().copied().filter(|pod| covers(pdb, pod)).collect::<Vec<_>>();
+    let mut pdbs = BTreeMap::new();
     for pod in &unlike {
-        let covering: Vec<_> = pdbs.iter().filter(|(_, pdb)| covers(pdb, pod)).collect();
+        let covering = cluster.pdbs_covering(&pod.key.namespace, &pod.template.labels);
         if let [(_, first), _, ..] = covering[..] {
             let keys: Vec<Key> = covering.iter().map(|(key, _)| (*key).clone()).collect();
             faults.push(fault(words::all(&keys), Blocker::Overlap(keys), held_pod(cx, &covered(first))));
             return faults;
         }
+        pdbs.extend(covering);
     }
-    faults.extend(pdbs.iter().filter_map(|(key, pdb)| check_pdb(cx, key, pdb, &covered(pdb))));
+    faults.extend(pdbs.into_iter().filter_map(|(key, pdb)| check_pdb(cx, key, pdb, &covered(pdb))));
     faults
 }
 

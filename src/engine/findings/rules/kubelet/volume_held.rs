@@ -64,7 +64,7 @@ fn held(cx: &RuleContext, pod: &Arc<Pod>, claim: &Text) -> Option<Held> {
         Some(node) => cluster.pods_on(node).iter().find(is_user),
         // Some drivers attach nothing, and serve any number of nodes.
         None if event.is_none() && (sees_attachments || !is_attachable) => return None,
-        None => cluster.pods(Some(namespace)).filter(is_user).find(|other| other.running),
+        None => cluster.pods_using_pvc(namespace, claim).iter().filter(is_user).find(|other| other.running),
     };
     let node = attached.first().copied().or(user.and_then(|user| user.node.as_ref()));
     let is_node_lost = node.is_some_and(|node| cx.is_node_lost(node));
