@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::explain::Format;
 use super::input::Input;
+use super::progress;
 use super::terminal::{self, Tone, paint, safe};
 use crate::engine::analysis::View;
 use crate::engine::model::words;
@@ -50,6 +51,7 @@ struct Table {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let view = args.input.view(&args.input.settings()?).await?;
+    progress::show("Finding the nodes that can be removed");
     terminal::finish(print(&args, &work_out(&view)?)?)
 }
 
@@ -62,7 +64,7 @@ pub fn answer(args: &Args, reader: &Reader, moment: &Moment) -> Result<Printed, 
 }
 
 fn work_out(view: &View) -> Result<Capacity> {
-    view.resilience().and_then(|drains| view.capacity(&drains)).context("the present state of the cluster is not known")
+    view.drains().and_then(|drains| view.capacity(&drains)).context("the present state of the cluster is not known")
 }
 
 fn print(args: &Args, capacity: &Capacity) -> Result<Printed, Error> {

@@ -8,12 +8,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::input::Input;
-use super::subject;
 use super::terminal::{Tone, paint, safe};
+use super::{progress, subject};
 use crate::engine::analysis::{Explanation, View};
 use crate::engine::findings::Account;
 use crate::engine::model::{Code, Key, Severity, Text, words};
-use crate::engine::placement::NodeSet;
+use crate::engine::placement::{Check, NodeIndex, NodeSet};
 use crate::query::explanation::{ExplanationJson, ReplicasJson, open_findings, stuck_pod};
 use crate::query::{FindingJson, Moment};
 
@@ -68,6 +68,7 @@ struct Brief<'a> {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let moment = Moment::of_view(args.input.view(&args.input.settings()?).await?);
     let default_namespace = subject::usual_namespace(&args.input).await;
+    progress::clear();
     write(&args, &moment, default_namespace.as_deref(), &mut BufWriter::new(io::stdout().lock()))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -92,7 +93,7 @@ pub fn write(args: &Args, moment: &Moment, default_namespace: Option<&str>, mut 
         out.write_all(separator.as_bytes())?;
         separator = if args.output == Format::Json { ",\n" } else { "\n" };
         match args.output {
-            Format::Text => out.write_all(text(moment, &explanation).as_bytes())?,
+            Format::Text => out.write_all(text(moment, &explanation, args.all).as_bytes())?,
             Format::Json if args.all => {
                 let findings = open_findings(view, &explanation.subject).map(FindingJson::from).collect();
                 serde_json::to_writer(&mut out, &Brief { findings, ..brief(view, &explanation) })?;
@@ -125,7 +126,7 @@ fn brief<'a>(view: &'a View, explanation: &'a Explanation) -> Brief<'a> {
 }
 
 /// `has_obstacle` says that a finding keeps its pods from running, whatever the scheduler's filters say.
-fn part_lines(view: &View, explanation: &Explanation, has_obstacle: bool) -> Vec<String> {
+fn part_lines(view: &View, explanation: &Explanation, has_obstacle: bool, is_brief: bool) -> Vec<String> {
     let nodes = &view.nodes;
     let describe = |set: &NodeSet| {
         let pools = nodes.by_pool(set).map(|(pool, _)| {
@@ -144,6 +145,28 @@ fn part_lines(view: &View, explanation: &Explanation, has_obstacle: bool) -> Vec
         false => format!("  Fits now: {}", describe(fits)),
     }));
     lines.extend(explanation.more_replicas.iter().map(|more| format!("  {}", safe(&more.summary))));
+    lines.extend(if is_brief { refusals_by_check(nodes, explanation) } else { refusals_by_node(nodes, explanation) });
+    lines.extend(explanation.scheduler_message.iter().map(|message| format!("  Kubernetes says: {}", safe(message))));
+    lines.extend(explanation.caveats.iter().map(|caveat| format!("  Note: {}", safe(caveat))));
+    lines
+}
+
+/// With `--all`, where wording every node's reasons for every workload would take minutes.
+fn refusals_by_check(nodes: &NodeIndex, explanation: &Explanation) -> Vec<String> {
+    let line = |check: &Check| {
+        let failing = nodes.outside(&check.passing);
+        let (slot, node) = nodes.slotted(&failing).next()?;
+        let others = match failing.len() - 1 {
+            0 => String::new(),
+            others => format!(" (this rules out {})", words::count(others, "more node")),
+        };
+        Some(safe(format!("    {}: {}{others}", node.name, check.rule.refusal(node, slot))))
+    };
+    let lines: Vec<String> = explanation.checks.iter().filter_map(line).collect();
+    (!lines.is_empty()).then(|| "  Why not:".to_owned()).into_iter().chain(lines).collect()
+}
+
+fn refusals_by_node(nodes: &NodeIndex, explanation: &Explanation) -> Vec<String> {
     let distances = explanation.distances(nodes);
     let mut groups: BTreeMap<Vec<String>, (u32, Vec<&Text>)> = BTreeMap::new();
     for (slot, node) in nodes.iter() {
@@ -155,15 +178,13 @@ fn part_lines(view: &View, explanation: &Explanation, has_obstacle: bool) -> Vec
     }
     let mut groups: Vec<_> = groups.into_iter().filter(|(reasons, _)| !reasons.is_empty()).collect();
     groups.sort_by_key(|(_, (least, names))| (*least, std::cmp::Reverse(names.len())));
-    lines.extend((!groups.is_empty()).then(|| "  Why not, closest first:".to_owned()));
+    let mut lines = Vec::from_iter((!groups.is_empty()).then(|| "  Why not, closest first:".to_owned()));
     for (reasons, (_, names)) in groups.iter().take(MAX_GROUPS) {
         lines.push(format!("    {}", safe(words::some(names))));
         lines.extend(reasons.iter().map(|reason| format!("      - {}", safe(reason))));
     }
     let unlisted: usize = groups.iter().skip(MAX_GROUPS).map(|(_, (_, names))| names.len()).sum();
     lines.extend((unlisted > 0).then(|| format!("    and {unlisted} more; -o json has every node")));
-    lines.extend(explanation.scheduler_message.iter().map(|message| format!("  Kubernetes says: {}", safe(message))));
-    lines.extend(explanation.caveats.iter().map(|caveat| format!("  Note: {}", safe(caveat))));
     lines
 }
 
@@ -174,7 +195,7 @@ fn account_lines(Account { wanted, running, shortages }: &Account) -> Vec<String
     head.into_iter().chain(each).collect()
 }
 
-fn text(moment: &Moment, explanation: &Explanation) -> String {
+fn text(moment: &Moment, explanation: &Explanation, is_brief: bool) -> String {
     let (view, stuck) = (&*moment.view, stuck_pod(moment, explanation));
     let mut lines = vec![paint(Tone::Strong, &explanation.subject)];
     lines.extend(view.workloads.get(&explanation.subject).into_iter().flat_map(|it| account_lines(&it.account)));
@@ -186,7 +207,7 @@ fn text(moment: &Moment, explanation: &Explanation) -> String {
         it.severity == Severity::Error
             && (it.code.keeps_pods_off() || !it.pods.is_empty() || it.code == Code::PodRejected)
     });
-    lines.extend(parts.flat_map(|part| part_lines(view, part, has_obstacle)));
+    lines.extend(parts.flat_map(|part| part_lines(view, part, has_obstacle, is_brief)));
     for finding in open_findings(view, &explanation.subject) {
         lines.push(format!("  {} {}", label(finding.severity, finding.code), safe(&finding.summary)));
         for fix in &finding.fixes {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
 
+use super::progress;
 use crate::engine::analysis::{self, View};
 use crate::engine::model::Cluster;
 use crate::engine::settings::Settings;
@@ -58,10 +59,11 @@ impl Input {
     /// The cluster, and the moment to evaluate it at: now, unless a snapshot says when it was taken.
     pub async fn cluster(&self, settings: &Arc<Settings>) -> Result<(Cluster, Timestamp)> {
         if self.from.is_empty() {
-            let mut cluster = live::load(&self.connection().await?, settings.clone()).await?;
+            let mut cluster = live::load(&self.connection().await?, settings.clone(), progress::count_object).await?;
             cluster.set_context(self.context()?);
             return Ok((cluster, Timestamp::now()));
         }
+        progress::show("Reading the files");
         let (mut cluster, taken) = files::load(&self.from, settings)?;
         cluster.set_context(self.context()?);
         if self.assume_complete {
@@ -72,7 +74,11 @@ impl Input {
 
     pub async fn view(&self, settings: &Arc<Settings>) -> Result<View> {
         let (cluster, now) = self.cluster(settings).await?;
-        Ok(analysis::analyze(&cluster, settings, None, now))
+        progress::show("Checking every workload");
+        let view = analysis::analyze(&cluster, settings, None, now);
+        // The process ends with the command, and freeing a large cluster first would only delay that.
+        std::mem::forget(cluster);
+        Ok(view)
     }
 }
 

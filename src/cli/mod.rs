@@ -11,6 +11,7 @@ mod input;
 mod logs;
 mod migrate;
 mod notify;
+mod progress;
 mod remote;
 mod resilience;
 mod serve;
@@ -146,6 +147,10 @@ fn without_urls(mut error: clap::Error) -> clap::Error {
 
 fn run(cli: Cli, definition: &clap::Command, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     cli.logs.start(cli.command.is_server())?;
+    if cli.command.is_server() {
+        // By default it waits a second to return freed memory, in which the next large task has begun.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    }
     // Each cluster takes some 35 files and sockets, and the usual soft limit is 1,024, or 256 on macOS.
     rlimit::increase_nofile_limit(1 << 16).ok();
     // Idle threads are woken in rotation, so after a burst all of them would stay, with a MiB each.
@@ -156,6 +161,7 @@ fn run(cli: Cli, definition: &clap::Command, matches: &ArgMatches) -> anyhow::Re
         Some(call) => runtime.block_on(call.send()),
         None => runtime.block_on(cli.command.run()),
     };
+    progress::clear();
     // A blocked read, of stdin or from a credential plugin, must not keep the process alive.
     runtime.shutdown_background();
     result

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::explain::Format;
 use super::input::Input;
+use super::progress;
 use super::terminal::{self, Tone, paint, safe};
 use super::what_if::verdict::{OutcomeGate, not_checked, outcome_label};
 use crate::engine::model::Text;
@@ -49,6 +50,7 @@ struct Table<'a> {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let view = args.input.view(&args.input.settings()?).await?;
+    progress::show("Simulating every drain, upgrade and outage");
     terminal::finish(print(&args, &view.resilience().context(NOT_KNOWN)?)?)
 }
 

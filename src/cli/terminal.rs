@@ -79,6 +79,7 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// Prints a command's answer, and gives its exit status. A reader that has left, as `head` does, changes no status.
 pub fn finish(Printed { stdout, exit_code }: Printed) -> anyhow::Result<ExitCode> {
+    super::progress::clear();
     match print(&stdout) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the answer"),
         _ => Ok(exit_code.into()),

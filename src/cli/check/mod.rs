@@ -20,6 +20,7 @@ use jiff::Timestamp;
 pub use self::rendered::Rendered;
 use self::report::Report;
 use super::input::Input;
+use super::progress;
 use super::remote::command_error;
 use super::terminal;
 use crate::engine::analysis::{self, View};
@@ -177,7 +178,7 @@ async fn check_manifests(args: &Args, rendered: &Rendered, settings: Arc<Setting
     let manifests = rendered.manifests(settings.clone(), args.namespace.as_deref().unwrap_or(usual))?;
     let (mut cluster, now) = match connection {
         Some(connection) => {
-            let cluster = async { live::load(&connection?, settings).await }.await;
+            let cluster = async { live::load(&connection?, settings, progress::count_object).await }.await;
             (
                 cluster.map_err(|error| anyhow!("{error:#} (--offline checks manifests without a cluster)"))?,
                 Timestamp::now(),
@@ -187,6 +188,7 @@ async fn check_manifests(args: &Args, rendered: &Rendered, settings: Arc<Setting
         None => args.input.cluster(&settings).await?,
     };
     cluster.set_context(args.input.context()?);
+    progress::show("Simulating the rollout");
     Ok(evaluate(cluster, &manifests, None, now))
 }
 
@@ -200,7 +202,8 @@ async fn check_fleet(
     // Input that cannot be read is no cluster's fault.
     rendered.manifests(settings.clone(), "default")?;
     let check = async |context: &str, connection: Connection| {
-        let (mut cluster, now) = (live::load(&connection, settings.clone()).await?, Timestamp::now());
+        let (mut cluster, now) =
+            (live::load(&connection, settings.clone(), progress::count_object).await?, Timestamp::now());
         cluster.set_context(Some(context));
         if args.files.is_empty() {
             return Ok(Report::of_cluster(

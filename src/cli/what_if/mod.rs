@@ -10,6 +10,7 @@ use anyhow::Result;
 use self::verdict::{OutcomeGate, not_checked, outcome_label};
 use super::explain::{Format, label};
 use super::input::Input;
+use super::progress;
 use super::subject;
 use super::terminal::{self, Tone, paint, safe};
 use crate::engine::findings::Finding;
@@ -119,6 +120,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     proposal(&args)?;
     let moment = Moment::of_view(args.input.view(&args.input.settings()?).await?);
     let default_namespace = subject::usual_namespace(&args.input).await;
+    progress::show("Simulating");
     terminal::finish(answer(&args, &moment, default_namespace.as_deref(), &AtomicBool::new(false))?)
 }
 

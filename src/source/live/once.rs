@@ -25,10 +25,11 @@ pub struct Listing<T> {
     pub objects: Result<Vec<T>, Text>,
 }
 
-pub async fn load(connection: &Connection, settings: Arc<Settings>) -> Result<Cluster> {
+pub async fn load(connection: &Connection, settings: Arc<Settings>, on_object: fn()) -> Result<Cluster> {
     let decoder = Decoder::new(settings.clone());
     let mut cluster = Cluster::default();
-    for listing in list_all(connection, &settings, |feed, _, json| decoder.decode(&feed.scope.kind, json)).await? {
+    let decode = |feed: &Feed, _: &str, json: &[u8]| decoder.decode(&feed.scope.kind, json).inspect(|_| on_object());
+    for listing in list_all(connection, &settings, decode).await? {
         for change in listing.objects.unwrap_or_else(|why| vec![Change::Unlisted(listing.feed.scope, why)]) {
             cluster.apply(change);
         }
