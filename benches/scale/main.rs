@@ -1,5 +1,6 @@
 //! Measures the release build beside a raw list and kube-scheduler. docs/performance.md says how to run it.
 
+mod builder;
 mod cluster;
 mod devices;
 mod disruption;
@@ -11,6 +12,7 @@ mod hub;
 mod live;
 mod load;
 mod meter;
+mod optimum;
 mod shapes;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/product/support/mod.rs"]
@@ -33,7 +35,7 @@ struct Args {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "files,start,disruption,requests,idle,churn,relist,history,evidence,fleet,hub,devices,shapes"
+        default_value = "files,start,disruption,requests,idle,churn,relist,history,evidence,fleet,hub,devices,optimum,shapes"
     )]
     parts: Vec<String>,
     /// Only write the files of the `shapes` part, into this folder.
@@ -65,6 +67,9 @@ fn main() {
     if args.wants("devices") {
         devices::measure();
     }
+    if args.wants("optimum") {
+        optimum::measure();
+    }
     if args.wants("shapes") {
         shapes::measure(args.nodes, args.save_shapes.as_deref());
     }
@@ -74,7 +79,7 @@ fn main() {
     if args
         .parts
         .iter()
-        .any(|part| !["files", "evidence", "fleet", "hub", "devices", "shapes"].contains(&part.as_str()))
+        .any(|part| !["files", "evidence", "fleet", "hub", "devices", "optimum", "shapes"].contains(&part.as_str()))
     {
         live::measure(&args);
     }
