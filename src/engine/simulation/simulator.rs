@@ -38,6 +38,8 @@ const MAX_WORK: usize = 200_000_000;
 const MAX_HASTY_WORK: usize = 100_000;
 /// How often to add nodes and try again, in looking for the fewest that are enough.
 const MAX_ROUNDS: usize = 16;
+/// A search for more nodes tries this many times as hard as a forecast, so that asking again with them finds no failure.
+const THOROUGHNESS: usize = 5;
 /// The work after which a search for more nodes, or a count of replicas, gives a lower bound.
 const SEARCH_WORK: usize = 20_000_000;
 
@@ -383,13 +385,15 @@ impl<'a> Simulator<'a> {
         let (mut spares, mut work, mut is_lower_bound) = (Vec::new(), 0, true);
         for round in 0..MAX_ROUNDS {
             let (mut more, start): (Vec<usize>, _) = (Vec::new(), work);
-            for number in [Strategy::BIN_PACKING].into_iter().chain(0..self.enough_simulations(steps)) {
+            for number in [Strategy::BIN_PACKING].into_iter().chain(0..THOROUGHNESS * self.enough_simulations(steps)) {
                 more = self.simulate((number, &mut work), Some(not_like), |simulation| {
                     simulation.play(steps, &spares, &mut |_| {});
                     let nodes = simulation.run.snapshot.cache.nodes.all();
                     simulation.autoscaler.added.iter().map(|(node, _)| nodes[*node].original).collect()
                 });
-                if !more.is_empty() || number >= MIN_SIMULATIONS && work - start > 2 * WORK {
+                if !more.is_empty()
+                    || number >= MIN_SIMULATIONS && work - start > THOROUGHNESS * self.work_to_spend(true)
+                {
                     break;
                 }
             }

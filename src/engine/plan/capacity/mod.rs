@@ -69,8 +69,10 @@ impl PoolCapacity {
     pub fn describe_unusable(&self) -> Option<String> {
         let [cpu, memory] = self.unusable;
         (cpu > 0 && memory > 0 || cpu >= 1000 || memory >= 1 << 30).then(|| {
-            let (cpu, memory) = (quantity::display("cpu", cpu), quantity::display("memory", memory));
-            format!("{cpu} of CPU and {memory} of memory are free on nodes where no eligible workload's pod fits.")
+            let amounts =
+                [("cpu", "CPU", cpu), ("memory", "memory", memory)].into_iter().filter(|(.., free)| *free > 0);
+            let amounts = amounts.map(|(name, word, free)| format!("{} of {word}", quantity::display(name, free)));
+            format!("Free on nodes that no workload's next pod can use: {}.", words::all(amounts))
         })
     }
 

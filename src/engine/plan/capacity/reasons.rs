@@ -53,7 +53,7 @@ impl Reason {
     }
 
     pub(super) fn needed_by_others() -> Self {
-        Self::of_node("it could be drained by itself, but is needed once the removable nodes have gone")
+        Self::of_node("needed once the removable nodes have gone, although safe to drain alone")
     }
 }
 

@@ -67,7 +67,9 @@ fn edit_workload(view: &View, owners: Owners, key: &Key, proposal: &Proposal) ->
                 ..Controller::clone(old)
             });
             match new {
-                Some(new) if !proposal.changes_constraints() => Ok(vec![Change::Apply(key.clone(), new.into())]),
+                Some(new) if !proposal.changes_constraints() => {
+                    Ok(vec![Change::Apply(key.clone(), new.into()), Change::Retry(key.clone())])
+                }
                 None if !proposal.changes_constraints() => {
                     Err(format!("this changes nothing: {key} has that many replicas"))
                 }

@@ -1,5 +1,6 @@
 //! New nodes: those that a proposal adds, and how many more it would need.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -7,12 +8,17 @@ use super::scope::{alike, node_named};
 use crate::engine::analysis::View;
 use crate::engine::model::{Node, PoolSource, Resources, Text, label};
 use crate::engine::placement::{NodeSet, Proposal};
-use crate::engine::simulation::{Baseline, Cause, Change, Forecast, MoreNodes, NodesLike, Outcome, Scenario, Step};
+use crate::engine::simulation::{
+    Baseline, Cause, Change, Forecast, MoreNodes, NodesLike, Outcome, Scenario, Simulator, Step,
+};
 
 /// Kubernetes supports no larger cluster.
 const MAX_ADDED: usize = 5000;
 /// The kubelet's default `maxPods`.
 const DEFAULT_POD_SLOTS: i64 = 110;
+/// The loss of each of this many nodes is tried. With more, it is tried for each zone's largest, and then up to this work.
+const FEW_NODES: usize = 24;
+const MAX_LOSS_WORK: usize = 4_000_000;
 
 #[derive(Debug, Default)]
 pub struct Sizing {
@@ -20,13 +26,18 @@ pub struct Sizing {
     pub more_nodes: MoreNodes,
     /// What surviving the loss of one node would add to those. `None` where the question is not one of size, or no nodes help.
     pub to_lose_one: Option<MoreNodes>,
+    /// Only the loss of the largest and busiest nodes was tried.
+    is_loss_sampled: bool,
 }
 
 impl Sizing {
     pub fn describe_loss_of_one(&self) -> Option<String> {
-        self.to_lose_one.as_ref().map(|more| match more.count() {
-            0 => "No further node is needed to survive the loss of one.".to_owned(),
-            _ => format!("To survive the loss of one node, add {more} besides."),
+        let one = if self.is_loss_sampled { "one of the largest and busiest nodes" } else { "one node" };
+        self.to_lose_one.as_ref().map(|more| match (more.count(), self.more_nodes.count()) {
+            (0, 0) => format!("No further node is needed to survive the loss of {one}."),
+            (0, _) => format!("With the nodes that this needs, no further one is needed to survive the loss of {one}."),
+            (_, 0) => format!("To survive the loss of {one}, add {more}."),
+            _ => format!("To survive the loss of {one}, add {more} on top of the nodes that this needs."),
         })
     }
 }
@@ -125,47 +136,82 @@ pub fn size(
         Some(NodesLike { node: from_description(view, pool, &Resources::new())?, pool: pool.clone(), count: 1 })
     });
     let mut more_nodes = MoreNodes { like: first.collect(), is_lower_bound: false };
-    let with = |known: &MoreNodes| Vec::from_iter(scenario.changes.iter().cloned().chain(known.changes()));
-    let more_after = |known: &MoreNodes, steps: &[Step]| {
-        baseline.after(&with(known), |simulator| match needs_nodes(&simulator.forecast(steps)) {
-            true => simulator.more_nodes(steps, not_like),
-            false => MoreNodes::default(),
-        })
-    };
     if needs_nodes(forecast) {
-        let more = more_after(&more_nodes, &scenario.steps);
-        add_to(&mut more_nodes, more, view, proposal);
+        let more = baseline
+            .after(&with_nodes(scenario, [&more_nodes]), |simulator| more_for(simulator, &scenario.steps, not_like));
+        add_to(&mut more_nodes, more.unwrap_or_default(), view, proposal);
     }
     let is_about_size = proposal.add.is_some()
         || proposal.policy.is_some()
         || proposal.replicas.is_some()
         || proposal.workloads.len() > 1;
-    let to_lose_one = is_about_size.then(|| {
-        let losses: Option<Vec<Text>> = baseline.after(&with(&more_nodes), |simulator| {
-            let with_more = (more_nodes.count() > 0).then(|| simulator.forecast(&scenario.steps));
-            let forecast =
-                Some(with_more.as_ref().unwrap_or(forecast)).filter(|it| it.outcome <= Outcome::Uncertain)?;
-            let workloads = proposal.workloads.iter().filter_map(|subject| view.workloads.get(subject));
-            let staying = workloads.filter(|_| proposal.select.is_empty()).flat_map(|it| it.pods_by_node.iter());
-            let used = staying.map(|(node, _)| node).chain(forecast.pods.iter().filter_map(|pod| pod.to.as_ref()));
-            let used = used.filter_map(|node| simulator.cluster().find::<Node>("", node));
-            // The worst to lose is taken to be the largest of some zone.
-            let mut largest: BTreeMap<Option<&Text>, &Arc<Node>> = BTreeMap::new();
-            for node in used {
-                let known = largest.entry(node.labels.get(label::ZONE)).or_insert(node);
-                *known = std::cmp::max_by_key(node, *known, |node| node.allocatable.get("cpu"));
-            }
-            largest.into_values().map(|node| node.name.clone()).collect::<Vec<_>>().into()
-        });
-        let losses: Vec<Text> = losses?;
-        let lose = |node: Text| Step::Outage { nodes: vec![node], is_out_of_service: true };
-        // Any one of them may be lost, so what each loss needs is added to what the others did.
-        let mut extra = MoreNodes::default();
-        for node in losses {
-            let known = MoreNodes { like: [&more_nodes.like[..], &extra.like].concat(), is_lower_bound: false };
-            add_to(&mut extra, more_after(&known, &[&scenario.steps[..], &[lose(node)]].concat()), view, proposal);
-        }
-        Some(extra)
+    let sized = Sizing { more_nodes, ..Sizing::default() };
+    let question = (proposal, scenario, forecast);
+    match is_about_size.then(|| spare_nodes((view, baseline), question, &sized.more_nodes, not_like)).flatten() {
+        Some((spare, is_loss_sampled)) => Sizing { to_lose_one: Some(spare), is_loss_sampled, ..sized },
+        None => sized,
+    }
+}
+
+fn with_nodes<'a>(scenario: &Scenario, more: impl IntoIterator<Item = &'a MoreNodes>) -> Vec<Change> {
+    scenario.changes.iter().cloned().chain(more.into_iter().flat_map(MoreNodes::changes)).collect()
+}
+
+/// `None` if these steps leave no pod without a node.
+fn more_for(simulator: &mut Simulator, steps: &[Step], not_like: &NodeSet) -> Option<MoreNodes> {
+    needs_nodes(&simulator.forecast(steps)).then(|| simulator.more_nodes(steps, not_like))
+}
+
+/// What surviving the loss of any one node adds to `needed`, and whether some nodes' loss was not tried. `None` if no
+/// nodes would do.
+fn spare_nodes(
+    (view, baseline): (&View, &Baseline),
+    (proposal, scenario, forecast): (&Proposal, &Scenario, &Forecast),
+    needed: &MoreNodes,
+    not_like: &NodeSet,
+) -> Option<(MoreNodes, bool)> {
+    let by_zone = baseline.after(&with_nodes(scenario, [needed]), |simulator| {
+        let with_needed = (needed.count() > 0).then(|| simulator.forecast(&scenario.steps));
+        let forecast = Some(with_needed.as_ref().unwrap_or(forecast)).filter(|it| it.outcome <= Outcome::Uncertain)?;
+        Some(nodes_in_use(view, (proposal, scenario, forecast), simulator))
+    })?;
+    let (count, limit) = (by_zone.iter().map(Vec::len).sum::<usize>(), baseline.work() + MAX_LOSS_WORK);
+    let rounds = 0..by_zone.iter().map(Vec::len).max().unwrap_or(0);
+    let rounds = rounds.take_while(|round| *round == 0 || count <= FEW_NODES || baseline.work() < limit);
+    let mut losses = rounds.flat_map(|round| by_zone.iter().filter_map(move |nodes| nodes.get(round)));
+    let (mut spare, mut tried) = (MoreNodes::default(), 0);
+    // Any one of them may be lost, so what each loss needs is added to what the others did.
+    while let Some(more) = baseline.after(&with_nodes(scenario, [needed, &spare]), |simulator| {
+        losses.by_ref().inspect(|_| tried += 1).find_map(|node| {
+            let loss = Step::Outage { nodes: vec![node.clone()], is_out_of_service: true };
+            more_for(simulator, &[&scenario.steps[..], &[loss]].concat(), not_like)
+        })
+    }) {
+        add_to(&mut spare, Some(more).filter(|more| more.count() > 0)?, view, proposal);
+    }
+    Some((spare, tried < count))
+}
+
+/// The nodes that the question is about, zone by zone, with the largest and then the busiest first.
+fn nodes_in_use(
+    view: &View,
+    (proposal, scenario, forecast): (&Proposal, &Scenario, &Forecast),
+    simulator: &Simulator,
+) -> Vec<Vec<Text>> {
+    let (index, cluster) = (simulator.changed_nodes().unwrap_or(&view.nodes), simulator.cluster());
+    let workloads = proposal.workloads.iter().filter_map(|subject| view.workloads.get(subject));
+    let staying = workloads.filter(|_| proposal.select.is_empty()).flat_map(|it| it.pods_by_node.iter());
+    let moved_to = forecast.pods.iter().filter_map(|pod| pod.to.as_ref());
+    let mut used = index.named(staying.map(|(node, _)| node).chain(moved_to));
+    if proposal.workloads.is_empty() {
+        let added = index.filter(|node| view.nodes.get(&node.name).is_none());
+        used = index.by_pool(&added).fold(used, |used, (pool, _)| used.or(&pool.nodes));
+    }
+    let used = used.minus(&index.named(scenario.steps.iter().flat_map(Step::nodes)));
+    let mut nodes: Vec<&Arc<Node>> = index.members(&used).collect();
+    nodes.sort_by_cached_key(|node| {
+        (node.labels.get(label::ZONE), Reverse((node.allocatable.get("cpu"), cluster.requested(&node.name, "cpu"))))
     });
-    Sizing { more_nodes, to_lose_one: to_lose_one.flatten() }
+    let zones = nodes.chunk_by(|a, b| a.labels.get(label::ZONE) == b.labels.get(label::ZONE));
+    zones.map(|nodes| nodes.iter().map(|node| node.name.clone()).collect()).collect()
 }

@@ -162,3 +162,19 @@ fn a_zone_spread_needs_a_spare_node_in_each_zone() {
     spare.sort();
     assert_eq!(spare, [("a", 1), ("b", 1)]);
 }
+
+#[test]
+fn scaling_counts_the_replicas_that_are_pending_already() {
+    let world = cluster([vec![sized("a", 4)], deployment("web", &cpu("2"), &["a", "a", "", ""])]);
+    expect(&world, "workload=web&replicas=3", Breaks, "leave 1 pod not Running");
+    expect(&world, "workload=web&replicas=5", Breaks, "leave 3 pods not Running");
+    expect(&world, "workload=web&replicas=2", Safe, "");
+}
+
+#[test]
+fn an_added_node_is_sized_for_the_loss_of_any_node_of_its_pool() {
+    let nodes = vec![pooled("a", "main"), pooled("b", "main")];
+    let world = cluster([nodes, deployment("web", &cpu("2"), &["a", "a", "b", "b", ""])]);
+    let spare = |added: usize| try_out(&world, &format!("add={added}&like=main")).sizing.to_lose_one.unwrap().count();
+    assert_eq!([spare(1), spare(2)], [1, 0]);
+}
