@@ -2,6 +2,7 @@
 
 pub mod capacity;
 pub mod manifests;
+pub mod policy_moves;
 pub mod remedies;
 pub mod resilience;
 pub mod what_if;

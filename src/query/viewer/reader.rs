@@ -10,6 +10,7 @@ use crate::engine::analysis::View;
 use crate::engine::findings::Finding;
 use crate::engine::model::Text;
 use crate::engine::plan::capacity::Capacity;
+use crate::engine::plan::policy_moves::PolicyMoves;
 use crate::engine::plan::resilience::Resilience;
 use crate::query::Error;
 use crate::service::{Service, Status, Tables};
@@ -73,6 +74,10 @@ impl Reader {
 
     pub fn capacity(&self) -> Result<&Tables<Capacity>, Error> {
         self.record.whole().map(|_| self.service().capacity())
+    }
+
+    pub fn policy_moves(&self) -> Result<&Tables<PolicyMoves>, Error> {
+        self.record.whole().map(|_| self.service().policy_moves())
     }
 
     pub fn checkpoint(&self) -> Result<String, Error> {

@@ -1,4 +1,4 @@
-//! Keeps the resilience and capacity tables up to date in the background, so that no page ever works them out.
+//! Keeps the tables of resilience, capacity and policy moves up to date in the background, so that no page ever works them out.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -10,6 +10,7 @@ use super::publish::Published;
 use super::throttle;
 use crate::engine::analysis::View;
 use crate::engine::plan::capacity::Capacity;
+use crate::engine::plan::policy_moves::PolicyMoves;
 use crate::engine::plan::resilience::Resilience;
 
 const MIN_PAUSE: Duration = Duration::from_millis(500);
@@ -58,6 +59,15 @@ impl Tables<Capacity> {
             None => view.capacity(&view.drains()?),
         };
         Self::start(published, Work { name: "capacity", share: 50, run })
+    }
+}
+
+impl Tables<PolicyMoves> {
+    pub(super) fn of_policy_moves(published: Arc<Published>) -> Self {
+        Self::start(
+            published,
+            Work { name: "policy moves", share: 50, run: |view: &Arc<View>| Some(view.policy_moves()) },
+        )
     }
 }
 

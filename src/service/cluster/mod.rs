@@ -19,7 +19,7 @@ mod tests;
 mod throttle;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -42,6 +42,7 @@ use crate::engine::alerts::{Acknowledgement, Acknowledgements, Refusal};
 use crate::engine::analysis::{View, analyze};
 use crate::engine::model::{Cluster, Text, words};
 use crate::engine::plan::capacity::Capacity;
+use crate::engine::plan::policy_moves::PolicyMoves;
 use crate::engine::plan::resilience::Resilience;
 use crate::engine::settings::Settings;
 use crate::notify::{Links, Peer};
@@ -89,7 +90,8 @@ pub struct Service {
     record: Record,
     resilience: Tables<Resilience>,
     /// Kept up to date once anyone has asked for it.
-    capacity: Arc<std::sync::OnceLock<Tables<Capacity>>>,
+    capacity: Arc<OnceLock<Tables<Capacity>>>,
+    policy_moves: Arc<OnceLock<Tables<PolicyMoves>>>,
     /// Or why nothing can be written here.
     commands: Result<mpsc::UnboundedSender<Command>, &'static str>,
     audit: AuditIntake,
@@ -187,7 +189,7 @@ impl Service {
     fn new(record: Record, commands: Result<mpsc::UnboundedSender<Command>, &'static str>, audit: AuditIntake) -> Self {
         let published = audit.published.clone();
         let resilience = Tables::of_resilience(published.clone());
-        Self { resilience, capacity: Arc::default(), published, record, commands, audit }
+        Self { resilience, capacity: Arc::default(), policy_moves: Arc::default(), published, record, commands, audit }
     }
 
     /// `why` is what a write is refused with.
@@ -227,6 +229,10 @@ impl Service {
 
     pub fn capacity(&self) -> &Tables<Capacity> {
         self.capacity.get_or_init(|| Tables::of_capacity(self.published.clone(), self.resilience.clone()))
+    }
+
+    pub fn policy_moves(&self) -> &Tables<PolicyMoves> {
+        self.policy_moves.get_or_init(|| Tables::of_policy_moves(self.published.clone()))
     }
 
     pub fn resilience(&self) -> &Tables<Resilience> {

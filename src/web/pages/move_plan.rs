@@ -1,7 +1,6 @@
 //! "Plan the move" on a policy's page: what is left to edit, and whether the policy's nodes can take it.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
 
 use askama::Template;
 
@@ -10,10 +9,7 @@ use super::parts::{Badge, Bar, Few, Gauge, Pager, SubjectLink, clip};
 use crate::engine::analysis::PolicyReport;
 use crate::engine::findings::Verdict;
 use crate::engine::model::Key;
-use crate::engine::placement::Proposal;
-
-/// On a larger cluster the move is simulated only when its link is followed, and not at each refresh.
-const MAX_NODES: usize = 200;
+use crate::engine::plan::policy_moves::PolicyMove;
 
 #[derive(Template)]
 #[template(path = "parts/move_plan.html")]
@@ -35,7 +31,10 @@ struct Release {
 
 impl MovePlan {
     /// `None` when nothing is left to move.
-    pub fn of(page: &Page, report: &PolicyReport) -> Option<Self> {
+    pub fn of(page: &Page, report: &PolicyReport, prediction: Option<&PolicyMove>) -> Option<Self> {
+        if !report.has_workloads_to_move() || page.view.cluster.is_none() {
+            return None;
+        }
         let mut releases: BTreeMap<String, (usize, Vec<&Key>)> = BTreeMap::new();
         for (workload, verdict) in report.workloads.iter().filter(|(_, verdict)| *verdict != Verdict::Intruder) {
             let manager = workload.facts.managed_by.as_ref();
@@ -43,10 +42,6 @@ impl MovePlan {
                 releases.entry(manager.map_or("Edited directly".into(), ToString::to_string)).or_default();
             *total += 1;
             left.extend((*verdict != Verdict::Compliant).then_some(&workload.subject));
-        }
-        let is_done = releases.values().all(|(_, left)| left.is_empty());
-        if is_done || report.policy.every_node || page.view.cluster.is_none() {
-            return None;
         }
         let mut releases = Vec::from_iter(releases);
         releases.sort_by_key(|(_, (_, left))| left.is_empty());
@@ -61,17 +56,9 @@ impl MovePlan {
         };
         Some(Self {
             what_if: page.url("/what-if", [("policy", &*report.policy.name)]) + "#answer",
-            prediction: (page.view.nodes.nodes().len() <= MAX_NODES).then(|| predict(page, report)).flatten(),
+            prediction: prediction.map(|it| (it.outcome.into(), it.sentences.iter().map(|it| clip(it, 800)).collect())),
             releases: releases.into_iter().map(release).collect(),
             pager,
         })
     }
-}
-
-fn predict(page: &Page, report: &PolicyReport) -> Option<(Badge, Vec<String>)> {
-    let proposal = Proposal { policy: Some(report.policy.name.clone()), ..Proposal::default() };
-    let answer = page.view.what_if(&proposal, &AtomicBool::new(false)).ok()?;
-    let remedy = answer.remedies.first().map(|it| format!("{} The move is then {}.", it.summary, it.outcome));
-    let sentences = [answer.summary.clone()].into_iter().chain(remedy).chain(answer.sizing.describe_loss_of_one());
-    Some((answer.outcome.into(), sentences.map(|sentence| clip(&sentence, 800)).collect()))
 }

@@ -1,6 +1,8 @@
 //! What every page starts from: the request, the view that it asks for, and links that keep its moment.
 
 use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -10,7 +12,10 @@ use super::version::Version;
 use crate::engine::model::{Key, Text};
 use crate::query::explanation::workload_of;
 use crate::query::{Error, Moment, Params, Reader, Record, Viewer};
+use crate::service::{Table, Tables};
 
+/// The rest of a page is worth more than one panel, which a later refresh brings.
+const FIRST_TABLE_TIMEOUT: Duration = Duration::from_millis(500);
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
 
 pub struct Page {
@@ -49,6 +54,11 @@ impl Page {
 
     pub fn record(&self) -> &Record {
         self.service.record()
+    }
+
+    /// `None` for the past, for a cluster of which only the record is here, and until the first is worked out.
+    pub async fn latest<T: Send + Sync + 'static>(&self, tables: &Tables<T>) -> Option<Arc<Table<T>>> {
+        (self.at.is_none() && !self.status.is_copy).then_some(tables)?.within(FIRST_TABLE_TIMEOUT).await
     }
 
     pub fn has_synced(&self) -> bool {

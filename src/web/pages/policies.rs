@@ -141,6 +141,7 @@ pub async fn show(page: Page) -> Answer {
     let (_, name) = page.section_and_name();
     let breaches = unless_away(page.record().whole()?.breaches(&name, page.now, MAX_BREACHES).await)?;
     let interruptions = unless_away(page.record().interruptions().await)?;
+    let moves = page.latest(page.service.policy_moves()?).await;
     page.render(move |page| {
         let report = page.view.policies().into_iter().find(|report| report.policy.name == *name);
         let report = report.ok_or_else(|| page.missing(&format!("policy {name}")))?;
@@ -179,7 +180,11 @@ pub async fn show(page: Page) -> Answer {
             page,
             policy: Summary::new(page, &report, Few { items: rows, more: 0 }),
             stats,
-            move_plan: MovePlan::of(page, &report),
+            move_plan: MovePlan::of(
+                page,
+                &report,
+                moves.as_ref().and_then(|table| table.result.get(&report.policy.name)),
+            ),
             filters: filters(page),
             pager,
             breaches: breaches.into_iter().map(breach).collect(),

@@ -1,7 +1,6 @@
 //! Which nodes can go and why the others stay, for the page of a pool and of a node.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use askama::Template;
 
@@ -11,13 +10,8 @@ use crate::service::Table;
 use crate::web::pages::Page;
 use crate::web::pages::parts::{Few, Link, Pager, Time, clip};
 
-/// The rest of the page is worth more than this panel, which a later refresh brings.
-const FIRST_TABLE_TIMEOUT: Duration = Duration::from_millis(500);
-
-/// `None` for the past, for a cluster of which only the record is here, and until the first is worked out.
 pub async fn latest(page: &Page) -> Option<Arc<Table<Capacity>>> {
-    let tables = page.service.capacity().ok().filter(|_| page.at.is_none() && !page.status.is_copy)?;
-    tables.within(FIRST_TABLE_TIMEOUT).await
+    page.latest(page.service.capacity().ok()?).await
 }
 
 #[derive(Template)]
