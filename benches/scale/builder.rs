@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::cluster::{POOL, ZONE};
 use crate::support::objects::{self, merged};
 
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
+const HOSTNAME: &str = "kubernetes.io/hostname";
 /// This many pods of `REQUEST` fill a node.
 pub const PODS_PER_NODE: usize = 10;
 const REQUEST: &str = "400m";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::builder::{Builder, HOSTNAME, PODS_PER_NODE, anti_affinity, anti_affinity_by, owner, zone_spread};
+use crate::builder::{Builder, PODS_PER_NODE, anti_affinity, anti_affinity_by, owner, zone_spread};
 use crate::cluster::{POOL, ZONE};
 use crate::support::objects::merged;
 

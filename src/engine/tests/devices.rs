@@ -256,7 +256,7 @@ fn all_in_a_later_alternative_works_from_1_36() {
         (vec![alternatives("count: 3")], &NONE, &["a"][..]),
         (vec![alternatives(&format!("allocationMode: All, {other_model}"))], &NONE, &["a"][..]),
     ] {
-        let mut world = pending(&[&[two.clone()], &objects[..]].concat());
+        let mut world = pending(&[std::slice::from_ref(&two), &objects[..]].concat());
         assert_eq!(fits(world.apply(&at_version(35)), "Pod/ns/it"), before);
         assert_has(&world.finding("it").summary, "a bug in kube-scheduler before 1.36");
         assert_eq!(fits(world.apply(&at_version(36)), "Pod/ns/it"), after);
