@@ -1,7 +1,8 @@
 //! Decides what to queue for each receiver.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use super::log::{AlertState, NotificationLog, ReceiverLog};
 use super::notice::{DISCONNECTED, Message, Notice, NoticeType};
 use super::rate_limit::{Batching, MAX_SINGLE_MESSAGES, RateLimit};
 use crate::engine::analysis::View;
-use crate::engine::findings::Finding;
+use crate::engine::findings::{Finding, PodState};
 use crate::engine::history::{Actor, Entry, EntryType, Trigger};
 use crate::engine::model::{Labels, Severity, Text, words};
 use crate::engine::settings::{Channel, Receiver};
@@ -111,6 +112,15 @@ struct Current<'a> {
 
 /// By the key of the alert.
 type Firing<'a> = BTreeMap<Text, Cause<'a>>;
+
+/// The workloads that have a Pending pod, and a firing finding that explains it.
+fn pending_subjects(view: &View, firing: &Firing) -> BTreeSet<String> {
+    let explains = |finding: &&&Finding| {
+        PodState::Pending.codes().contains(&finding.code)
+            && view.workloads.get(&finding.subject).is_some_and(|it| it.account.count(PodState::Pending) > 0)
+    };
+    firing.values().flat_map(|cause| &cause.findings).filter(explains).map(|it| it.subject.to_string()).collect()
+}
 
 struct Planner<'a> {
     plan: &'a mut Plan,
@@ -247,15 +257,22 @@ impl Planner<'_> {
     }
 
     fn plan_resolved(&mut self, log: &mut ReceiverLog, current: &Current, firing: &Firing) {
+        let pending = LazyCell::new(|| pending_subjects(current.step.view, firing));
         log.alerts.retain(|key, alert| {
             if key == DISCONNECTED || firing.contains_key(key) {
                 return true;
             }
             alert.pending_since = None;
             let Some(sent) = &alert.sent else { return false };
-            if alert.resolution.is_none() && !current.events.may_hide(&sent.cause, &alert.unread) {
+            let uncovered = current.causes.get(&sent.cause).map(|cause| self.why_not_covered(cause.lead));
+            let was_pending = PodState::Pending.codes().iter().any(|code| code.as_str() == sent.code.as_str());
+            let stuck = sent.subjects.iter().filter(|subject| was_pending && pending.contains(*subject)).count();
+            // Only the cause has changed: every workload that the receiver was told of still has a Pending pod.
+            let is_unhelped = stuck > 0 && stuck == sent.subjects.len() && uncovered.is_none();
+            if alert.resolution.is_none() && !is_unhelped && !current.events.may_hide(&sent.cause, &alert.unread) {
                 let mut resolution = sent.resolution();
-                resolution.remains = current.causes.get(&sent.cause).map(|cause| self.why_not_covered(cause.lead));
+                let others = || "Some of its workloads still have Pending pods, for another cause.".to_owned();
+                resolution.remains = uncovered.or_else(|| (stuck > 0).then(others));
                 if let Some(trigger) = current.events.trigger(EntryType::FindingResolved, &sent.cause) {
                     resolution.set_change(trigger);
                 }

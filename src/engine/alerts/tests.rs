@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::engine::analysis::{View, Workload};
-use crate::engine::findings::Ignored;
+use crate::engine::findings::{Account, Ignored};
 use crate::engine::history::tests::{node, stranded, view, workload};
 use crate::engine::history::{self, Dating, Entry};
 use crate::engine::model::{Key, Severity, Unread, words};
@@ -407,4 +407,23 @@ fn every_lasting_error_is_sent_for_its_namespace_and_every_alert_is_resolved_in_
         }
         assert_eq!(firing, BTreeSet::new(), "seed {seed}");
     }
+}
+
+#[test]
+fn nothing_is_resolved_while_the_same_workloads_stay_pending_for_another_cause() {
+    let pending = |name, cause| Workload { account: Account::of_record(1), ..broken(name, cause, Severity::Error) };
+    let mut scene = Scene::new(CHAT);
+    scene.see(10, &[pending("shop/a", "disk")]);
+    assert_eq!(scene.wait(40), ["Opened disk error x1"]);
+    assert_eq!(scene.see(50, &[pending("shop/a", "zone")]), NOTHING);
+    assert_eq!(scene.see(51, &[pending("shop/a", "disk")]), NOTHING);
+    assert_eq!(scene.wait(100), NOTHING);
+    assert_eq!(scene.see(110, &[pending("shop/a", "zone")]), NOTHING);
+    assert_eq!(scene.wait(140), ["Opened zone error x1"]);
+    assert_eq!(scene.see(150, &[]), ["Resolved disk error x1", "Resolved zone error x1"]);
+
+    scene.see(200, &[pending("shop/a", "disk"), pending("shop/b", "disk")]);
+    scene.wait(230);
+    assert_eq!(scene.see(240, &[pending("shop/a", "zone")]), ["Resolved disk error x2"]);
+    assert!(scene.sent().remains.as_ref().unwrap().contains("still have Pending pods"));
 }

@@ -57,7 +57,7 @@ impl PodState {
     }
 
     /// The findings about a whole workload that can explain this state.
-    fn codes(self) -> &'static [Code] {
+    pub fn codes(self) -> &'static [Code] {
         match self {
             Self::Pending => &[
                 Code::NoMatchingNode,

@@ -276,3 +276,43 @@ fn a_replica_set_that_stood_in_for_its_deployment_is_not_removed_when_it_can_be_
     after.workloads.clear();
     assert_eq!(told(&step(&with_object(), &after)), [""; 0]);
 }
+
+/// The change that is blamed when `Deployment/shop/web` has a Pending pod after these views, each at its second.
+fn blamed(views: &[(i64, View)], waits_from: i64) -> Option<String> {
+    let at = |second| Timestamp::from_second(second).unwrap();
+    let mut record: Vec<Entry> =
+        views.windows(2).flat_map(|pair| entries(&pair[0].1, &pair[1].1, at(pair[1].0), Dating::Observed)).collect();
+    record.iter_mut().zip(1..).for_each(|(entry, id)| entry.id = id);
+    let subject = web(&[]).subject;
+    let finding = Finding::new(Code::Unschedulable, Severity::Error, &subject, "cpu", String::new(), at(waits_from));
+    let opened = Entry::new(at(waits_from), EntryType::FindingOpened, Some(&subject), String::new());
+    let mut search = TriggerSearch::new(&views.last().unwrap().1, &finding, opened);
+    while let Some(subject) = search.next_subject() {
+        search.consider(record.iter().filter(|entry| entry.subject.as_ref() == Some(&subject)).cloned().collect());
+    }
+    search.finish().detail.trigger.map(|trigger| trigger.summary)
+}
+
+#[test]
+fn a_pending_pod_is_not_blamed_on_a_node_that_it_could_not_use() {
+    let [old, a, b] = [("old", "hdd"), ("a", "ssd"), ("b", "ssd")].map(|(name, disk)| node(name, &[("disk", disk)]));
+    let (all, moved) = ([old.clone(), a.clone(), b.clone()], [web(&[("a", 1), ("b", 1)])]);
+    let after = |nodes: &[Node], waits_from| {
+        let views = [
+            (0, view(&all, &[workload("Deployment/shop/web", &[("disk", "hdd")], &[("old", 2)])])),
+            (10, view(&all, &[web(&[("old", 2)])])),
+            (20, view(&all, &moved)),
+            (waits_from, view(nodes, &moved)),
+        ];
+        blamed(&views, waits_from)
+    };
+    let cordoned = |node: &Node| Node { cordoned: true, ..node.clone() };
+    let tainted = |effect| Node { taints: vec![Taint::new("x", "", effect)], ..b.clone() };
+    assert_eq!(after(&all[1..], 60), None);
+    assert_eq!(after(&[cordoned(&old), a.clone(), b.clone()], 60), None);
+    assert_eq!(after(&[a.clone(), tainted("PreferNoSchedule")], 60), None);
+    assert_eq!(after(&[a.clone(), cordoned(&b)], 60).unwrap(), "node b was cordoned");
+    assert_eq!(after(&all[..2], 60).unwrap(), "node b was removed");
+    assert!(after(&[a.clone(), tainted("NoSchedule")], 60).unwrap().starts_with("taint x:NoSchedule"));
+    assert_eq!(after(&all[1..], 21).unwrap(), r#"nodeSelector disk went from "hdd" to "ssd""#);
+}

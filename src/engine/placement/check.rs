@@ -158,10 +158,11 @@ impl Rule {
             Self::Pvc(claim, why) => format!("PVC {claim} {why}"),
             Self::Resource { name, free, .. } if name != "pods" => {
                 let free = free.get(slot).copied().unwrap_or(0).max(0);
-                format!("has {} free, wants {self}", quantity::display(name, free))
+                format!("has {} {name} free, wants {self}", quantity::display(name, free))
             }
             Self::Resource { .. } => "has no free pod slot".to_owned(),
             Self::HostPort(port, _) => format!("host port {port} is taken"),
+            Self::Repelled(pod) => format!("is ruled out by the anti-affinity of pods such as {pod}"),
             Self::Devices(demand) => demand.refusal(slot),
             Self::Other(obstacle) => obstacle.refusal(),
             Self::Spread(spread, _) if !node.labels.contains_key(&spread.topology_key) => {
@@ -203,7 +204,7 @@ impl fmt::Display for Rule {
                 f.write_str(&words::all(terms.iter().map(|term| format!("a {}", pods_of(term)))))
             }
             Self::PodAntiAffinity(term) => write!(f, "no {}", pods_of(term)),
-            Self::Repelled(pod) => write!(f, "no pod nearby whose anti-affinity repels it, such as {pod}"),
+            Self::Repelled(pod) => write!(f, "no conflict with the anti-affinity of pods such as {pod}"),
             Self::Spread(spread, _) => {
                 write!(f, "a spread over {} within a skew of {}", spread.topology_key, spread.max_skew)
             }

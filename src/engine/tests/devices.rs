@@ -314,3 +314,31 @@ fn a_typo_is_found_in_any_alternative_and_in_the_name_of_a_class() {
     ]);
     assert_has(&world.finding("it").fixes[0].summary, "if accelerator was meant");
 }
+
+#[test]
+fn a_misspelled_attribute_is_named_while_every_device_is_taken() {
+    let sized = "spec: {devices: [{name: gpu-0, attributes: {model: {string: l4}}, capacity: {memory: {value: 1Gi}}}]}";
+    let taken = |expression| {
+        let objects = [with(slice("a", &[]), sized), claim("gpu", &selecting(expression)), held("x", "x", "a", 0)];
+        pending(&objects).finding("it").summary.clone()
+    };
+    let said = taken("GPU.modle == 'l4'");
+    assert_has(&said, r#"says "modle" where the devices say "model""#);
+    assert!(!said.contains("memory"), "{said}");
+    assert_has(&taken("GPU.model.find('l') == 'l'"), "are taken");
+}
+
+#[test]
+fn a_domain_that_no_device_has_is_named_beside_those_that_they_have() {
+    for domain in ["gpu.example.io", "gpu.example.cmo", "example.com"] {
+        for form in ["X.model == 'l4'", "has(X.model) && X.model == 'l4'"] {
+            let expression = form.replace('X', &format!("device.attributes['{domain}']"));
+            let world = pending(&[slice("a", &["l4"]), claim("gpu", &selecting(&expression))]);
+            let said = format!("domain {domain:?}, which no device has: the devices there have {DRIVER:?}");
+            assert_has(&world.finding("it").summary, &said);
+            assert_has(&world.finding("it").fixes[0].summary, &format!("change {domain:?} to {DRIVER:?}"));
+        }
+    }
+    let right = pending(&[slice("a", &["l4"]), claim("gpu", &selecting("GPU.model == 'a100'"))]);
+    assert!(!right.finding("it").summary.contains("domain"));
+}

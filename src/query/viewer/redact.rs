@@ -293,7 +293,8 @@ fn built_in_kind(word: &str) -> Option<Kind> {
     Kind::ALL.iter().copied().find(|kind| kind.as_str().eq_ignore_ascii_case(word))
 }
 
-/// Adds `a pod in another namespace`. A kind that was written just before, as in `Pod shop/web`, becomes part of that.
+/// Adds `a pod in another namespace`. A kind that was written just before, as in `Pod shop/web`, becomes part of that,
+/// and several in a row become `pods in other namespaces`.
 fn describe_foreign(shown: &mut String, kind: Option<&str>) {
     let before = shown.strip_suffix(' ').and_then(|text| text.rsplit([' ', '(']).next());
     let before = before.and_then(|word| Some((built_in_kind(word)?, word.len() + 1)));
@@ -303,8 +304,20 @@ fn describe_foreign(shown: &mut String, kind: Option<&str>) {
         Some(kind) => kind.as_str(),
         None => "workload",
     };
-    let article = if shown.is_empty() || shown.ends_with(". ") { "A" } else { "a" };
-    *shown += &format!("{article} {noun} in another namespace");
+    let (one, many) = (format!("{noun} in another namespace"), format!("{noun}s in other namespaces"));
+    let listed = shown.strip_suffix(", ").or_else(|| shown.strip_suffix(" and ")).unwrap_or_default();
+    let before_list = listed.strip_suffix(&format!("a {one}")).or_else(|| listed.strip_suffix(&many));
+    // It cannot serve as an example of other pods.
+    let before_example = shown.strip_suffix("pods such as ").filter(|it| it.ends_with("by ") || it.ends_with("of "));
+    *shown = match (before_list, before_example) {
+        (Some(before), _) => format!("{before}{many}"),
+        (_, Some(before)) => format!("{before}a {one}"),
+        _ if shown.ends_with("pods such as ") || shown.ends_with("pods, such as ") => {
+            format!("{shown}one in another namespace")
+        }
+        _ if shown.is_empty() || shown.ends_with(". ") => format!("{shown}A {one}"),
+        _ => format!("{shown}a {one}"),
+    };
 }
 
 /// `node_selector` and `nodeSelector` are one word.
@@ -363,6 +376,11 @@ mod tests {
     fn another_namespace_is_hidden_however_it_is_written() {
         for (text, shown) in [
             ("The port is taken by Pod/bank/web.", "The port is taken by a pod in another namespace."),
+            ("held by Pod/bank/a and Pod/bank/b.", "held by pods in other namespaces."),
+            ("held by Pod/bank/a, Pod/bank/b, Pod/mint/c and 2 more", "held by pods in other namespaces and 2 more"),
+            ("held by Pod/bank/a and Pod/shop/web", "held by a pod in another namespace and Pod/shop/web"),
+            ("in use, by pods such as Pod/bank/a.", "in use, by a pod in another namespace."),
+            ("other pods, such as Pod/bank/a, do", "other pods, such as one in another namespace, do"),
             // Every word of these is one that Bayplan writes.
             ("DaemonSet storage/node is missing", "A DaemonSet in another namespace is missing"),
             ("kubectl -n storage patch deployment/platform", "kubectl -n [hidden] patch [hidden]"),

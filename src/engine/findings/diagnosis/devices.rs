@@ -8,14 +8,15 @@ use super::near_miss::is_typo;
 use super::queue::similar_name;
 use crate::engine::findings::{Fix, Nodes, Row, RuleContext, Wording};
 use crate::engine::model::{
-    Attribute, DeviceClass, DeviceNeed, DeviceRequest, Key, Needs, Node, ResourceClaim, ResourceClaimSpec,
-    ResourceClaimTemplate, Text, words,
+    Attribute, Device, DeviceClass, DeviceNeed, DeviceRequest, Key, Needs, Node, ResourceClaim, ResourceClaimSpec,
+    ResourceClaimTemplate, ResourceSlice, Text, quantity, words,
 };
 use crate::engine::placement::devices::{
     ClaimSource, DeviceSelector, NodeDevice, PodClaims, Reason, Shortfall, UnallocatedClaim, allocate, quote_selector,
+    supplying_class,
 };
 use crate::engine::placement::filters::dynamic_resources::DeviceDemand;
-use crate::engine::placement::{Check, NodeSet};
+use crate::engine::placement::{Check, NodeSet, Rule};
 
 /// The nodes whose devices are described, and searched for a near miss.
 const MAX_SAMPLED_NODES: usize = 16;
@@ -35,6 +36,7 @@ pub struct DeviceShortage {
     /// The ResourceClaimTemplate from which the failing claim was generated.
     template: Option<Text>,
     typo: Option<Typo>,
+    unknown_domain: Option<UnknownDomain>,
     /// Nodes whose devices would do, and why the first of them is not eligible.
     elsewhere: Option<(Nodes, String)>,
     /// No eligible node has a device of the class, and those `elsewhere` have only ones that are taken or do not match.
@@ -48,6 +50,65 @@ struct Typo {
     meant: String,
     selector: Text,
     corrected: Text,
+}
+
+/// A domain that a selector looks up, and in which no device of the cluster has an attribute or a capacity.
+#[derive(Debug)]
+struct UnknownDomain {
+    written: String,
+    /// The domains of the devices on a sample of the nearest nodes.
+    present: BTreeSet<String>,
+}
+
+impl UnknownDomain {
+    fn find(cx: &RuleContext, reason: &Reason, among: &NodeSet) -> Option<Self> {
+        let (Reason::NoMatch { selector: Some(selector), .. } | Reason::SelectorError { selector, .. }) = reason else {
+            return None;
+        };
+        let is_unknown = |domain: &&String| {
+            let mut devices = cx.cluster().all::<ResourceSlice>(None).flat_map(|(_, slice)| &slice.devices);
+            !devices.any(|device| domains_of(device).any(|known| known == domain.as_str()))
+        };
+        let written = DeviceSelector::compiled(selector).domains.iter().find(is_unknown)?.clone();
+        let (inventory, usage) = (cx.state().device_inventory(), cx.state().device_usage());
+        let mut present = BTreeSet::new();
+        for node in cx.nodes().members(among).take(MAX_SAMPLED_NODES) {
+            let reached = inventory.on_node(node, &usage);
+            present.extend(reached.devices.iter().flat_map(|it| domains_of(it.device)).map(str::to_owned));
+        }
+        Some(Self { written, present })
+    }
+
+    fn clause(&self) -> String {
+        let lead = format!("; the selector names the domain {:?}, which no device has", self.written);
+        match words::some(self.present.iter().map(|domain| format!("{domain:?}"))) {
+            none if none.is_empty() => lead,
+            present => format!("{lead}: the devices there have {present}"),
+        }
+    }
+}
+
+/// The names of its attributes and capacities, each as `domain/name`.
+fn names_of(device: &Device) -> impl Iterator<Item = &Text> {
+    device.attributes.iter().map(|(name, _)| name).chain(device.capacity.iter().map(|(name, _)| name))
+}
+
+fn domains_of(device: &Device) -> impl Iterator<Item = &str> {
+    names_of(device).filter_map(|name| Some(name.split_once('/')?.0))
+}
+
+/// Those of `among` that have the devices which a pod with these checks asks for, free or not.
+pub fn with_devices(cx: &RuleContext, checks: &[Check], among: &NodeSet) -> NodeSet {
+    let has = |check: &Check, slot: usize, node: &Node| match &check.rule {
+        Rule::Devices(demand) => !demand.shortfall(slot).is_some_and(|it| it.reason.is_unpublished()),
+        Rule::Resource { name, requested, .. } if quantity::is_extended(name) => {
+            node.allocatable.get(name).is_some_and(|amount| amount >= requested)
+                || supplying_class(cx.cluster(), name).is_some()
+        }
+        _ => true,
+    };
+    let equipped = cx.nodes().slotted(among).filter(|(slot, node)| checks.iter().all(|check| has(check, *slot, node)));
+    cx.nodes().set(equipped.map(|(slot, _)| slot))
 }
 
 impl DeviceShortage {
@@ -83,8 +144,10 @@ impl DeviceShortage {
             let check = checks.iter().find(|check| check.lasting && !check.passing.contains(slot))?;
             Some((Nodes::of(index, &suitable.clone().minus(&check.passing)), check.rule.refusal(node, slot)))
         };
+        let unknown_domain = UnknownDomain::find(cx, &nearest.reason, &nodes);
         Some(Self {
-            typo: find_typo(cx, &demand.claims, nearest, &nodes),
+            typo: find_typo(cx, &demand.claims, nearest, &nodes, unknown_domain.as_ref()),
+            unknown_domain,
             elsewhere: index.slotted(suitable).find_map(obstacle).filter(|_| demand.fatal().is_none()),
             template: template_of(cx, &demand.claims[nearest.claim]),
             no_slices: cx.state().device_inventory().is_empty(),
@@ -108,12 +171,7 @@ impl DeviceShortage {
 
     /// Whether no node of the cluster, eligible or not, publishes enough such devices, free or not.
     pub fn is_unpublished(&self, cx: &RuleContext) -> bool {
-        cx.nodes().iter().all(|(slot, _)| {
-            matches!(
-                self.demand.shortfall(slot).map(|it| &it.reason),
-                Some(Reason::NoDevices | Reason::NoneOfClass { .. } | Reason::NoMatch { .. } | Reason::TooFew { .. })
-            )
-        })
+        cx.nodes().iter().all(|(slot, _)| self.demand.shortfall(slot).is_some_and(|it| it.reason.is_unpublished()))
     }
 
     pub fn is_modelled(&self) -> bool {
@@ -201,7 +259,9 @@ impl DeviceShortage {
         let typo = self
             .typo
             .iter()
-            .map(|it| format!("; the selector says {:?} where the devices say {:?}", it.written, it.meant));
+            .filter(|typo| self.unknown_domain.as_ref().is_none_or(|domain| domain.written != typo.written))
+            .map(|it| format!("; the selector says {:?} where the devices say {:?}", it.written, it.meant))
+            .chain(self.unknown_domain.iter().map(UnknownDomain::clause));
         let elsewhere = self.elsewhere.iter().filter(|_| wording.names_nodes()).map(|(nodes, why)| {
             let (have, each) = (words::agree(nodes.len(), "has", "have"), words::agree(nodes.len(), "it", "the first"));
             let devices = if self.is_only_class_elsewhere { "devices of that class" } else { "such devices free" };
@@ -211,9 +271,13 @@ impl DeviceShortage {
         format!("{source} needs {wanted}, and {but}{}", typo.chain(elsewhere).collect::<String>())
     }
 
-    /// What a person can change, where there is no typo to correct.
+    /// What a person can change, where no fix was seen to work.
     pub fn next_step(&self) -> Option<&'static str> {
         Some(match self.nearest.reason {
+            _ if self.typo.is_some() => "correct the selector. The pod also needs a matching device to be free.",
+            _ if self.unknown_domain.is_some() => {
+                "correct the domain in the selector, or add a node with such devices."
+            }
             _ if self.elsewhere.is_some() && !self.is_for_now() => {
                 "let the pod select and tolerate the nodes that have the devices."
             }
@@ -318,7 +382,13 @@ fn template_of(cx: &RuleContext, claim: &UnallocatedClaim) -> Option<Text> {
         .min_by_key(|name| !own().any(|need| *need == DeviceNeed::Template(name.clone())))
 }
 
-fn find_typo(cx: &RuleContext, claims: &[UnallocatedClaim], nearest: &Shortfall, among: &NodeSet) -> Option<Typo> {
+fn find_typo(
+    cx: &RuleContext,
+    claims: &[UnallocatedClaim],
+    nearest: &Shortfall,
+    among: &NodeSet,
+    domain: Option<&UnknownDomain>,
+) -> Option<Typo> {
     let (inventory, usage) = (cx.state().device_inventory(), cx.state().device_usage());
     let is_nearest = |request: &DeviceRequest| Some(&request.name) == nearest.request.as_ref();
     let alternatives = claims[nearest.claim].spec.requests.iter().filter(|all| all.iter().any(is_nearest)).flatten();
@@ -335,7 +405,13 @@ fn find_typo(cx: &RuleContext, claims: &[UnallocatedClaim], nearest: &Shortfall,
         let (compiled, mut unlike) = (DeviceSelector::compiled(selector), BTreeSet::new());
         cx.nodes().members(among).take(MAX_SAMPLED_NODES).find_map(|node| {
             let reached = inventory.on_node(node, &usage);
-            reached.devices.iter().find_map(|device| slip_on(selector, &compiled, device, &mut unlike))
+            reached.devices.iter().find_map(|device| {
+                device.first_mismatch(std::slice::from_ref(selector))?;
+                let in_domain = |it: &UnknownDomain| {
+                    it.present.iter().find_map(|meant| Typo::tried(selector, &it.written, meant, device))
+                };
+                domain.and_then(in_domain).or_else(|| slip_on(selector, &compiled, device, &mut unlike))
+            })
         })
     };
     selectors.into_iter().find_map(search)
@@ -360,9 +436,7 @@ fn slip_on(
     device: &NodeDevice,
     unlike: &mut BTreeSet<String>,
 ) -> Option<Typo> {
-    device.first_mismatch(std::slice::from_ref(selector))?;
-    let attributes = &device.device.attributes;
-    let names = attributes.iter().map(|(name, _)| name).chain(device.device.capacity.iter().map(|(name, _)| name));
+    let (attributes, names) = (&device.device.attributes, names_of(device.device));
     let values = attributes.iter().filter_map(|(name, value)| match value {
         Attribute::String(text) if compiled.reads(name) => Some(text.as_str()),
         _ => None,
@@ -376,14 +450,23 @@ fn slip_on(
             unlike.insert(meant.to_owned());
             return None;
         };
+        Typo::tried(selector, written, meant, device)
+    })
+}
+
+impl Typo {
+    /// `None` unless the selector matches the device once `written` is replaced.
+    fn tried(selector: &Text, written: &str, meant: &str, device: &NodeDevice) -> Option<Self> {
+        // A domain is always quoted, and may end with the word that it replaces.
+        let forms = ["\"_\"", "'_'"].into_iter().chain((!meant.contains('.')).then_some("._"));
         let replace = |text: String, form: &str| text.replace(&form.replace('_', written), &form.replace('_', meant));
-        let corrected = Text::from(["\"_\"", "'_'", "._"].into_iter().fold(selector.to_string(), replace));
+        let corrected = Text::from(forms.fold(selector.to_string(), replace));
         let matches = device.first_mismatch(std::slice::from_ref(&corrected)).is_none();
-        matches.then(|| Typo {
-            written: written.clone(),
+        matches.then(|| Self {
+            written: written.to_owned(),
             meant: meant.to_owned(),
             selector: selector.clone(),
             corrected,
         })
-    })
+    }
 }

@@ -13,6 +13,7 @@ pub mod pod_group;
 pub mod policy;
 pub mod queue;
 pub mod rejection;
+pub mod spread;
 pub mod supplier;
 pub mod taints;
 pub mod windows;

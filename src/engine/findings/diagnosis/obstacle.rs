@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::devices::{DeviceShortage, next_step_for_resource_claims};
 use super::near_miss::{is_typo, near_misses};
+use super::spread::ClosedDomain;
 use super::taints::Blocked;
 use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Wording};
 use crate::engine::model::{EventReason, Key, Kind, Node, Pod, Pvc, Requirement, Term, Text, label, quantity, words};
@@ -39,8 +40,8 @@ pub struct Obstacle {
 /// What the rule alone does not tell.
 #[derive(Debug)]
 pub enum Detail {
-    /// The domain that sets a spread's bar although the pod cannot go there, with its number of pods.
-    ClosedDomain(Text, usize),
+    /// The domain that sets a spread's bar although the pod cannot go there.
+    ClosedDomain(ClosedDomain),
     /// A topology key that none of the open nodes has, and one like it that some do.
     MissingKey(Text, Option<Text>),
     /// Where a PVC's class makes volumes.
@@ -189,6 +190,7 @@ impl Obstacles {
             (Rule::PodAffinity(_), _) => {
                 "start the pods that the affinity selects on an eligible node, or correct its labelSelector and namespaces.".to_owned()
             }
+            (_, Some(Detail::ClosedDomain(domain))) => domain.next_step().to_owned(),
             (Rule::Spread(spread, _), _) => format!(
                 "add a node{with} in the {} that has the fewest pods, raise maxSkew, or set whenUnsatisfiable: ScheduleAnyway.",
                 label::domain(&spread.topology_key)
@@ -365,11 +367,9 @@ fn detail(cx: &RuleContext, all: &[Check], Check { rule, passing, .. }: &Check, 
         (!nodes.matching(&wanted).intersects(open)).then(|| Detail::MissingKey(key.clone(), alike()))
     };
     match rule {
-        Rule::Spread(spread, least) => missing(&spread.topology_key).or_else(|| {
-            let (domain, pods) = least.clone()?;
-            let is_open = nodes.matching(&Requirement::equals(&spread.topology_key, &domain)).intersects(open);
-            (!is_open).then_some(Detail::ClosedDomain(domain, pods))
-        }),
+        Rule::Spread(spread, _) => {
+            missing(&spread.topology_key).or_else(|| ClosedDomain::of(cx, rule, all, open).map(Detail::ClosedDomain))
+        }
         Rule::PodAffinity(terms) => terms.iter().find_map(|term| missing(&term.topology_key)),
         Rule::Resource { name, requested, .. } => resource_detail(cx, name, *requested, open),
         Rule::Devices(demand) => {
@@ -471,11 +471,7 @@ impl Obstacle {
                 let hint = alike.as_ref().map(|alike| format!(", where there is {alike}")).unwrap_or_default();
                 format!("its {what} needs the label {key}, which is missing on {nodes}{hint}")
             }
-            (Rule::Spread(spread, _), Some(Detail::ClosedDomain(domain, pods))) => format!(
-                "{reason}, since it counts {}, which has {} and cannot take one",
-                if spread.topology_key == label::HOSTNAME { wording.node(domain) } else { domain.as_str() },
-                words::count(wording.volatile_count(*pods), "pod")
-            ),
+            (_, Some(Detail::ClosedDomain(domain))) => format!("{reason}, since it counts {}", domain.say(wording)),
             _ => reason,
         }
     }

@@ -54,6 +54,8 @@ pub struct DeviceSelector {
     program: Result<IdedExpr, SelectorFailure>,
     /// Its field names and string literals, among which are the attributes that it reads and the values that it wants.
     pub words: BTreeSet<String>,
+    /// The domains that it looks up in `device.attributes` and `device.capacity`.
+    pub domains: BTreeSet<String>,
 }
 
 impl DeviceSelector {
@@ -76,7 +78,7 @@ impl DeviceSelector {
                 None => Ok(program),
             }
         });
-        Self { program, words: outline.words }
+        Self { program, words: outline.words, domains: outline.domains }
     }
 
     pub fn evaluate(&self, driver: &Text, device: &Device) -> Result<bool, SelectorFailure> {
@@ -148,10 +150,24 @@ fn failure(error: ExecutionError) -> SelectorFailure {
     }
 }
 
+/// The domain in `device.attributes["domain"]` or `"domain" in device.attributes`, given the operator's arguments.
+fn domain_among(arguments: &[IdedExpr]) -> Option<String> {
+    let [first, second] = arguments else { return None };
+    match (&first.expr, &second.expr) {
+        (Expr::Select(map), Expr::Literal(LiteralValue::String(key)))
+        | (Expr::Literal(LiteralValue::String(key)), Expr::Select(map)) => {
+            let is_of_device = matches!(&map.operand.expr, Expr::Ident(name) if name == "device");
+            (is_of_device && ["attributes", "capacity"].contains(&map.field.as_str())).then(|| key.inner().to_owned())
+        }
+        _ => None,
+    }
+}
+
 /// What one pass over an expression finds.
 #[derive(Default)]
 struct Outline {
     words: BTreeSet<String>,
+    domains: BTreeSet<String>,
     unknown_function: Option<String>,
     /// The variables in scope, each with the cost of its value.
     variables: Vec<(String, u64)>,
@@ -189,6 +205,7 @@ impl Outline {
                 if !is_operator && !is_among(COMPLETE_FUNCTIONS, name) && !is_among(PARTIAL_FUNCTIONS, name) {
                     self.unknown_function = Some(name.to_owned());
                 }
+                self.domains.extend(domain_among(&call.args));
                 let (target, arguments) = (self.visit_all(call.target.as_deref_mut()), self.visit_all(&mut call.args));
                 match name {
                     "replace" | "join" => return target.saturating_mul(arguments).saturating_mul(4),

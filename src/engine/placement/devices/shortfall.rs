@@ -103,6 +103,11 @@ impl Reason {
         matches!(self, Self::Refused(_) | Self::SelectorError { .. })
     }
 
+    /// Whether the node would lack the devices even if all of its own were free.
+    pub fn is_unpublished(&self) -> bool {
+        matches!(self, Self::NoDevices | Self::NoneOfClass { .. } | Self::NoMatch { .. } | Self::TooFew { .. })
+    }
+
     pub fn holders(&self) -> impl Iterator<Item = &Key> {
         match self {
             Self::Taken { holders, .. } | Self::NotTogether { holders } => Some(holders).into_iter().flatten(),
@@ -128,7 +133,7 @@ impl Reason {
             }));
         }
         let is_match = |device: &NodeDevice| {
-            device.first_mismatch(&request.selectors).is_none()
+            device.first_mismatch(&request.selectors).is_none_or(|(_, result)| result == SelectorResult::NotModelled)
                 && (request.capacity.is_empty() || share(device, request).is_some())
         };
         if !devices.iter().any(|(_, device)| is_match(device)) {
@@ -162,7 +167,9 @@ impl Reason {
     fn no_match<'a>(request: &DeviceRequest, devices: impl Iterator<Item = &'a NodeDevice<'a>> + Clone) -> Self {
         let ruled_out = |selector: &&Text| {
             let result = |device: &NodeDevice| device.first_mismatch(std::slice::from_ref(selector)).map(|it| it.1);
-            devices.clone().filter(|device| result(device) == Some(SelectorResult::NoMatch)).count()
+            // The search meets no error on a device that is taken, but the selector is still at fault.
+            let fails = |result| matches!(result, Some(SelectorResult::NoMatch | SelectorResult::Error));
+            devices.clone().filter(|device| fails(result(device))).count()
         };
         let selector = request.selectors.iter().rev().max_by_key(ruled_out).filter(|it| ruled_out(it) > 0);
         let compiled = selector.map(DeviceSelector::compiled);
@@ -269,7 +276,7 @@ impl Shortfall {
                 return format!("the selector {selector} for {source} fails on device {device} ({message})");
             }
         };
-        format!("{has}, wants {} (for {source})", self.wanted(claims))
+        format!("{has}, but the pod wants {} (for {source})", self.wanted(claims))
     }
 }
 

@@ -95,7 +95,7 @@ fn stats(page: &Page) -> Stats {
     let short = |state| totals.shortages.get(&state).copied().unwrap_or(0);
     let others = totals.shortages.values().sum::<usize>() - short(PodState::Pending) - short(PodState::Failing);
     let unusual =
-        [("Missing or stuck", others, "short-of-pods"), ("Failing pods", short(PodState::Failing), "failing")];
+        [("Failing pods", short(PodState::Failing), "failing"), ("Other pods not running", others, "short-of-pods")];
     let unusual =
         unusual.into_iter().filter(|(_, count, _)| *count > 0).map(|(label, count, state)| pods(label, count, state));
     let troubles = [

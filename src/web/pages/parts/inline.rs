@@ -76,6 +76,24 @@ impl From<Verdict> for Badge {
     }
 }
 
+/// A sentence in which what stands between backticks, such as a CEL selector, is code.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = "{% for piece in self.pieces() %}{% if loop.index0 % 2 == 1 %}<code>{{ piece }}</code>{% else %}{{ piece }}{% endif %}{% endfor %}"
+)]
+pub struct Prose(String);
+
+pub fn prose(sentence: impl std::fmt::Display) -> Prose {
+    Prose(sentence.to_string())
+}
+
+impl Prose {
+    fn pieces(&self) -> impl Iterator<Item = &str> {
+        self.0.split('`')
+    }
+}
+
 /// A host name, URL or label key. A long one wraps between its parts.
 #[derive(Template)]
 #[template(
@@ -250,5 +268,15 @@ impl SubjectLink {
 
     pub fn at(self, href: String) -> Self {
         Self { href, ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backticks_mark_code_which_is_still_escaped() {
+        assert_eq!(prose("where `a < b`, and").render().unwrap(), "where <code>a &#60; b</code>, and");
     }
 }

@@ -14,7 +14,9 @@ pub use charts::{Bar, Gauge, Lane, Stretch, Timeline, Trend};
 pub use controls::{Column, Field, Filters, Hidden, Pager};
 pub use entries::Entries;
 pub use finding::FindingItem;
-pub use inline::{Address, Badge, Icon, Link, Stat, Stats, SubjectLink, Time, Value, Values, exact, local_form};
+pub use inline::{
+    Address, Badge, Icon, Link, Prose, Stat, Stats, SubjectLink, Time, Value, Values, exact, local_form, prose,
+};
 pub use lists::{Few, by_name, id, natural, natural_subject};
 pub use wanted::Wanted;
 
@@ -25,7 +27,7 @@ macro_rules! nestable {
     ($($part:ty),*) => {$(impl askama::filters::HtmlSafe for $part {})*};
 }
 
-nestable!(Address<'_>, Badge, Icon, Link, Stats, SubjectLink, Time, Value, Values, Wanted);
+nestable!(Address<'_>, Badge, Icon, Link, Prose, Stats, SubjectLink, Time, Value, Values, Wanted);
 nestable!(
     AcknowledgementForm,
     Bar,

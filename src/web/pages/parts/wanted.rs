@@ -26,7 +26,7 @@ impl Wanted {
     pub fn plain(&self) -> String {
         let values =
             self.values.iter().map(|value| value.0.as_ref().map_or("absent".to_owned(), |text| format!("{text:?}")));
-        let words = self.key.iter().map(|key| key.text.clone()).chain([self.text.clone()]).chain(values);
+        let words = self.key.iter().map(|key| key.text.clone()).chain([self.text.replace('`', "")]).chain(values);
         clip(&words.collect::<Vec<_>>().join(" "), 120)
     }
 

@@ -30,8 +30,7 @@ pub struct Section<T> {
 }
 
 pub struct RemedyRow {
-    /// In pieces, every second of which is code.
-    pub summary: Vec<String>,
+    pub summary: String,
     pub command: Option<String>,
     pub outcome: Badge,
 }
@@ -103,7 +102,7 @@ impl Prediction {
         let is_edit = answer.action.is_none();
         let moved = if is_edit { &impact.moved[..] } else { &[] };
         let remedy = |remedy: &Remedy| RemedyRow {
-            summary: clip(&remedy.summary, 1600).split('`').map(str::to_owned).collect(),
+            summary: clip(&remedy.summary, 1600),
             command: remedy.command.clone(),
             outcome: remedy.outcome.into(),
         };

@@ -1,7 +1,9 @@
 //! `single-point-of-failure`: every one of several replicas is on one node, although others are eligible.
 
-use crate::engine::findings::{Evidence, Fault, Row, RuleContext, Wording};
-use crate::engine::model::{Code, Kind, Pod, Text, label, words};
+use crate::engine::findings::diagnosis::devices::with_devices;
+use crate::engine::findings::{Evidence, Fault, Row, RuleContext, Spec, Wording};
+use crate::engine::model::{Code, Kind, Pod, Template, Text, label, quantity, words};
+use crate::engine::placement::devices::PodClaims;
 
 #[derive(Debug)]
 struct Colocated {
@@ -30,10 +32,23 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
         || is_meant
         || needs.claims.iter().any(shares_a_disk)
         || !cx.ask(&spec.profile, |profile, nodes| profile.eligible(nodes).len() > 1)
+        || is_tied_by_devices(cx, spec, spec.template.as_ref().unwrap_or(&first.template))
     {
         return Vec::new();
     }
     vec![Fault::new(Code::SinglePointOfFailure, subject.key.to_string(), Colocated { node: node.clone(), replicas })]
+}
+
+/// Whether at most one eligible node has its devices, or can reach those of a claim that its pods share.
+fn is_tied_by_devices(cx: &RuleContext, spec: &Spec, template: &Template) -> bool {
+    let (key, needs) = (&cx.subject.key, &template.needs);
+    if needs.devices.is_empty() && !needs.requests.keys().any(|name| quantity::is_extended(name)) {
+        return false;
+    }
+    let equipped = with_devices(cx, &cx.fit(key, &spec.profile, template, &[]), &spec.eligible);
+    let claims = PodClaims::of(cx.cluster(), &key.namespace, needs);
+    let reaches = claims.allocated.iter().filter_map(|(_, claim)| claim.nodes.as_ref());
+    reaches.fold(equipped, |set, terms| set.and(&cx.nodes().matching_terms(terms))).len() < 2
 }
 
 impl Evidence for Colocated {
@@ -45,7 +60,7 @@ impl Evidence for Colocated {
     }
 
     fn next_step(&self, _: &RuleContext, _: &Wording) -> Option<String> {
-        Some("add a topologySpreadConstraints entry over kubernetes.io/hostname. The scheduler never moves a running pod, so they spread only as they are recreated.".to_owned())
+        Some("add a topologySpreadConstraints entry over kubernetes.io/hostname, with whenUnsatisfiable: ScheduleAnyway so that it leaves no pod Pending. The scheduler never moves a running pod, so they spread only as they are recreated.".to_owned())
     }
 
     fn rows(&self, wording: &Wording) -> Vec<Row> {

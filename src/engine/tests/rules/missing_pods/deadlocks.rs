@@ -1,6 +1,7 @@
 //! Rollouts that keep the old pod which the new one waits for.
 
 use super::*;
+use crate::engine::tests::devices::{USES_TEMPLATE, class, selecting, slice, template};
 
 const PORT: &str = "containers: [{name: main, ports: [{containerPort: 80, hostPort: 8443}]}]";
 const SURGE: &str = "spec: {updateStrategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}}";
@@ -138,4 +139,43 @@ fn nothing_is_foreseen_where_the_new_pod_can_preempt() {
         let world = World::new(&[&running(&web, &["a", "b"])[..], &others, std::slice::from_ref(&class)].concat());
         assert_eq!(world.findings(), expected);
     }
+}
+
+/// Only `a` has the devices that the template selects.
+fn unlike_gpus() -> Vec<Value> {
+    vec![class(), slice("a", &["a100", "a100"]), slice("b", &["l4"]), template(&selecting("GPU.model == 'a100'"))]
+}
+
+#[test]
+fn a_spread_that_counts_a_node_without_the_devices_is_the_cause_whatever_the_strategy() {
+    let spread = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]";
+    let (old, new) = (web(USES_TEMPLATE, 2), web(&format!("{USES_TEMPLATE}, {spread}"), 2));
+    let eager = with(new.clone(), "spec: {strategy: {rollingUpdate: {maxUnavailable: 1}}}");
+    for (deployment, old_pods, new_pods, code) in [
+        (&new, &["a", "a"][..], &[""][..], "rollout-deadlock"),
+        (&eager, &["a"][..], &[""][..], "rollout-deadlock"),
+        (&eager, &[][..], &["a", ""][..], "unschedulable"),
+    ] {
+        let rest = vec![node("a", ""), node("b", ""), deployment.clone()];
+        let mut world =
+            World::new(&[rest, unlike_gpus(), revision(&old, 1, old_pods), revision(&new, 2, new_pods)].concat());
+        assert_eq!(world.wait(3).alarms(), [format!("error {code} web")]);
+        let finding = world.finding("web");
+        assert_has(&finding.summary, "counts b, which has 0 pods and no matching device");
+        assert!(!finding.summary.contains("maxUnavailable"), "{}", finding.summary);
+        assert!(finding.fixes.iter().any(|fix| fix.summary.contains("ScheduleAnyway")), "{:?}", finding.fixes);
+    }
+}
+
+#[test]
+fn replicas_are_no_single_point_of_failure_where_no_other_node_has_their_devices() {
+    const FOUND: [&str; 1] = ["info single-point-of-failure web"];
+    let mut world = World::new(&[running(&web(USES_TEMPLATE, 2), &["a", "a"]), unlike_gpus()].concat());
+    assert_eq!(world.findings(), NONE);
+    assert_eq!(world.apply(&[slice("b", &["a100"])]).findings(), FOUND);
+
+    let offering = |name| with(node(name, ""), "status: {allocatable: {example.com/gpu: 4}}");
+    let mut world = World::new(&running(&web(&resources("limits: {example.com/gpu: 1}"), 2), &["a", "a"]));
+    assert_eq!(world.apply(&[offering("a")]).findings(), NONE);
+    assert_eq!(world.apply(&[offering("b")]).findings(), FOUND);
 }

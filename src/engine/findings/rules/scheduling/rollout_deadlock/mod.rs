@@ -8,7 +8,8 @@ use std::sync::Arc;
 use contest::{contested, is_met_by_a_new_node, wanted};
 
 use crate::engine::findings::diagnosis::autoscaler::ScaleUp;
-use crate::engine::findings::diagnosis::pending::waiting_shapes;
+use crate::engine::findings::diagnosis::pending::{spec_of, waiting_shapes};
+use crate::engine::findings::diagnosis::spread::ClosedDomain;
 use crate::engine::findings::{Evidence, Fault, Fix, Row, RuleContext, Spec, Wording, fixes};
 use crate::engine::model::{Activity, Amount, Code, Controller, FieldPath, Kind, Pod, Severity, Strategy, words};
 use crate::engine::placement::{Rule, could_add_node};
@@ -18,6 +19,8 @@ struct Deadlock {
     /// The new pod that waits; `None` for a rollout that has not begun.
     pod: Option<Arc<Pod>>,
     rule: Rule,
+    /// Set when the spread allows too few pods whatever the strategy.
+    closed_domain: Option<ClosedDomain>,
     max_surge: Amount,
     max_unavailable: Amount,
     /// `None` for a DaemonSet.
@@ -42,9 +45,19 @@ fn check_rollout(cx: &RuleContext, own: &Controller) -> Option<Fault> {
     let field = if own.replicas.is_some() { "strategy" } else { "updateStrategy" };
     // A rollout that is stuck is news, even where it was foreseen.
     let cause = format!("{} {}", if pod.is_some() { "rollout" } else { "next rollout" }, subject.key);
-    let evidence = Deadlock { pod, rule, max_surge, max_unavailable, replicas: own.replicas };
+    let closed_domain = closed_domain(cx, own, pod.as_deref(), &rule);
+    let evidence = Deadlock { pod, rule, closed_domain, max_surge, max_unavailable, replicas: own.replicas };
     let fault = Fault::new(Code::RolloutDeadlock, cause, evidence);
     Some(fault.graded(severity).since(since).at(Some(FieldPath::of(&["spec", field]))))
+}
+
+fn closed_domain(cx: &RuleContext, own: &Controller, pod: Option<&Pod>, rule: &Rule) -> Option<ClosedDomain> {
+    let Rule::Spread(spread, _) = rule else { return None };
+    let spec = pod.map(|pod| spec_of(cx, pod)).or_else(|| cx.subject.specs.first().cloned())?;
+    let (template, replicas) = (spec.template.as_ref()?, own.replicas? as usize);
+    let counts_itself = spread.label_selector.as_ref()?.matches(&template.labels);
+    let checks = cx.fit(&cx.subject.key, &spec.profile, template, &[]);
+    ClosedDomain::of(cx, rule, &checks, &spec.eligible).filter(|domain| counts_itself && domain.max_pods < replicas)
 }
 
 fn foreseen(cx: &RuleContext, own: &Controller) -> Option<Rule> {
@@ -59,7 +72,7 @@ fn foreseen(cx: &RuleContext, own: &Controller) -> Option<Rule> {
 fn stuck(cx: &RuleContext, own: &Controller, max_unavailable: Amount) -> Option<(Arc<Pod>, Rule)> {
     let is_daemon_set = cx.subject.is_daemon_set();
     waiting_shapes(cx).into_iter().find_map(|(spec, pods)| {
-        let is_overdue = |pod: &Pod| pod.nominated.is_none() && cx.has_lasted(pod.since, cx.settings.grace_period);
+        let is_overdue = |pod: &Pod| pod.nominated.is_none() && cx.is_overdue(pod);
         let pod = *pods.iter().find(|pod| pod.template.needs.scheduler.is_none() && is_overdue(pod))?;
         let old = if is_daemon_set { kept_on_node(cx, own, pod) } else { kept(cx, own, max_unavailable, pod) }?;
         let rule = contested(cx, &spec.profile, &pod.template, &old)?;
@@ -115,6 +128,14 @@ impl Evidence for Deadlock {
             Some(pod) => format!("Its rollout is stuck: the new pod {} needs", wording.volatile(&pod.key.name)),
             None => "Its next rollout would be stuck: a new pod needs".to_owned(),
         };
+        if let Some(domain) = &self.closed_domain {
+            return format!(
+                "{lead} {}. The spread counts {}, so it allows only {}, even once the old pods are deleted.",
+                wanted(&self.rule),
+                domain.say(wording),
+                words::count(wording.volatile_count(domain.max_pods), "replica")
+            );
+        }
         format!(
             "{lead} {}, which is free only once an old pod is deleted, and {}.",
             wanted(&self.rule),
@@ -132,6 +153,10 @@ impl Evidence for Deadlock {
     }
 
     fn fixes(&self, cx: &RuleContext, spec: &Spec) -> Vec<Option<Fix>> {
-        vec![fixes::old_pod_first(cx, spec)]
+        if self.closed_domain.is_some() { Vec::new() } else { vec![fixes::old_pod_first(cx, spec)] }
+    }
+
+    fn next_step(&self, _: &RuleContext, _: &Wording) -> Option<String> {
+        Some(self.closed_domain.as_ref()?.next_step().to_owned())
     }
 }
