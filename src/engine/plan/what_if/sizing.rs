@@ -1,12 +1,12 @@
 //! New nodes: those that a proposal adds, and how many more it would need.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::scope::{alike, node_named};
 use crate::engine::analysis::View;
-use crate::engine::model::{Node, PoolSource, Resources, Text, label};
+use crate::engine::model::{Kind, Node, PoolSource, Resources, Text, label};
 use crate::engine::placement::{NodeSet, Proposal};
 use crate::engine::simulation::{
     Baseline, Cause, Change, Forecast, MoreNodes, NodesLike, Outcome, Scenario, Simulator, Step,
@@ -175,6 +175,12 @@ fn spare_nodes(
         let forecast = Some(with_needed.as_ref().unwrap_or(forecast)).filter(|it| it.outcome <= Outcome::Uncertain)?;
         Some(nodes_in_use(view, (proposal, scenario, forecast), simulator))
     })?;
+    // Otherwise a replica that is Pending today would make up for one that the loss leaves Pending.
+    let used: BTreeSet<&Text> = by_zone.iter().flatten().collect();
+    let short = view.workloads.values().filter(|it| it.facts.unbound > 0 && !it.subject.is(Kind::DaemonSet));
+    let short = short.filter(|it| it.pods_by_node.iter().any(|(node, _)| used.contains(node)));
+    let changes = scenario.changes.iter().cloned().chain(short.map(|it| Change::Retry(it.subject.clone())));
+    let scenario = &Scenario { changes: changes.collect(), steps: scenario.steps.clone() };
     let (count, limit) = (by_zone.iter().map(Vec::len).sum::<usize>(), baseline.work() + MAX_LOSS_WORK);
     let rounds = 0..by_zone.iter().map(Vec::len).max().unwrap_or(0);
     let rounds = rounds.take_while(|round| *round == 0 || count <= FEW_NODES || baseline.work() < limit);
