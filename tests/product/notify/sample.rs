@@ -94,7 +94,7 @@ fn https_is_verified_and_goes_through_the_proxy() {
 
     let asked = std::thread::spawn(move || BufReader::new(proxy.accept().unwrap().0).lines().next().unwrap().unwrap());
     // The same receiver, by an address that is not taken for this machine's.
-    try_host("[::ffff:127.0.0.1]", &authority).expect_code(2);
+    try_host("127.1", &authority).expect_code(2);
     eventually("the proxy to be asked", || asked.is_finished().then_some(()));
-    assert_eq!(asked.join().unwrap(), format!("CONNECT [::ffff:127.0.0.1]:{port} HTTP/1.1"));
+    assert_eq!(asked.join().unwrap(), format!("CONNECT 127.1:{port} HTTP/1.1"));
 }
