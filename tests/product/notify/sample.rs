@@ -93,8 +93,8 @@ fn https_is_verified_and_goes_through_the_proxy() {
     );
 
     let asked = std::thread::spawn(move || BufReader::new(proxy.accept().unwrap().0).lines().next().unwrap().unwrap());
-    // The same receiver, by an address that is not taken for this machine's.
-    try_host("127.1", &authority).expect_code(2);
+    // The same receiver, by a name that is not taken for this machine's.
+    try_host("receiver.localhost", &authority).expect_code(2);
     eventually("the proxy to be asked", || asked.is_finished().then_some(()));
-    assert_eq!(asked.join().unwrap(), format!("CONNECT 127.1:{port} HTTP/1.1"));
+    assert_eq!(asked.join().unwrap(), format!("CONNECT receiver.localhost:{port} HTTP/1.1"));
 }
