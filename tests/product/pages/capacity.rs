@@ -58,7 +58,9 @@ fn commands_and_the_server_give_the_same_answers() {
 
     let moved = ask("what-if --policy platform -o json").json();
     assert_eq!([&moved["outcome"], &moved["moreNodes"][0]["nodes"]], [&json!("breaks"), &json!(1)], "{moved}");
-    assert_says(&server.html("/policies/platform"), "#move", "1 more node like p");
+    eventually("the move to be worked out", || {
+        texts(&server.html("/policies/platform"), "#move").concat().contains("1 more node like p").then_some(())
+    });
     let grown = ask("what-if --workload sts/* -n shop --select pool=platform --add 1 --like platform -o json").json();
     assert_eq!(grown["outcome"], "safe", "{grown}");
 
