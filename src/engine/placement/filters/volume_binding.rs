@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::volume_zone;
 use crate::engine::model::{
-    Pvc, Cluster, CsiNode, Key, Kind, Needs, StorageClass, Term, Text, Volume, label, provider,
+    Cluster, CsiNode, Key, Kind, Needs, Pvc, StorageClass, Term, Text, Volume, label, provider,
 };
 use crate::engine::placement::{Candidate, Check, ClusterState, NodeIndex, NodeSet, Rule, VolumeReach};
 
