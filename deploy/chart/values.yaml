@@ -61,7 +61,7 @@ persistence:
   # Keep the PVC when the release is uninstalled.
   keep: true
 
-# The request covers 60,000 pods, and the limit the largest cluster; see docs/performance.md.
+# The request covers 45,000 pods, and the limit the largest cluster; see docs/performance.md.
 resources:
   requests:
     cpu: 50m
