@@ -1,5 +1,7 @@
 //! What surrounds every page: navigation, the time picker, and all that the reader must know about how far to trust it.
 
+use askama::Template;
+use askama::filters::HtmlSafe;
 use jiff::SignedDuration;
 
 use super::Page;
@@ -40,6 +42,36 @@ pub struct Alert {
     pub text: String,
     pub details: Vec<String>,
     pub link: Option<Link>,
+}
+
+/// Templates of their own, since the layout is compiled again into every page.
+#[derive(Template)]
+#[template(path = "parts/sidebar.html")]
+pub struct Sidebar<'a> {
+    page: &'a Page,
+    frame: &'a Frame,
+}
+
+#[derive(Template)]
+#[template(path = "parts/top.html")]
+pub struct Top<'a> {
+    page: &'a Page,
+    frame: &'a Frame,
+    /// What the search box holds.
+    query: &'a str,
+}
+
+impl HtmlSafe for Sidebar<'_> {}
+impl HtmlSafe for Top<'_> {}
+
+impl Frame {
+    pub fn sidebar<'a>(&'a self, page: &'a Page) -> Sidebar<'a> {
+        Sidebar { page, frame: self }
+    }
+
+    pub fn top<'a>(&'a self, page: &'a Page) -> Top<'a> {
+        Top { page, frame: self, query: page.params.get("q").filter(|_| page.path == "/search").unwrap_or_default() }
+    }
 }
 
 impl Page {
