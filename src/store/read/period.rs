@@ -1,10 +1,12 @@
 //! What held at any time in a period, for its report.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::engine::analysis::ClusterWide;
+use crate::engine::analysis::{ClusterWide, View};
 use crate::engine::findings::Verdict;
 use crate::engine::history::{Gap, Interruptions};
 use crate::engine::model::{Key, Phase, Stage, Text};
@@ -30,9 +32,9 @@ pub struct Period {
     pub is_cut_short: bool,
 }
 
-/// `$past` may narrow the search for ended rows, where no index does.
+/// `$past` and `$present` may narrow the search, where no index does.
 macro_rules! overlapping {
-    ($condition:literal, $past:literal) => {
+    ($condition:literal, $past:literal, $present:expr) => {
         concat!(
             "SELECT subject, item, value, since, CASE WHEN until <= $2 THEN until END FROM (
                 SELECT subject, item, value, since, until FROM ",
@@ -41,12 +43,23 @@ macro_rules! overlapping {
             $condition,
             " UNION ALL SELECT subject, item, value, since, NULL FROM present WHERE since <= $2 AND ",
             $condition,
+            $present,
             ") AS spans ORDER BY subject, item, since LIMIT $3"
         )
     };
+    (operands $condition:literal) => {
+        overlapping!($condition, "past WHERE", " AND subject IN (SELECT value ->> 0 FROM json_each($4))")
+    };
 }
 
-pub async fn read(snapshot: &mut Transaction, from: Timestamp, to: Timestamp, limit: usize) -> Result<Period> {
+/// `present`, if given, is what the table of that name holds.
+pub async fn read(
+    snapshot: &mut Transaction,
+    from: Timestamp,
+    to: Timestamp,
+    limit: usize,
+    present: Option<Arc<View>>,
+) -> Result<Period> {
     #[derive(Deserialize)]
     struct OnNode {
         stage: Stage,
@@ -59,16 +72,23 @@ pub async fn read(snapshot: &mut Transaction, from: Timestamp, to: Timestamp, li
     let queries = [
         overlapping!(
             "subject = '' AND part = 'settings'",
-            "lengths CROSS JOIN past WHERE past.longest = lengths.longest AND since > $1 - lengths.longest AND"
+            "lengths CROSS JOIN past WHERE past.longest = lengths.longest AND since > $1 - lengths.longest AND",
+            ""
         ),
-        overlapping!(r#"part = 'verdict' AND value IN ('"outside"', '"intruder"')"#, "past WHERE"),
-        overlapping!("part IN ('operand', 'stage') AND item <> ''", "past WHERE"),
-        overlapping!("part IN ('operand', 'stage') AND item = ''", "past WHERE"),
+        overlapping!(r#"part = 'verdict' AND value IN ('"outside"', '"intruder"')"#, "past WHERE", ""),
+        overlapping!(operands "part IN ('operand', 'stage') AND item <> ''"),
+        overlapping!(operands "part IN ('operand', 'stage') AND item = ''"),
     ];
+    let operands: Vec<String> = match present {
+        Some(view) => view.totals().operands.iter().map(Key::to_string).collect(),
+        None => query("SELECT subject FROM present WHERE part = 'operand'").all(snapshot).await?,
+    };
+    let operands = serde_json::to_string(&Vec::from_iter(operands.iter().map(|subject| [subject])))?;
     let mut lists = Vec::new();
-    for select in queries {
-        let select = query(select).bind(from.as_millisecond()).bind(to.as_millisecond());
-        let mut rows: Vec<Row> = select.bind(i64::try_from(limit)? + 1).all(snapshot).await?;
+    for (sql, subjects) in queries.into_iter().zip([None, None, Some(&operands), Some(&operands)]) {
+        let select = query(sql).bind(from.as_millisecond()).bind(to.as_millisecond()).bind(i64::try_from(limit)? + 1);
+        let mut rows: Vec<Row> =
+            subjects.into_iter().fold(select, |it, all| it.bind(all.as_str())).all(snapshot).await?;
         period.is_cut_short |= rows.len() > limit;
         rows.truncate(limit);
         lists.push(rows);

@@ -146,12 +146,16 @@ impl Record {
         }
         cache.truncate(CACHED_MOMENTS - 1);
         let mut snapshot = self.read().await?;
-        let latest: Option<i64> = query("SELECT latest FROM record").one(&mut snapshot).await?;
-        // For an instant after each commit, the head is behind the database.
-        let present = Some(self.head().clone()).filter(|head| head.latest == latest).map(|head| head.view);
+        let (latest, present) = self.present_in(&mut snapshot).await?;
         let view = Arc::new(moment::read(&mut snapshot, at, time, present).await?);
         cache.push_front((key(latest), view.clone()));
         Ok(view)
+    }
+
+    /// The time of the latest commit, and its view. For an instant after each commit, the head does not have that yet.
+    async fn present_in(&self, snapshot: &mut Transaction) -> Result<(Option<i64>, Option<Arc<View>>)> {
+        let latest: Option<i64> = query("SELECT latest FROM record").one(snapshot).await?;
+        Ok((latest, Some(self.head().clone()).filter(|head| head.latest == latest).map(|head| head.view)))
     }
 
     /// Newest first. A cursor stays valid whatever is written or pruned meanwhile.
@@ -186,7 +190,9 @@ impl Record {
     }
 
     pub async fn period(&self, from: Timestamp, to: Timestamp, limit: usize) -> Result<Period> {
-        period::read(&mut self.read().await?, from, to, limit).await
+        let mut snapshot = self.read().await?;
+        let (_, present) = self.present_in(&mut snapshot).await?;
+        period::read(&mut snapshot, from, to, limit, present).await
     }
 
     pub async fn trend(&self, from: Timestamp, to: Timestamp, steps: u32) -> Result<Vec<TrendPoint>> {

@@ -22,7 +22,7 @@ pub struct Leaf {
 impl Leaf {
     pub fn encode(&self) -> Vec<u8> {
         let form = if self.is_migrated { MIGRATED } else { ORDINARY };
-        [&[form][..], &self.time.to_be_bytes(), &self.terms, &encode_marks(&self.marks)].concat()
+        with_marks([&[form][..], &self.time.to_be_bytes(), &self.terms].concat(), &self.marks)
     }
 
     pub fn decode(mut body: &[u8]) -> Option<Self> {
@@ -33,7 +33,11 @@ impl Leaf {
 }
 
 pub fn encode_marks(marks: &[Mark]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(marks.len() * 32);
+    with_marks(Vec::new(), marks)
+}
+
+fn with_marks(mut bytes: Vec<u8>, marks: &[Mark]) -> Vec<u8> {
+    bytes.reserve(marks.len() * 33);
     let group = |mark: &Mark| {
         (mark.kind as u8 + REMOVAL * u8::from(mark.is_removal) + MOVEMENT * u8::from(mark.is_movement), mark.time)
     };
