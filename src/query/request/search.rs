@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 
-use rustc_hash::FxHashMap;
+use memchr::memmem::Finder;
 
 use crate::engine::model::{Key, Text};
 
@@ -107,15 +107,16 @@ impl Search {
     /// asked of every pod, so it builds no text.
     pub fn object_matcher(&self) -> impl Fn(&Key) -> bool + use<> {
         let matches = self.matcher_with_states();
-        move |key| matches(key, &[])
+        move |key| matches(key, &|_| false)
     }
 
-    /// As `object_matcher`, but a word may also be one of the object's states, such as `Pending`.
-    pub fn matcher_with_states(&self) -> impl Fn(&Key, &[&str]) -> bool + use<> {
+    /// As `object_matcher`, but a word may also be one of the object's states, such as `Pending`: the second argument
+    /// says whether it is. It is asked only about words that could be one, since reading every pod is slow.
+    pub fn matcher_with_states(&self) -> impl Fn(&Key, &dyn Fn(&str) -> bool) -> bool + use<> {
         let (words, pasted): (Vec<_>, _) =
             (self.bare_words().into_iter().map(Word::new).collect(), Pasted::read(&self.0));
-        move |key, states| {
-            let is_state = |word: &Word| matches!(&word.parts[..], [only] if states.iter().any(|it| it.eq_ignore_ascii_case(only)));
+        move |key, has_state| {
+            let is_state = |word: &Word| word.may_be_state && has_state(&word.parts[0]);
             words.iter().all(|word| word.finds(key) || is_state(word))
                 || pasted.as_ref().is_some_and(|it| it.finds(key))
         }
@@ -124,25 +125,45 @@ impl Search {
 
 struct Word {
     parts: Vec<String>,
-    /// For each kind met so far, whether the first part names it.
-    kinds: RefCell<FxHashMap<Text, bool>>,
+    may_be_state: bool,
+    /// For the last part.
+    finder: Finder<'static>,
+    /// The last kind and namespace that were met, and what the first part says of them. Objects come in that order.
+    kind: LastAnswer,
+    namespace: LastAnswer,
+}
+
+#[derive(Default)]
+struct LastAnswer(RefCell<Option<(Text, bool)>>);
+
+impl LastAnswer {
+    fn about(&self, text: &Text, answer: impl FnOnce() -> bool) -> bool {
+        let mut last = self.0.borrow_mut();
+        last.take_if(|(known, _)| known != text);
+        last.get_or_insert_with(|| (text.clone(), answer())).1
+    }
 }
 
 impl Word {
     fn new(word: String) -> Self {
-        Self { parts: word.splitn(3, '/').map(str::to_owned).collect(), kinds: RefCell::default() }
+        // A kubelet's reason may end in a resource, as in OutOfhugepages-2Mi.
+        let may_be_state = word.chars().all(char::is_alphabetic) || word.starts_with("outof") && !word.contains('/');
+        let parts: Vec<String> = word.splitn(3, '/').map(str::to_owned).collect();
+        let finder = Finder::new(&parts[parts.len() - 1]).into_owned();
+        Self { parts, may_be_state, finder, kind: LastAnswer::default(), namespace: LastAnswer::default() }
     }
 
     fn finds(&self, key: &Key) -> bool {
-        let is_kind = |word: &str| {
-            let names_it = || key.is_kind(word) || key.kind.to_lowercase().contains(word);
-            *self.kinds.borrow_mut().entry(key.kind.clone()).or_insert_with(names_it)
-        };
+        let is_kind =
+            |word: &str| self.kind.about(&key.kind, || key.is_kind(word) || key.kind.to_lowercase().contains(word));
+        let is_in_name = || self.finder.find(key.name.as_bytes()).is_some();
         match &self.parts[..] {
-            [word] => key.name.contains(word) || key.namespace.contains(word) || is_kind(word),
-            [first, name] if key.name.contains(name) => key.namespace.ends_with(first) || is_kind(first),
+            [word] => {
+                is_kind(word) || self.namespace.about(&key.namespace, || key.namespace.contains(word)) || is_in_name()
+            }
+            [first, _] if is_in_name() => key.namespace.ends_with(first) || is_kind(first),
             [kind, namespace] => key.namespace.starts_with(namespace) && is_kind(kind),
-            [kind, namespace, name] => key.name.contains(name) && key.namespace == namespace.as_str() && is_kind(kind),
+            [kind, namespace, _] => key.namespace == namespace.as_str() && is_in_name() && is_kind(kind),
             _ => false,
         }
     }

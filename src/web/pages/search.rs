@@ -146,16 +146,9 @@ fn pods(page: &Page, query: &str) -> (Vec<PodRow>, Pager) {
     let Some(cluster) = page.view.cluster.as_ref().filter(|_| !query.is_empty()) else { return Default::default() };
     let (finds, owners) =
         (Query::new(Some(query)).matcher_with_states(), Owners { cluster, settings: &page.view.settings });
-    let is_found = |(key, object): &(&Key, &Object)| match object {
-        Object::Pod(pod) if pod.owner.is_none() && finds(key, &[]) => false,
-        Object::Pod(pod) if pod.scheduler_message.is_some() && pod.is_waiting() => {
-            finds(key, &["Pending", "Unschedulable", "FailedScheduling"])
-        }
-        Object::Pod(pod) => {
-            finds(key, &[workloads::kubectl_status(pod), if pod.running { "Running" } else { "Pending" }])
-        }
-        Object::FailedPod(pod) => finds(key, &["Failed", if pod.reason.is_empty() { "Error" } else { &pod.reason }]),
-        _ => false,
+    let is_found = |(key, object): &(&Key, &Object)| {
+        let is_workload = || matches!(object, Object::Pod(pod) if pod.owner.is_none()) && finds(key, &|_| false);
+        finds(key, &|word| has_state(object, word)) && !is_workload()
     };
     let mut found: Vec<(&Key, &Object)> = cluster.of_kind(Kind::Pod).filter(is_found).collect();
     if found.len() <= MAX_SORTED {
@@ -179,6 +172,18 @@ fn pods(page: &Page, query: &str) -> (Vec<PodRow>, Pager) {
         })
     };
     (shown.into_iter().filter_map(row).collect(), pager)
+}
+
+fn has_state(pod: &Object, word: &str) -> bool {
+    let is_any = |states: &[&str]| states.iter().any(|state| state.eq_ignore_ascii_case(word));
+    match pod {
+        Object::Pod(pod) if pod.scheduler_message.is_some() && pod.is_waiting() => {
+            is_any(&["Pending", "Unschedulable", "FailedScheduling"])
+        }
+        Object::Pod(pod) => is_any(&[workloads::kubectl_status(pod), if pod.running { "Running" } else { "Pending" }]),
+        Object::FailedPod(pod) => is_any(&["Failed", if pod.reason.is_empty() { "Error" } else { &pod.reason }]),
+        _ => false,
+    }
 }
 
 /// An alert may name a pod that is gone by now. Controllers name their pods after themselves.
