@@ -76,12 +76,13 @@ fn work_out(
         Some(view) => (view.nodes.clone(), view.cluster_wide.clone()),
         None => index_nodes(cluster, settings, previous, earlier.unwrap_or(&NodeIndex::default()), now),
     };
-    let tracked = cluster.tracked();
+    // No view follows a what-if's, so what it reads is of no use.
+    let tracked = if what_if.is_some() { cluster.clone() } else { cluster.tracked() };
     let mut analysis = Analysis::new(ClusterState::new(&tracked, &nodes), settings, now);
     analysis.is_what_if = what_if.is_some();
     analysis.labels_lost_earlier = previous.map(|view| view.labels_lost_before(&nodes)).unwrap_or_default();
     let owners = Owners { cluster, settings };
-    let subjects = what_if.and_then(|it| it.subjects).or_else(|| stale_subjects(previous?, &analysis, owners));
+    let subjects = what_if.and_then(|it| it.subjects).or_else(|| stale_subjects(previous?, &mut analysis, owners));
     let workloads = evaluate_all(&analysis, subjects.unwrap_or_else(|| every_subject(owners, previous)), previous);
     let EvaluatedNodes { findings: node_findings, reviews: node_reviews, failed: failed_nodes } =
         evaluate_nodes(&analysis, previous);

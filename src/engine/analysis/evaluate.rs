@@ -36,7 +36,8 @@ pub fn evaluate_all(analysis: &Analysis, mut keys: BTreeSet<Key>, previous: Opti
                 None => drop(workloads.remove(&key)),
             }
         }
-        let readers = workloads.values().filter(|workload| workload.has_read(&disturbed));
+        let readers =
+            workloads.values().filter(|workload| workload.reads.is_of_others && workload.has_read(&disturbed));
         due = readers.map(|workload| workload.subject.clone()).filter(|key| keys.insert(key.clone())).collect();
     }
     if let Some(view) =
@@ -142,7 +143,7 @@ pub fn evaluate(
     let ((evaluation, volume_affinities), topics) = log.apart(|| {
         log.note_all(topics);
         log.note_all(&of_owners);
-        pods_by_node.iter().for_each(|(node, _)| log.note(Topic::Object(&Key::node(node))));
+        pods_by_node.iter().for_each(|(node, _)| log.note(Topic::Node(node)));
         let own = subject.pods.iter().filter(|pod| pod.owner.as_ref() == Some(&subject.key));
         let volume_affinities =
             own.filter_map(|pod| Some((pod.node.clone()?, VolumeAffinity::of(&analysis.state, pod)?))).collect();
@@ -176,7 +177,12 @@ pub fn evaluate(
         findings: evaluation.findings,
         operand: evaluation.operand,
         writers: meta.writers,
-        reads: Reads { topics: topics.into(), ..cx.into_reads() },
+        preferences: preferences(subject),
+        reads: Reads {
+            is_of_others: topics.last().is_some_and(|it| it.is_of_workloads()),
+            topics: topics.into(),
+            ..cx.into_reads()
+        },
         ..Workload::default()
     };
     workload.count_by_pool(analysis.state.nodes);
@@ -193,4 +199,12 @@ fn topology(subject: &Subject) -> Arc<[(Text, bool)]> {
     keys.extend(needs.affinity.iter().map(|term| (&term.topology_key, true)));
     keys.extend(needs.spread.iter().map(|spread| (&spread.topology_key, true)));
     keys.into_iter().map(|(key, is_needed)| (key.clone(), is_needed)).collect()
+}
+
+fn preferences(subject: &Subject) -> Arc<[Text]> {
+    let needs = subject.controller.map(|controller| &controller.template.needs);
+    let Some(needs) = needs.filter(|it| it.preferred_labels.len() + it.soft_spread.len() > 0) else {
+        return Arc::default();
+    };
+    needs.preferred_labels.iter().chain(needs.soft_spread.iter().map(|spread| &spread.topology_key)).cloned().collect()
 }

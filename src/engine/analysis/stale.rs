@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{View, Workload};
 use crate::engine::findings::{Analysis, Eligible};
-use crate::engine::model::{Key, Kind, Object, Topic, TopicId};
+use crate::engine::model::{Key, Kind, Object, Text, Topic, TopicId};
 use crate::engine::placement::{NodeIndex, NodeSet, Owners};
 
 pub fn every_subject(owners: Owners, previous: Option<&View>) -> BTreeSet<Key> {
@@ -21,8 +21,9 @@ pub fn every_subject(owners: Owners, previous: Option<&View>) -> BTreeSet<Key> {
     own.chain(of_pods).chain(queued).chain(previous.iter().flat_map(|view| view.workloads.keys().cloned())).collect()
 }
 
-/// `None` when the change bears on every subject. `owners` reads the new cluster without noting it.
-pub fn stale_subjects(view: &View, analysis: &Analysis, owners: Owners) -> Option<BTreeSet<Key>> {
+/// `None` when the change bears on every subject. `owners` reads the new cluster without noting it. The analysis is told
+/// which subjects the change touches.
+pub fn stale_subjects(view: &View, analysis: &mut Analysis, owners: Owners) -> Option<BTreeSet<Key>> {
     let (before, nodes) = (Owners { cluster: view.cluster.as_ref()?, ..owners }, analysis.state.nodes);
     let mut topics = owners.cluster.disturbed_since(before.cluster)?;
     if *view.settings != *owners.settings || view.nodes.platform() != nodes.platform() {
@@ -34,15 +35,15 @@ pub fn stale_subjects(view: &View, analysis: &Analysis, owners: Owners) -> Optio
             subjects.extend([before, owners].iter().flat_map(|owners| owners.touched_by(key, object)));
         }
     }
+    analysis.touched = Some(subjects.clone());
     let have_nodes_changed = !std::ptr::eq(&*view.nodes, nodes);
     if have_nodes_changed {
         topics.insert(Topic::Nodes.id());
-        topics.extend(changed_nodes(&view.nodes, nodes).map(|key| Topic::Object(&key).id()));
+        topics.extend(changed_nodes(&view.nodes, nodes).map(|name| Topic::Node(name).id()));
     }
     let has_other_nodes = |workload: &Workload| {
         let has_looked = workload.reads.topics.binary_search(&Topic::OwnNodes.id()).is_ok();
-        let differ =
-            |old: &NodeSet, new: &NodeSet| if has_looked { old != new } else { !Eligible::are_alike(old, new) };
+        let differ = |old: &NodeSet, new: &NodeSet| old != new && (has_looked || !Eligible::are_alike(old, new));
         workload.all_parts().any(|(profile, eligible)| differ(eligible, &analysis.eligible(profile)))
             || workload.reads.answers.iter().any(|it| analysis.answer(&it.profile, it.question) != it.holds)
     };
@@ -56,9 +57,9 @@ pub fn stale_subjects(view: &View, analysis: &Analysis, owners: Owners) -> Optio
 }
 
 /// The index's nodes can differ while the cluster's do not, as when a pool names a startup taint.
-fn changed_nodes<'a>(before: &'a NodeIndex, after: &'a NodeIndex) -> impl Iterator<Item = Key> {
+fn changed_nodes<'a>(before: &'a NodeIndex, after: &'a NodeIndex) -> impl Iterator<Item = &'a Text> {
     let differing = after.iter().filter(|(slot, node)| before.at(*slot).is_none_or(|old| !Arc::ptr_eq(old, node)));
-    differing.map(|(_, node)| Key::node(&node.name))
+    differing.map(|(_, node)| &node.name)
 }
 
 impl Workload {

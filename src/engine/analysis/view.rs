@@ -66,6 +66,8 @@ pub struct Workload {
     pub volume_affinities: Arc<[(Text, VolumeAffinity)]>,
     /// The present only: the labels that its spread and inter-pod affinity go by, and whether a node must have each.
     pub topology: Arc<[(Text, bool)]>,
+    /// The present only: the labels that it reads only to rank nodes.
+    pub preferences: Arc<[Text]>,
     /// What became of each pod that it wants. Of the past, only the pods that had no node.
     pub account: Account,
     /// Evaluating it panicked, so the rest is what was last known.
@@ -188,6 +190,13 @@ impl View {
             totals.findings.sort_by(|a, b| b.severity.cmp(&a.severity).then_with(|| a.cause.cmp(&b.cause)));
             totals
         })
+    }
+
+    /// Counts of bound pods by node. A node may come several times.
+    pub fn pod_counts(&self) -> impl Iterator<Item = (&Text, usize)> {
+        let present = self.cluster.iter().flat_map(|it| it.loads(&Text::default()).map(|(node, pods, _)| (node, pods)));
+        let recorded = self.workloads.values().take_while(|_| self.cluster.is_none()).flat_map(|it| &*it.pods_by_node);
+        present.chain(recorded.map(|(node, count)| (node, *count as usize)))
     }
 
     /// The kinds that could not be checked, in whole or in part.

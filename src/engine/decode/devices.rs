@@ -40,8 +40,7 @@ kubernetes_form! {
         pool: Text,
         device: Text,
         admin_access: bool,
-        #[serde(rename = "shareID")]
-        share_id: String,
+        share_id as "shareID": String,
         consumed_capacity: Quantities,
     }
 

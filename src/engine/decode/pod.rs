@@ -167,13 +167,12 @@ fn count_resize(requests: &mut Resources, actual: &ContainerStatus, is_infeasibl
         return Ok(());
     }
     if is_infeasible {
-        requests.clear();
+        *requests = Resources::new();
     }
     for (name, amount) in
         resources(&actual.resources.requests)?.into_iter().chain(resources(&actual.allocated_resources)?)
     {
-        let request = requests.entry(name).or_default();
-        *request = amount.max(*request);
+        requests.raise(&name, amount);
     }
     Ok(())
 }

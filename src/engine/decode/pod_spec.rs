@@ -18,10 +18,8 @@ kubernetes_form! {
         runtime_class_name: Text,
         os: Name,
         host_network: bool,
-        #[serde(rename = "hostPID")]
-        host_pid: bool,
-        #[serde(rename = "hostIPC")]
-        host_ipc: bool,
+        host_pid as "hostPID": bool,
+        host_ipc as "hostIPC": bool,
         host_users: Option<bool>,
         scheduler_name: Text,
         scheduling_gates: Vec<Name>,
@@ -65,8 +63,7 @@ kubernetes_form! {
     }
     pub struct Port {
         container_port: i32, host_port: i32, protocol: Text,
-        #[serde(rename = "hostIP")]
-        host_ip: Text,
+        host_ip as "hostIP": Text,
     }
     pub struct Volume {
         name: Text,

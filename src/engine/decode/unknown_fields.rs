@@ -1,6 +1,5 @@
 //! Notes the names of the fields that Bayplan has never heard of. Their values are dropped, in snapshots too.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
@@ -12,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::meta::as_name;
 use crate::engine::model::Text;
+use crate::engine::model::form::FieldName;
 
 /// More than this say nothing new, and an object could have any number.
 const MAX_NOTED: usize = 8;
@@ -84,9 +84,6 @@ struct NotingMap<'a, A> {
     known: &'static [&'static str],
     unknown: &'a mut Vec<Text>,
 }
-
-#[derive(Deserialize)]
-struct FieldName<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for NotingMap<'_, A> {
     type Error = A::Error;

@@ -1,7 +1,7 @@
 //! What the JSON forms of all kinds share. A form has only the fields that Bayplan reads, and a snapshot exactly those.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+
 use std::fmt;
 
 use jiff::Timestamp;
@@ -9,10 +9,10 @@ use serde::de::{self, DeserializeOwned, IgnoredAny, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::engine::model::{
-    Amount, Key, Labels, Object, PluginPath, Resources, Term, Text, kubernetes_form, provider, quantity,
+    Amount, Key, Labels, Object, PluginPath, Resources, Term, Text, TextMap, kubernetes_form, provider, quantity,
 };
 
-pub type Quantities = BTreeMap<Text, Quantity>;
+pub type Quantities = TextMap<Quantity>;
 
 /// `None` when the object does not bear on placement, such as a finished pod.
 pub type Converted = Result<Option<Object>, String>;
@@ -76,14 +76,10 @@ impl ShortCondition {
 
 /// A later entry for the same resource wins.
 pub fn resources<'a>(written: impl IntoIterator<Item = (&'a Text, &'a Quantity)>) -> Result<Resources, String> {
-    let mut read = Resources::new();
-    for (name, Quantity(text)) in written {
-        read.insert(
-            name.clone(),
-            quantity::parse(name, text).ok_or_else(|| format!("{name}: {text:?} is not a quantity"))?,
-        );
-    }
-    Ok(read)
+    let read = |(name, Quantity(text)): (&Text, &Quantity)| {
+        Ok((name.clone(), quantity::parse(name, text).ok_or_else(|| format!("{name}: {text:?} is not a quantity"))?))
+    };
+    written.into_iter().map(read).collect()
 }
 
 /// Reads `a=1,b=2`.

@@ -1,7 +1,7 @@
 //! What the rules share within one analysis.
 
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, OnceCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -15,6 +15,10 @@ use crate::engine::model::{Activity, Key, Labels, Memo, Pod, Shared, Template, T
 use crate::engine::placement::admission::quota::Charges;
 use crate::engine::placement::{Candidate, Check, ClusterState, NodeSet, Profile, Proposal, admit_needs};
 use crate::engine::settings::Settings;
+
+/// The larger the cluster, the more each fix costs to simulate, and the more often something that it read changes.
+const RETRIALS_TIMES_NODES: usize = 10_000;
+const MIN_RETRIALS: usize = 8;
 
 /// Another workload, which a change to nodes could affect because it has constraints.
 #[derive(PartialEq)]
@@ -42,6 +46,10 @@ pub struct Analysis<'a> {
     pub peers: OnceCell<Vec<Peer>>,
     /// A what-if tells only of the findings that are new, so the rest is not brought up to date.
     pub is_what_if: bool,
+    /// The subjects whose own objects have changed. `None` when every subject is evaluated anew.
+    pub touched: Option<BTreeSet<Key>>,
+    /// For how many other findings the fixes may be simulated again at once.
+    pub(super) retrials_left: Cell<usize>,
     pub labels_lost_earlier: FormerLabels,
     pub(super) quota_demands: Memo<Text, Charges>,
     pub(super) overflows: Memo<Key, Option<Arc<Overflow>>>,
@@ -60,12 +68,15 @@ impl<'a> Analysis<'a> {
         let (eligible, answers, facts, stranded, findings, fixes, about_to_be_rejected, node_edits) =
             Default::default();
         let (peers, is_what_if) = (OnceCell::new(), false);
+        let retrials_left = Cell::new((RETRIALS_TIMES_NODES / state.nodes.nodes().len().max(1)).max(MIN_RETRIALS));
         Self {
             state,
             settings,
             now,
             peers,
             is_what_if,
+            touched: None,
+            retrials_left,
             labels_lost_earlier: FormerLabels::default(),
             quota_demands: Memo::default(),
             overflows: Memo::default(),

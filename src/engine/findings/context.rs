@@ -20,6 +20,8 @@ use crate::engine::placement::{Check, ClusterState, NodeIndex, NodeSet, Owners, 
 use crate::engine::settings::{Role, Settings};
 use crate::engine::simulation::{Baseline, Change, Forecast};
 
+const MAX_FIX_DELAY: SignedDuration = SignedDuration::from_secs(3);
+
 pub struct RuleContext<'a> {
     pub subject: &'a Subject<'a>,
     pub settings: &'a Settings,
@@ -65,7 +67,7 @@ impl<'a> RuleContext<'a> {
     }
 
     pub(super) fn node(&self, name: &Text) -> Option<&'a Arc<Node>> {
-        self.cluster().log.note(Topic::Object(&Key::node(name)));
+        self.cluster().log.note(Topic::Node(name));
         self.analysis.state.nodes.get(name)
     }
 
@@ -145,6 +147,21 @@ impl<'a> RuleContext<'a> {
 
     pub(super) fn offers_fixes(&self) -> bool {
         self.analysis.peers.get().is_some()
+    }
+
+    /// Whether an unchanged finding keeps its fixes for now, so that a new fault does not wait for hundreds of them.
+    pub(super) fn postpones_fixes(&self) -> bool {
+        const STATE: &str = "fixes postponed";
+        let Analysis { touched, retrials_left, .. } = self.analysis;
+        if touched.as_ref().is_none_or(|touched| touched.contains(&self.subject.key))
+            || retrials_left.replace(retrials_left.get().saturating_sub(1)) > 0
+        {
+            return false;
+        }
+        let mut earlier = self.subject.noticed.iter().flatten();
+        let since = earlier.find(|(state, _)| *state == STATE).map_or(self.now, |(_, since)| *since);
+        let is_postponed = !self.has_lasted(Some(since), MAX_FIX_DELAY);
+        is_postponed.then(|| self.notice_from(STATE, since)).is_some()
     }
 
     pub(super) fn is_what_if(&self) -> bool {

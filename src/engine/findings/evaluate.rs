@@ -91,7 +91,9 @@ fn assess_operand(
 }
 
 fn settle(cx: &RuleContext, fault: Fault, earlier: &[Finding]) -> Finding {
-    let known = earlier.iter().find(|before| cx.is_what_if() && before.tells_of(&fault));
+    let is_unchanged = |before: &Finding| before.summary == FaultEvidence::of(&fault).say(Audience::Reader);
+    let known = earlier.iter().find(|before| before.tells_of(&fault));
+    let known = known.filter(|it| cx.is_what_if() || !it.fixes.is_empty() && is_unchanged(it) && cx.postpones_fixes());
     let fixes = known.map_or_else(|| fixes_for(cx, &fault), |known| known.fixes.clone());
     let continued = earlier.iter().find(|before| fault.is_fallback && before.code == fault.code);
     let mut finding = Finding::of(fault, &cx.subject.key, fixes, cx.now);

@@ -11,6 +11,8 @@ use crate::engine::placement::{NodeIndex, Profile};
 pub struct Reads {
     /// In order.
     pub topics: Arc<[TopicId]>,
+    /// Whether some topic is about other workloads. Few are, and every analysis looks for them.
+    pub is_of_others: bool,
     pub answers: Vec<Answer>,
     /// The next moment at which the time alone changes something.
     pub review: Option<Timestamp>,

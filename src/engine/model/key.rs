@@ -21,7 +21,7 @@ impl Key {
         Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
     }
 
-    pub fn of(kind: Kind, namespace: &str, name: &str) -> Self {
+    pub fn of(kind: Kind, namespace: impl Into<Text>, name: impl Into<Text>) -> Self {
         Self { kind: kind.text().clone(), namespace: namespace.into(), name: name.into() }
     }
 

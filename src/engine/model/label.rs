@@ -1,10 +1,8 @@
 //! Well-known labels and taints, and label syntax.
 
-use std::collections::BTreeMap;
+use super::{Text, TextMap};
 
-use super::Text;
-
-pub type Labels = BTreeMap<Text, Text>;
+pub type Labels = TextMap<Text>;
 
 pub const OS: &str = "kubernetes.io/os";
 pub const BETA_OS: &str = "beta.kubernetes.io/os";

@@ -1,10 +1,8 @@
 //! Kubernetes quantities on integers, in the scheduler's units: millicores for `cpu`, whole units otherwise.
 
-use std::collections::BTreeMap;
+use super::TextMap;
 
-use super::Text;
-
-pub type Resources = BTreeMap<Text, i64>;
+pub type Resources = TextMap<i64>;
 
 /// A quota's name for a resource, without its prefix.
 fn counted(resource: &str) -> &str {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arcstr::ArcStr;
 use rustc_hash::FxBuildHasher;
@@ -83,7 +83,19 @@ impl Text {
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
         static INTERNER: Interner<ArcStr> = Interner::new();
-        Self(INTERNER.intern(text, ArcStr::from))
+        if text.is_empty() { Self::default() } else { Self(INTERNER.intern(text, ArcStr::from)) }
+    }
+}
+
+impl From<&Self> for Text {
+    fn from(text: &Self) -> Self {
+        text.clone()
+    }
+}
+
+impl From<&String> for Text {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
     }
 }
 
@@ -95,8 +107,9 @@ impl From<String> for Text {
 
 impl Default for Text {
     fn default() -> Self {
-        static EMPTY: LazyLock<Text> = LazyLock::new(|| "".into());
-        EMPTY.clone()
+        // A static's copies are not counted, so threads do not contend for it.
+        static EMPTY: ArcStr = ArcStr::new();
+        Self(EMPTY.clone())
     }
 }
 

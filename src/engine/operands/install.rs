@@ -65,7 +65,7 @@ impl<'a> Install<'a> {
         if !adapter.pod_labels.is_empty() {
             let fill = |value: &Text| value.replace("{name}", &key.name).replace("{namespace}", &key.namespace).into();
             let wanted = adapter.pod_labels.iter().map(|(label, value)| (label.clone(), fill(value))).collect();
-            let nearby = state.cluster.pods(key.namespace.non_empty().as_deref());
+            let nearby = state.cluster.pods(key.namespace.non_empty().as_ref());
             pods.extend(nearby.filter(|pod| label::contains_all(&pod.template.labels, &wanted)));
         }
         pods.retain(|pod| !pod.terminating);

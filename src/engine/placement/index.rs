@@ -30,6 +30,8 @@ pub struct NodeIndex {
     pools: BTreeMap<Text, Pool>,
     /// The pool of each of `nodes`.
     pool_names: Vec<Text>,
+    /// The configured labels that those were named by.
+    pool_labels: Vec<Text>,
     scalable: Vec<ScalablePool>,
     windows: NodeSet,
     platform: Platform,
@@ -37,6 +39,7 @@ pub struct NodeIndex {
     /// Each node's slot is its rank, as it is until nodes come and go.
     is_in_order: bool,
     topologies: Mutex<FxHashMap<Text, Arc<Topology>>>,
+    allocatable: Mutex<FxHashMap<Text, Arc<[i64]>>>,
     shapes: OnceLock<Topology>,
     kubectl_labels: OnceLock<FxHashMap<Text, Vec<usize>>>,
 }
@@ -68,14 +71,22 @@ impl NodeIndex {
         let slots: Vec<usize> = nodes.iter().filter_map(|node| self.slot(&node.name).or_else(|| free.next())).collect();
         let size = slots.iter().max().map_or(0, |last| last + 1);
         let mut taints: BTreeMap<Taint, Vec<usize>> = BTreeMap::new();
-        let mut members: BTreeMap<Text, (Text, Vec<usize>)> = BTreeMap::new();
+        let mut members: FxHashMap<Text, (Text, Vec<usize>)> = FxHashMap::default();
+        let mut windows = Vec::new();
         let (mut pool_names, mut ranks) = (Vec::with_capacity(nodes.len()), vec![None; size]);
         for (rank, (node, &slot)) in nodes.iter().zip(&slots).enumerate() {
             for taint in node.taints.iter().cloned().chain(node.cordoned.then(Taint::cordon)).filter(Taint::blocks) {
                 taints.entry(taint).or_default().push(slot);
             }
-            let (name, named_by) = pools::name(node, pool_labels);
-            members.entry(name.clone()).or_insert_with(|| (named_by, Vec::new())).1.push(slot);
+            let unchanged = self.rank(slot).filter(|rank| Arc::ptr_eq(&self.nodes[*rank], node));
+            let name = match unchanged.filter(|_| self.pool_labels == pool_labels) {
+                Some(rank) => self.pool_names[rank].clone(),
+                None => pools::name(node, pool_labels).0,
+            };
+            members.entry(name.clone()).or_insert_with(|| (pools::name(node, pool_labels).1, Vec::new())).1.push(slot);
+            let is_windows =
+                unchanged.map_or_else(|| node.os().is_some_and(|os| os == "windows"), |_| self.windows.contains(slot));
+            windows.extend(is_windows.then_some(slot));
             pool_names.push(name);
             ranks[slot] = Some(rank);
         }
@@ -93,17 +104,18 @@ impl NodeIndex {
             let autoscaled = scalable.iter().any(|pool| pool.name == name);
             (name.clone(), Pool { name, named_by, autoscaled, nodes: NodeSet::of(size, slots) })
         };
-        let windows = nodes.iter().zip(&slots).filter(|(node, _)| node.os().is_some_and(|os| os == "windows"));
         Self {
             slot_by_name: nodes.iter().zip(&slots).map(|(node, slot)| (node.name.address(), *slot)).collect(),
             occupied: NodeSet::of(size, slots.iter().copied()),
             taints: taints.into_iter().map(|(taint, slots)| (taint, NodeSet::of(size, slots))).collect(),
             pools: members.into_iter().map(pool).collect(),
-            windows: NodeSet::of(size, windows.map(|(_, slot)| *slot)),
+            windows: NodeSet::of(size, windows),
             platform,
             is_sample: false,
             is_in_order: slots.iter().copied().eq(0..slots.len()),
             topologies: Mutex::default(),
+            allocatable: Mutex::default(),
+            pool_labels: pool_labels.to_vec(),
             shapes: OnceLock::new(),
             kubectl_labels: OnceLock::new(),
             nodes,
@@ -284,6 +296,13 @@ impl NodeIndex {
     pub fn topology(&self, key: &Text) -> Arc<Topology> {
         let mut known = self.topologies.lock().unwrap_or_else(PoisonError::into_inner);
         known.entry(key.clone()).or_insert_with(|| Topology::of_label(self, key).into()).clone()
+    }
+
+    /// What each slot's node has of a resource in all.
+    pub fn allocatable(&self, resource: &Text) -> Arc<[i64]> {
+        let amount = |slot| self.at(slot).and_then(|node| node.allocatable.get(resource)).copied().unwrap_or(0);
+        let mut known = self.allocatable.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry(resource.clone()).or_insert_with(|| (0..self.slot_count()).map(amount).collect()).clone()
     }
 
     /// The slots of the nodes in managed pools on which kubectl has set this label.

@@ -1,7 +1,6 @@
 //! Which nodes a pod may use, and why not the others. Knows nothing of findings, operands or time.
 
 pub mod admission;
-mod anchor;
 mod check;
 pub mod devices;
 pub mod filters;
@@ -18,10 +17,10 @@ mod reason;
 mod scalable;
 mod state;
 mod topology;
+mod volume_affinity;
 
 pub use admission::mutating::{ObservedPod, admit, admit_pod, extended_resource_tolerations};
 pub use admission::needs::admit_needs;
-pub use anchor::VolumeAffinity;
 pub use check::{Category, Check, Obstacle, Rule, passing_all};
 pub use filters::checks;
 pub use growth::{ScaleUpBlocker, could_add_node, growth, growth_among};
@@ -36,3 +35,4 @@ pub use reason::{NearbyPod, Unschedulable};
 pub use scalable::{declared_pools, mark_startup_taints, remember_autoscaled};
 pub use state::{Candidate, ClusterState};
 pub use topology::Topology;
+pub use volume_affinity::VolumeAffinity;

@@ -8,7 +8,9 @@ pub struct NodeSet(FixedBitSet);
 /// An index that has grown makes longer sets, which is no difference.
 impl PartialEq for NodeSet {
     fn eq(&self, other: &Self) -> bool {
-        self.0.symmetric_difference_count(&other.0) == 0
+        let (own, others) = (self.0.as_slice(), other.0.as_slice());
+        let shared = own.len().min(others.len());
+        own[..shared] == others[..shared] && own[shared..].iter().chain(&others[shared..]).all(|word| *word == 0)
     }
 }
 

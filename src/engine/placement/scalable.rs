@@ -26,8 +26,8 @@ pub fn declared_pools(settings: &Settings) -> impl Iterator<Item = ScalablePool>
 
 /// The node, with the taints marked that its pool says it has only while it joins.
 pub fn mark_startup_taints(node: &Arc<Node>, pools: &[ScalablePool]) -> Arc<Node> {
-    let is_joining = !node.taints.is_empty() && !node.has_joined();
-    let own = node.labels.get(label::KARPENTER_POOL).filter(|_| is_joining);
+    let is_joining = !pools.is_empty() && !node.taints.is_empty() && !node.has_joined();
+    let own = is_joining.then(|| node.labels.get(label::KARPENTER_POOL)).flatten();
     let Some(pool) = pools.iter().find(|pool| Some(&pool.name) == own) else { return node.clone() };
     let mut node = Node::clone(node);
     for taint in &mut node.taints {
@@ -78,9 +78,7 @@ fn like(nodes: &NodeIndex, set: &NodeSet, before: Option<&ScalablePool>) -> Scal
     let zones = (!values.is_empty()).then(|| Requirement { key: label::ZONE.into(), operator: Operator::In, values });
     let mut size = largest(nodes, set);
     // A device plugin reports its devices a little after the node has joined.
-    for (name, amount) in before.iter().flat_map(|pool| &pool.size) {
-        size.entry(name.clone()).or_insert(*amount);
-    }
+    before.iter().for_each(|pool| size.fill_from(&pool.size));
     ScalablePool {
         requirements: Requirement::each_of(&common).chain(zones).collect(),
         taints: first.taints.iter().filter(|taint| taint.blocks() && !taint.is_transient()).cloned().collect(),
@@ -93,8 +91,7 @@ fn like(nodes: &NodeIndex, set: &NodeSet, before: Option<&ScalablePool>) -> Scal
 pub(super) fn largest(nodes: &NodeIndex, set: &NodeSet) -> Resources {
     let mut size = Resources::new();
     for (name, amount) in nodes.members(set).flat_map(|node| &node.allocatable).filter(|(_, amount)| **amount > 0) {
-        let most = size.entry(name.clone()).or_default();
-        *most = *amount.max(most);
+        size.raise(name, *amount);
     }
     size
 }

@@ -37,7 +37,6 @@ pub struct ClusterState<'a> {
 #[derive(Default)]
 pub(super) struct Memos {
     /// By resource, then by slot.
-    pub allocatable: Memo<Text, Arc<[i64]>>,
     pub free: Memo<Text, Arc<[i64]>>,
     /// By storage driver, then by slot.
     pub attach_slots: Memo<Text, Arc<[i64]>>,
@@ -78,21 +77,21 @@ impl<'a> ClusterState<'a> {
 
     /// By rank, the lowest priority among each node's pods. A Terminating pod's is the lowest of all.
     pub fn lowest_priorities(&self) -> Arc<[i64]> {
-        let priority = |pod: &Arc<Pod>| match () {
-            () if pod.terminating => i32::MIN,
-            () if pod.is_admitted() => pod.template.needs.priority(),
-            () => self.admitted(pod).needs.priority(),
-        };
+        let priority = |pod: &Arc<Pod>| pod.known_priority().unwrap_or_else(|| self.admitted(pod).needs.priority());
         let lowest = |pods: &[Arc<Pod>]| i64::from(pods.iter().map(priority).min().unwrap_or(i32::MAX));
         self.memos.lowest_priorities.get(&self.cluster.log, &(), || {
             if self.nodes.is_sample() {
                 return self.nodes.nodes().iter().map(|node| lowest(self.cluster.pods_on(&node.name))).collect();
             }
-            let mut by_slot = vec![lowest(&[]); self.nodes.slot_count()];
-            for (node, pods) in self.cluster.pods_by_node() {
-                self.nodes.slot(node).into_iter().for_each(|slot| by_slot[slot] = lowest(pods));
+            let mut by_rank = vec![lowest(&[]); self.nodes.nodes().len()];
+            let unadmitted = self.cluster.unadmitted_pods().filter_map(|pod| Some((pod.node.as_ref()?, priority(pod))));
+            for (node, priority) in self.cluster.lowest_priorities().chain(unadmitted) {
+                self.nodes
+                    .rank_of(node)
+                    .into_iter()
+                    .for_each(|rank| by_rank[rank] = by_rank[rank].min(priority.into()));
             }
-            self.nodes.by_rank(&by_slot).into()
+            by_rank.into()
         })
     }
 

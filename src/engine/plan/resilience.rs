@@ -10,9 +10,8 @@ use crate::engine::placement::proposal::Action;
 use crate::engine::placement::{NodeSet, Proposal, Unschedulable, is_managed};
 use crate::engine::simulation::{Cause, Forecast, Outcome, PodOutcome, Step, Unknown};
 
-/// A simulator keeps what it works out about the pods that it meets. After this many nodes' worth, a new one starts.
-const MAX_REMEMBERED_NODES: usize = 400;
-
+/// A simulator keeps what it works out about the pods that it meets. A new one starts before they are more than this.
+const MAX_REMEMBERED_PODS: usize = 30_000;
 const NODE: &str = "Node";
 const ROLL: &str = "Roll";
 const ZONE: &str = "Zone";
@@ -141,9 +140,13 @@ impl View {
         );
         while questions.peek().is_some() {
             baseline.after(&[], |simulator| {
-                let mut nodes_met = 0;
-                while let Some((lost, proposal, step)) = questions.next_if(|_| nodes_met <= MAX_REMEMBERED_NODES) {
-                    nodes_met += step.nodes().len();
+                let mut met = self.nodes.none();
+                while let Some((lost, proposal, step)) = questions.next_if(|(.., step)| {
+                    let new = self.nodes.named(step.nodes()).minus(&met);
+                    let pods: usize = self.nodes.names(&new).map(|node| simulator.cluster().pods_on(node).len()).sum();
+                    met.is_empty() || pods == 0 || simulator.pods_met() + pods <= MAX_REMEMBERED_PODS
+                }) {
+                    met = met.or(&self.nodes.named(step.nodes()));
                     let forecast = simulator.forecast(&[step]);
                     losses.push(Loss::new(lost, proposal, &forecast));
                     for unknown in forecast.not_modelled {
@@ -161,6 +164,7 @@ impl View {
         Some(Resilience { time: self.time, losses, not_checked })
     }
 
+    /// Those about one pool come together, since they move the same pods.
     fn resilience_questions(&self) -> impl Iterator<Item = (Key, Proposal, Step)> {
         let nodes = &*self.nodes;
         let names = |set: &NodeSet| nodes.names(set).cloned().collect::<Vec<_>>();
@@ -186,11 +190,12 @@ impl View {
                     Step::Roll { nodes: names(&pool.nodes), surge, max_unavailable: 1 - surge },
                 ),
             ]
+            .into_iter()
+            .chain(nodes.members(&pool.nodes).map(move |node| {
+                let nodes = vec![node.name.clone()];
+                (Key::node(&node.name), Proposal { nodes: nodes.clone(), ..of(Action::Drain) }, Step::Drain(nodes))
+            }))
         });
-        let drains = nodes.nodes().iter().map(move |node| {
-            let nodes = vec![node.name.clone()];
-            (Key::node(&node.name), Proposal { nodes: nodes.clone(), ..of(Action::Drain) }, Step::Drain(nodes))
-        });
-        zones.chain(pools).chain(drains)
+        zones.chain(pools)
     }
 }

@@ -34,8 +34,8 @@ pub struct Column {
     pub free: Vec<i64>,
     /// The most that any node has free at first, which makes amounts of different supplies comparable.
     pub largest: i64,
-    /// For each word of a set that has only the cluster's own nodes, an amount that none of them exceeds.
-    ceilings: Vec<Cell<i64>>,
+    /// For each word of a set that has only the cluster's own nodes, a floor and a ceiling for what they have free.
+    bounds: Vec<Cell<(i64, i64)>>,
 }
 
 impl Column {
@@ -55,7 +55,7 @@ impl Column {
             free.iter_mut().for_each(|free| *free = UNLIMITED.min(*free));
             largest = UNLIMITED;
         }
-        Self { supply, at_first, free, largest, ceilings: vec![Cell::new(largest); words] }
+        Self { supply, at_first, free, largest, bounds: vec![Cell::new((i64::MIN, largest)); words] }
     }
 
     /// For a new copy of the node in this slot.
@@ -66,21 +66,29 @@ impl Column {
 
     pub(super) fn set(&mut self, node: usize, free: i64) {
         self.free[node] = free;
-        self.ceilings.get(node / Self::WORD).into_iter().for_each(|ceiling| ceiling.set(ceiling.get().max(free)));
+        if let Some(bounds) = self.bounds.get(node / Self::WORD) {
+            bounds.update(|(floor, ceiling)| (floor.min(free), ceiling.max(free)));
+        }
     }
 
-    /// On a full cluster, the ceilings save looking at most nodes.
+    /// On a full cluster and on an empty one, the bounds save looking at most nodes.
     pub(super) fn keep_at_least(&self, nodes: &mut FixedBitSet, least: i64) {
         let words = nodes.as_mut_slice().iter_mut().zip(self.free.chunks(Self::WORD)).enumerate();
         for (at, (word, free)) in words.filter(|(_, (word, _))| **word != 0) {
-            let ceiling = self.ceilings.get(at);
-            if ceiling.is_some_and(|ceiling| ceiling.get() < least) {
-                *word = 0;
-                continue;
+            let bounds = self.bounds.get(at);
+            match bounds.map(Cell::get) {
+                Some((floor, _)) if floor >= least => {}
+                Some((_, ceiling)) if ceiling < least => *word = 0,
+                _ => {
+                    let enough = bits_at_least(free, least);
+                    *word &= enough;
+                    if let Some(bounds) = bounds.filter(|_| enough == 0 || enough == usize::MAX) {
+                        bounds.set(
+                            free.iter().fold((i64::MAX, i64::MIN), |(low, high), it| (low.min(*it), high.max(*it))),
+                        );
+                    }
+                }
             }
-            let enough = bits_at_least(free, least);
-            *word &= enough;
-            ceiling.filter(|_| enough == 0).into_iter().for_each(|it| it.set(free.iter().copied().max().unwrap_or(0)));
         }
     }
 }

@@ -180,10 +180,7 @@ fn is_open_ended(run: &Run, pool: &ScalablePool) -> bool {
 }
 
 fn add(total: &mut Resources, amounts: &Resources) {
-    for (name, amount) in amounts {
-        let sum = total.entry(name.clone()).or_default();
-        *sum = sum.saturating_add(*amount);
-    }
+    amounts.iter().for_each(|(name, amount)| _ = total.add(name, *amount));
 }
 
 /// The fewest nodes of this size that hold these requests; one, where the size is not known.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::scenario::Change;
 use super::unknown::Unknown;
@@ -291,14 +291,19 @@ impl<'a> Planner<'a> {
         let scope = if is_whole { nodes.all() } else { nodes.named(&self.edited_nodes) };
         let wanted = profile.eligible(nodes).and(&scope);
         let wanted_before = earlier.as_ref().filter(|_| !is_whole).map(|earlier| earlier.eligible(self.index));
-        let mut pods: FxHashMap<&Text, &Arc<Pod>> = FxHashMap::default();
+        let mut pods: FxHashMap<usize, &Arc<Pod>> = FxHashMap::default();
         for pod in cluster.pods_owned_by(key).iter().filter(|pod| !pod.terminating) {
-            pods.extend(pod.intended_node().map(|node| (node, pod)));
+            pods.extend(
+                pod.intended_node()
+                    .and_then(|node| nodes.slot(node))
+                    .filter(|slot| scope.contains(*slot))
+                    .map(|slot| (slot, pod)),
+            );
         }
         let replaces = plan.is_new_template && plan.controller.rollout.strategy != Strategy::OnDelete;
         for (slot, node) in nodes.slotted(&scope) {
             let old_slot = self.index.slot(&node.name);
-            let Some(pod) = pods.get(&node.name).copied() else {
+            let Some(pod) = pods.get(&slot).copied() else {
                 let was_missing = wanted_before.as_ref().zip(old_slot).is_some_and(|(set, slot)| set.contains(slot));
                 plan.new_nodes.extend((wanted.contains(slot) && !was_missing).then(|| node.name.clone()));
                 continue;
@@ -330,10 +335,9 @@ fn why_deleted(profile: &Profile, node: &Node) -> Option<String> {
 pub fn missing_daemon_pods(state: &ClusterState) -> Vec<(Key, Vec<Text>)> {
     let missing = |(key, object): (&Key, &Object)| {
         let Object::Controller(daemon_set) = object else { return None };
-        let served: FxHashSet<&Text> =
-            state.cluster.pods_owned_by(key).iter().filter_map(|pod| pod.intended_node()).collect();
+        let served = state.nodes.named(state.cluster.pods_owned_by(key).iter().filter_map(|pod| pod.intended_node()));
         let eligible = daemon_profile(state, key, daemon_set).eligible(state.nodes);
-        let nodes: Vec<Text> = state.nodes.names(&eligible).filter(|node| !served.contains(node)).cloned().collect();
+        let nodes: Vec<Text> = state.nodes.names(&eligible.minus(&served)).cloned().collect();
         (!nodes.is_empty() && !daemon_set.meta.deleting).then(|| (key.clone(), nodes))
     };
     state.cluster.of_kind(Kind::DaemonSet).filter_map(missing).collect()

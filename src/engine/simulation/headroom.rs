@@ -5,7 +5,7 @@ use super::controllers::stand_in;
 use super::next_pod::ordinal;
 use super::pdb::Readiness;
 use super::steps::Simulation;
-use crate::engine::model::{Controller, Key};
+use crate::engine::model::{Controller, Key, Kind};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Headroom {
@@ -30,14 +30,16 @@ pub fn count(simulation: &mut Simulation, key: &Key, controller: &Controller, mo
     let last = existing.iter().filter_map(|pod| ordinal(pod)).max();
     let first = last.map_or(controller.rollout.first_ordinal as usize, |at| at as usize + 1);
     let mut headroom = Headroom::default();
+    // Only a StatefulSet's pods differ by their names.
+    let unnamed = (!key.is(Kind::StatefulSet)).then(|| stand_in(key, &key.name));
     for count in 0.. {
         let is_growing = headroom.limited_by.is_some();
         if count >= if is_growing { wanted } else { most.max(wanted) } || simulation.is_given_up() {
             break;
         }
-        let (run, name) = (&mut simulation.run, format!("{}-{}", key.name, first + count));
-        let next = run.snapshot.new_replica(key, &name, controller, newest);
-        let pod = run.want(stand_in(key, &name), next, None);
+        let known_as = unnamed.clone().unwrap_or_else(|| stand_in(key, &format!("{}-{}", key.name, first + count)));
+        let next = simulation.run.snapshot.new_replica(key, &known_as.key.name, controller, newest);
+        let pod = simulation.run.want(known_as, next, None);
         let runs = |simulation: &Simulation| simulation.run.pods[pod].readiness == Readiness::Ready;
         if !is_growing {
             simulation.settle_without_autoscaler();

@@ -129,8 +129,7 @@ impl<'a> PodFactory<'a> {
             let as_written = admit_needs(state, namespace, old);
             for (resource, amount) in &pod.template.needs.requests {
                 let added = amount.saturating_sub(as_written.requests.get(resource).copied().unwrap_or(0)).max(0);
-                let request = needs.requests.entry(resource.clone()).or_default();
-                *request = request.saturating_add(added);
+                needs.requests.add(resource, added);
             }
             if as_written.priority_class == needs.priority_class {
                 needs.priority = pod.template.needs.priority.or(needs.priority);
@@ -204,7 +203,7 @@ impl<'a> PodFactory<'a> {
             });
             pod.requests.clone_from(&actual.requests);
             for (name, overhead) in &pod.demand.overhead {
-                pod.requests.entry(name.clone()).and_modify(|request| *request = request.saturating_sub(*overhead));
+                pod.requests.get_mut(name).into_iter().for_each(|request| *request = request.saturating_sub(*overhead));
             }
             cost.pods(&pod, 1);
         }

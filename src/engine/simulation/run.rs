@@ -12,12 +12,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cause::{Cause, PdbBlock};
 use super::next_pod::ordinal;
 use super::pdb::{Readiness, karpenter_blocks, operator_of};
-use super::snapshot::{KnownPod, Next, NextPod, Role, Snapshot};
+use super::snapshot::{Cost, KnownPod, Next, NextPod, Role, Snapshot};
 use super::strategy::Strategy;
 use super::unknown::Unknown;
 use super::webhooks::{Backend, WEBHOOK_KINDS};
-use crate::engine::model::{FailureAction, Key, Kind, Pod, Quota, Taint, Text, provider};
-use crate::engine::placement::admission::quota::{Charges, charge, charged, excesses};
+use crate::engine::model::{FailureAction, Key, Kind, Pod, Quota, Resources, Taint, Text, provider};
+use crate::engine::placement::admission::denial::Excess;
+use crate::engine::placement::admission::quota::{Charges, charge, excesses};
 use crate::engine::scheduler::{Delta, NodeState, PodInfo};
 
 /// What an entry of the cache's log costs, in nodes looked at.
@@ -104,12 +105,14 @@ pub struct Run<'s, 'a> {
     listed: FxHashSet<usize>,
     /// By node, the pods that DaemonSets have made for it.
     new_daemon_pods: FxHashMap<usize, Vec<usize>>,
-    /// By PDB, the change in its ready and in its starting pods, and how many evictions it has allowed.
+    /// By PDB, the change in its ready and in its starting pods, and, once it has allowed an eviction, whether an operator
+    /// then tightens it.
     pdb_changes: FxHashMap<usize, (i64, i64)>,
-    pdb_evictions: FxHashMap<usize, u32>,
+    pdb_evictions: FxHashMap<usize, bool>,
     /// By webhook, the change in its ready pods.
     webhook_changes: FxHashMap<usize, i64>,
-    quota_changes: Charges,
+    /// By quota, the change in its use.
+    quota_changes: FxHashMap<*const Quota, Resources>,
     job_failures: FxHashMap<Key, u32>,
     replicas_down: FxHashMap<Key, BTreeSet<u32>>,
 }
@@ -139,7 +142,7 @@ impl<'s, 'a> Run<'s, 'a> {
             pdb_changes: FxHashMap::default(),
             pdb_evictions: FxHashMap::default(),
             webhook_changes: FxHashMap::default(),
-            quota_changes: Charges::new(),
+            quota_changes: FxHashMap::default(),
             job_failures: FxHashMap::default(),
             replicas_down: FxHashMap::default(),
         }
@@ -314,7 +317,8 @@ impl<'s, 'a> Run<'s, 'a> {
             (true, true) => Delta::NONE,
         };
         if matches!(self.pods[pod].stage, Stage::Pending | Stage::Bound) && !self.is_terminating(pod) {
-            self.charge_quotas(&self.cost_of(pod), -1);
+            let cost = self.cost_of(pod);
+            self.charge_quotas(&cost, -1);
         }
         self.unbind(pod, delta);
         self.pods[pod].stage = Stage::Deleted;
@@ -387,8 +391,8 @@ impl<'s, 'a> Run<'s, 'a> {
         }
     }
 
-    pub fn cost_of(&self, pod: usize) -> Rc<Charges> {
-        let of_original = || self.snapshot.factory.cost_of(&self.pods[pod].pod).into();
+    fn cost_of(&mut self, pod: usize) -> Cost {
+        let mut of_original = || self.snapshot.cost_of(&self.pods[pod].pod);
         match &self.pods[pod] {
             SimPod { next: Some(next), is_original: false, .. } => next.cost.clone(),
             SimPod { known: Some(known), .. } => known.cost.get_or_init(of_original).clone(),
@@ -396,10 +400,16 @@ impl<'s, 'a> Run<'s, 'a> {
         }
     }
 
-    fn charge_quotas(&mut self, cost: &Charges, sign: i64) {
-        for (quota, amounts) in cost {
-            amounts.iter().for_each(|(name, amount)| charge(&mut self.quota_changes, quota, name, amount * sign));
+    fn charge_quotas(&mut self, cost: &Cost, sign: i64) {
+        for (_, quota, amounts) in cost.iter() {
+            let changes = self.quota_changes.entry(Arc::as_ptr(quota)).or_default();
+            amounts.iter().for_each(|(name, amount)| _ = changes.add(name, amount * sign));
         }
+    }
+
+    fn excesses(&self, quota: &Arc<Quota>, asked: &Resources) -> Vec<Excess> {
+        let changes = self.quota_changes.get(&Arc::as_ptr(quota));
+        excesses(quota, asked, |name| changes.and_then(|it| it.get(name)).copied().unwrap_or(0))
     }
 
     /// Why the pod cannot be created now.
@@ -410,11 +420,9 @@ impl<'s, 'a> Run<'s, 'a> {
         if let Some(lower) = down.and_then(BTreeSet::first).filter(|lowest| Some(**lowest) < ordinal(known_as)) {
             return Some(Cause::AfterReplica(format!("{}-{lower}", known_as.owner.as_ref()?.name).into()));
         }
-        let exceeded = |(quota, asked): (&Key, _)| {
-            let known = self.snapshot.state.cluster.find::<Quota>(&quota.namespace, &quota.name)?;
-            let over = excesses(known, asked, |name| charged(&self.quota_changes, quota, name));
-            let resources: Vec<Text> = over.into_iter().map(|excess| excess.resource).collect();
-            (!resources.is_empty()).then(|| Cause::Quota { quota: quota.clone(), resources })
+        let exceeded = |(key, quota, asked): &(Key, Arc<Quota>, Resources)| {
+            let resources: Vec<Text> = self.excesses(quota, asked).into_iter().map(|excess| excess.resource).collect();
+            (!resources.is_empty()).then(|| Cause::Quota { quota: key.clone(), resources })
         };
         self.failing_webhook(&next.webhooks).or_else(|| next.cost.iter().find_map(exceeded))
     }
@@ -423,12 +431,12 @@ impl<'s, 'a> Run<'s, 'a> {
     pub fn quota_needed(&self) -> Charges {
         let mut needed = Charges::new();
         let uncreated = self.pods.iter().filter(|pod| pod.stage == Stage::NotCreated && !pod.is_backlog);
-        for (quota, amounts) in uncreated.filter_map(|pod| pod.next.as_ref()).flat_map(|next| &*next.cost) {
+        for (quota, _, amounts) in uncreated.filter_map(|pod| pod.next.as_ref()).flat_map(|next| &*next.cost) {
             amounts.iter().for_each(|(name, amount)| charge(&mut needed, quota, name, *amount));
         }
         let raised = needed.iter().filter_map(|(key, asked)| {
             let quota = self.snapshot.state.cluster.find::<Quota>(&key.namespace, &key.name)?;
-            let over = excesses(quota, asked, |name| charged(&self.quota_changes, key, name));
+            let over = self.excesses(quota, asked);
             let hard = over.iter().map(|it| (it.resource.clone(), it.used.saturating_add(it.asked)));
             (!over.is_empty()).then(|| (key.clone(), hard.collect()))
         });
@@ -622,15 +630,15 @@ impl<'s, 'a> Run<'s, 'a> {
             [only] => only,
             _ => return Some(Cause::SeveralPdbs(info.pdbs.iter().map(key).collect())),
         };
-        let (is_ready, operator) = (*readiness == Readiness::Ready, operator_of(cluster, known));
-        let is_sole_pod = known.owner.as_ref().is_some_and(|owner| cluster.pods_owned_by(owner).len() == 1);
-        let is_lone_primary = is_sole_pod && known.template.labels.contains_key("cnpg.io/instanceRole");
+        let is_ready = *readiness == Readiness::Ready;
         let ((key, pdb), (spare, hoped)) = (self.snapshot.pdbs.all[number], self.disruptions_allowed(number));
         let counts = self.snapshot.pdbs.status(number).counts;
         // An unready pod spends nothing, so it may go as long as the PDB is met.
         let is_free = pdb.always_allows_unhealthy || counts.is_some_and(|counts| counts.desired > 0);
         let needed = i64::from(is_ready || !is_free);
-        let tightens = operator.is_some_and(|it| it.tightens) && self.pdb_evictions.contains_key(&number);
+        let known = &self.pods[pod].pod;
+
+        let tightens = self.pdb_evictions.get(&number).is_some_and(|tightens| *tightens);
         let block = match counts {
             _ if !is_ready && pdb.always_allows_unhealthy || spare >= needed && !tightens => return None,
             _ if hoped >= needed && !tightens => return Some(Cause::PdbPodStarting(key.clone())),
@@ -639,8 +647,10 @@ impl<'s, 'a> Run<'s, 'a> {
             Some(_) if self.pdb_changes.get(&number).is_some_and(|(ready, _)| *ready < 0) => PdbBlock::Replacement,
             Some(_) => PdbBlock::Unready,
         };
+        let is_sole_pod = || known.owner.as_ref().is_some_and(|owner| cluster.pods_owned_by(owner).len() == 1);
+        let is_lone_primary = known.template.labels.contains_key("cnpg.io/instanceRole") && is_sole_pod();
         let is_by_design = matches!(block, PdbBlock::Always | PdbBlock::Uncountable) && !is_lone_primary;
-        Some(match operator {
+        Some(match operator_of(cluster, known) {
             Some(it) if is_by_design => {
                 Cause::PdbOperator { pdb: key.clone(), operator: it.name, until: it.waits_until }
             }
@@ -660,7 +670,8 @@ impl<'s, 'a> Run<'s, 'a> {
             let intercepting = asked.iter().filter(|webhook| !webhooks.lets_evictions_pass(**webhook));
             unknowns.extend(intercepting.map(|webhook| Unknown::Webhook(webhooks.all[*webhook].0.name.clone())));
             for pdb in &info.pdbs {
-                *self.pdb_evictions.entry(*pdb).or_default() += 1;
+                let operator = || operator_of(self.snapshot.state.cluster, &self.pods[pod].pod);
+                self.pdb_evictions.entry(*pdb).or_insert_with(|| operator().is_some_and(|it| it.tightens));
                 let fields = self.snapshot.pdbs.all[*pdb].1.unknown_fields.iter();
                 unknowns.extend(fields.map(|field| Unknown::Field(format!("PodDisruptionBudget.{field}").into())));
             }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -14,6 +14,7 @@ use super::cause::{Cause, Outcome, PodOutcome};
 use super::changes::{Changed, missing_daemon_pods};
 use super::forecast::{Details, Forecast, PodResult, PoolUsage, Simulations, Usage};
 use super::headroom::{self, Headroom};
+use super::more_nodes::MoreNodes;
 use super::next_pod::PodFactory;
 use super::proof;
 use super::run::{Availability, Run, Stage};
@@ -21,7 +22,7 @@ use super::scenario::{Change, Scenario, Step};
 use super::snapshot::Snapshot;
 use super::steps::{Limit, Simulation};
 use super::strategy::Strategy;
-use crate::engine::model::{self, Cluster, Key, Kind, Node, Object, Pod, Quota, Resources, Text, label, words};
+use crate::engine::model::{self, Cluster, Key, Kind, Object, Pod, Quota, Text};
 use crate::engine::placement::filters::node_resources::free;
 use crate::engine::placement::{ClusterState, NodeIndex, NodeSet, Owners};
 use crate::engine::scheduler::{NodeState, Supply};
@@ -36,12 +37,11 @@ const SIMULATIONS_PER_PAIR: usize = 16;
 /// A question that takes more than this, some seconds, is answered `uncertain`.
 const MAX_WORK: usize = 200_000_000;
 const MAX_HASTY_WORK: usize = 100_000;
-/// How often to add nodes and try again, in looking for the fewest that are enough.
-const MAX_ROUNDS: usize = 16;
+
 /// A search for more nodes tries this many times as hard as a forecast, so that asking again with them finds no failure.
 const THOROUGHNESS: usize = 5;
-/// The work after which a search for more nodes, or a count of replicas, gives a lower bound.
-const SEARCH_WORK: usize = 20_000_000;
+/// The work after which a count of replicas gives a lower bound.
+const COUNTING_WORK: usize = 20_000_000;
 
 const ADMISSION_KINDS: [Kind; 6] = [
     Kind::Namespace,
@@ -162,46 +162,15 @@ pub struct Simulator<'a> {
     constrained: Vec<Key>,
 }
 
-/// Nodes that would let every pod be placed, where nodes can.
-#[derive(Debug, Default)]
-pub struct MoreNodes {
-    pub like: Vec<NodesLike>,
-    /// Some simulation was still short of a node with these.
-    pub is_lower_bound: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct NodesLike {
-    pub node: Arc<Node>,
-    pub pool: Text,
-    pub count: usize,
-}
-
-impl MoreNodes {
-    pub fn count(&self) -> usize {
-        self.like.iter().map(|like| like.count).sum()
-    }
-
-    pub fn changes(&self) -> impl Iterator<Item = Change> {
-        self.like.iter().map(|it| Change::AddNodes { like: it.node.clone(), count: it.count, size: Resources::new() })
-    }
-}
-
-/// Such as "2 more nodes like w1 (pool general, zone a)".
-impl fmt::Display for MoreNodes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let each = self.like.iter().map(|NodesLike { node, pool, count }| {
-            let zone = node.labels.get(label::ZONE).map(|zone| format!(", zone {zone}")).unwrap_or_default();
-            format!("{} like {} (pool {pool}{zone})", words::count(*count, "more node"), node.name)
-        });
-        write!(f, "{}{}", if self.is_lower_bound { "at least " } else { "" }, words::all(each))
-    }
-}
-
 impl<'a> Simulator<'a> {
     /// The cluster with the changes made, and before any pod has moved.
     pub fn cluster(&self) -> &'a Cluster {
         self.snapshot.state.cluster
+    }
+
+    /// How many of the cluster's pods it has worked something out about, and so holds memory for.
+    pub fn pods_met(&self) -> usize {
+        self.snapshot.pods_described()
     }
 
     /// `None` if no node has changed.
@@ -337,16 +306,17 @@ impl<'a> Simulator<'a> {
         }
     }
 
+    /// Whether every cause in the first simulation is acceptable: a quick test for whatever `always` would refuse.
+    pub fn at_first(&mut self, steps: &[Step], is_acceptable: impl Fn(&Cause) -> bool) -> bool {
+        self.simulate((0, &mut 0), None, |simulation| passes(simulation, steps, &is_acceptable))
+    }
+
     /// Whether every cause in every simulation is acceptable. It stops at the first that is not.
     pub fn always(&mut self, steps: &[Step], is_acceptable: impl Fn(&Cause) -> bool) -> bool {
         let (mut work, mut number) = (0, 0);
         while number < MIN_SIMULATIONS || number < self.enough_simulations(steps) && work < self.work_to_spend(true) {
             let (passes, constrained) = self.simulate((number, &mut work), None, |simulation| {
-                simulation.play(steps, &[], &mut |_| {});
-                let run = &simulation.run;
-                let of_pods = run.pods.iter().filter_map(|pod| pod.cause.as_ref());
-                let passes = of_pods.chain(run.other_causes.iter().map(|(_, cause)| cause)).all(&is_acceptable);
-                (passes, (number == 0).then(|| most_constrained(run)))
+                (passes(simulation, steps, &is_acceptable), (number == 0).then(|| most_constrained(&simulation.run)))
             });
             if !passes {
                 return false;
@@ -374,45 +344,48 @@ impl<'a> Simulator<'a> {
     /// for a workload that has no replicas to scale.
     pub fn headroom(&mut self, key: &Key, most: usize, wanted: usize) -> Option<Headroom> {
         let controller = self.cluster().controller(key).filter(|controller| controller.replicas.is_some())?;
-        let spent = &mut (MAX_WORK - SEARCH_WORK);
+        let spent = &mut (MAX_WORK - COUNTING_WORK);
         self.constrained.clear();
         Some(self.simulate((Strategy::ANY_NODE, spent), None, |it| headroom::count(it, key, controller, most, wanted)))
     }
 
-    /// Call it after a forecast. From the tightest packing on, it adds nodes until no simulation needs another. No node
-    /// in `not_like` is copied.
+    /// Call it after a forecast. No node in `not_like` is copied.
     pub fn more_nodes(&mut self, steps: &[Step], not_like: &NodeSet) -> MoreNodes {
-        let (mut spares, mut work, mut is_lower_bound) = (Vec::new(), 0, true);
-        for round in 0..MAX_ROUNDS {
-            let (mut more, start): (Vec<usize>, _) = (Vec::new(), work);
-            for number in [Strategy::BIN_PACKING].into_iter().chain(0..THOROUGHNESS * self.enough_simulations(steps)) {
-                more = self.simulate((number, &mut work), Some(not_like), |simulation| {
-                    simulation.play(steps, &spares, &mut |_| {});
-                    let nodes = simulation.run.snapshot.cache.nodes.all();
-                    simulation.autoscaler.added.iter().map(|(node, _)| nodes[*node].original).collect()
-                });
-                if !more.is_empty()
-                    || number >= MIN_SIMULATIONS && work - start > THOROUGHNESS * self.work_to_spend(true)
-                {
-                    break;
-                }
-            }
-            is_lower_bound = !more.is_empty();
-            // Only the tightest packing shows that all of its nodes are needed.
-            let needed = if round == 0 { more.len() } else { more.len().div_ceil(2) };
-            spares.extend(more.into_iter().take(needed));
-            if !is_lower_bound || work > SEARCH_WORK {
-                break;
+        let mut work = 0;
+        MoreNodes::search(self.snapshot.state.nodes, not_like, |spares, limit| {
+            (work <= limit).then(|| self.nodes_lacking(steps, (spares, not_like), &mut work))
+        })
+    }
+
+    /// The nodes that some simulation needs beside the spares, from the tightest packing on.
+    fn nodes_lacking(
+        &mut self,
+        steps: &[Step],
+        (spares, not_like): (&[usize], &NodeSet),
+        work: &mut usize,
+    ) -> Vec<usize> {
+        let limit = *work + THOROUGHNESS * self.work_to_spend(true);
+        for number in [Strategy::BIN_PACKING].into_iter().chain(0..THOROUGHNESS * self.enough_simulations(steps)) {
+            let more: Vec<usize> = self.simulate((number, work), Some(not_like), |simulation| {
+                simulation.play(steps, spares, &mut |_| {});
+                let nodes = simulation.run.snapshot.cache.nodes.all();
+                simulation.autoscaler.added.iter().map(|(node, _)| nodes[*node].original).collect()
+            });
+            if !more.is_empty() || number >= MIN_SIMULATIONS && *work > limit {
+                return more;
             }
         }
-        spares.sort();
-        let named = |same: &[usize]| {
-            let node = self.snapshot.node(same[0]).clone();
-            let pool = self.snapshot.state.nodes.pool_of(&node.name).cloned().unwrap_or_default();
-            NodesLike { node, pool, count: same.len() }
-        };
-        MoreNodes { like: spares.chunk_by(|a, b| a == b).map(named).collect(), is_lower_bound }
+        Vec::new()
     }
+}
+
+fn passes(simulation: &mut Simulation, steps: &[Step], is_acceptable: impl Fn(&Cause) -> bool) -> bool {
+    simulation.play(steps, &[], &mut |_| {});
+    let Run { pods, other_causes, .. } = &simulation.run;
+    pods.iter()
+        .filter_map(|pod| pod.cause.as_ref())
+        .chain(other_causes.iter().map(|(_, cause)| cause))
+        .all(is_acceptable)
 }
 
 /// The pods that moved, those with the least choice of nodes first.

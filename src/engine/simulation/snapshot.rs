@@ -15,7 +15,7 @@ use super::pdb::{Pdbs, Readiness};
 use super::unknown::Unknown;
 use super::webhooks::Webhooks;
 use crate::engine::model::understood::PER_NODE_OWNERS;
-use crate::engine::model::{Controller, Key, Kind, Labels, Node, Pod, Template, Text};
+use crate::engine::model::{Controller, Key, Kind, Labels, Node, Pod, Quota, Resources, Template, Text};
 use crate::engine::placement::ClusterState;
 use crate::engine::placement::admission::quota::Charges;
 use crate::engine::scheduler::{Cache, PodInfo, QueuedPod, QueuedPods};
@@ -32,10 +32,13 @@ pub enum Role {
     PerNode,
 }
 
+/// What a pod counts for against each quota of its namespace.
+pub type Cost = Rc<[(Key, Arc<Quota>, Resources)]>;
+
 /// A pod that has yet to get a node, and perhaps to be created.
 pub struct NextPod {
     pub queued: QueuedPod,
-    pub cost: Rc<Charges>,
+    pub cost: Cost,
     /// The webhooks that are asked before it is created.
     pub webhooks: Vec<usize>,
     pub unknowns: Vec<Unknown>,
@@ -51,7 +54,7 @@ pub struct KnownPod {
     pub info: Rc<PodInfo>,
     pub role: Role,
     pub node: Option<usize>,
-    pub cost: OnceCell<Rc<Charges>>,
+    pub cost: OnceCell<Cost>,
     pub replacement: OnceCell<Next>,
     pub workload: OnceCell<Key>,
 }
@@ -70,6 +73,8 @@ pub struct Snapshot<'a> {
     infos: FxHashMap<(usize, Template), Rc<PodInfo>>,
     known: FxHashMap<*const Pod, Rc<KnownPod>>,
     existing: FxHashMap<(usize, Template), Rc<NextPod>>,
+    /// By owner and spec.
+    costs: FxHashMap<(Key, Template), Cost>,
     /// By owner and spec; for a StatefulSet, by pod.
     replacements: FxHashMap<(Key, Template), Next>,
     /// By controller; for a StatefulSet, by pod.
@@ -98,6 +103,7 @@ impl<'a> Snapshot<'a> {
             infos: FxHashMap::default(),
             known: FxHashMap::default(),
             existing: FxHashMap::default(),
+            costs: FxHashMap::default(),
             replacements: FxHashMap::default(),
             new_pods: FxHashMap::default(),
             lowest_priorities: OnceCell::new(),
@@ -131,6 +137,10 @@ impl<'a> Snapshot<'a> {
         known
     }
 
+    pub fn pods_described(&self) -> usize {
+        self.known.len()
+    }
+
     /// For a pod that is never created.
     pub fn empty_info(&mut self, pod: &Pod) -> Rc<PodInfo> {
         self.info(&pod.key.namespace, Template::default())
@@ -149,7 +159,22 @@ impl<'a> Snapshot<'a> {
         let webhooks = self.webhooks.on_create(namespace, &template.labels);
         let info = self.info(namespace, template);
         let queued = self.queued_pods.make(&mut self.cache, profile, info);
-        Rc::new(NextPod { queued, cost: cost.into(), webhooks, unknowns, is_ordered, waits_for_old_pod })
+        Rc::new(NextPod { queued, cost: self.with_quotas(cost), webhooks, unknowns, is_ordered, waits_for_old_pod })
+    }
+
+    fn with_quotas(&self, charges: Charges) -> Cost {
+        let quota = |key: &Key| self.state.cluster.find::<Quota>(&key.namespace, &key.name).cloned();
+        charges.into_iter().filter_map(|(key, amounts)| Some((key.clone(), quota(&key)?, amounts))).collect()
+    }
+
+    /// Of one of the cluster's pods.
+    pub fn cost_of(&mut self, pod: &Pod) -> Cost {
+        let key = (pod.owner.as_ref().unwrap_or(&pod.key).clone(), pod.template.clone());
+        self.costs.get(&key).cloned().unwrap_or_else(|| {
+            let cost = self.with_quotas(self.factory.cost_of(pod));
+            self.costs.insert(key, cost.clone());
+            cost
+        })
     }
 
     /// A Pending pod, by its own spec.

@@ -241,7 +241,8 @@ impl<'s, 'a> Simulation<'s, 'a> {
     fn stop_kubelets(&mut self, nodes: &[usize], is_out_of_service: bool) {
         let (index, run) = (self.run.snapshot.state.nodes, &mut self.run);
         let slots: Vec<usize> = nodes.iter().map(|node| run.snapshot.cache.nodes.all()[*node].slot).collect();
-        let halted = evictions_halted(index, &index.set(slots.iter().copied()));
+        let halted =
+            if is_out_of_service { index.none() } else { evictions_halted(index, &index.set(slots.iter().copied())) };
         let taint = if is_out_of_service { out_of_service() } else { unreachable("NoExecute") };
         run.stopped.extend(nodes.iter().copied().filter(|_| !is_out_of_service));
         for (node, slot) in nodes.iter().zip(slots) {
@@ -250,7 +251,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
                 let toleration = tolerations.iter().find(|toleration| toleration.tolerates(&taint));
                 let stays =
                     toleration.is_some_and(|it| it.toleration_seconds.is_none()).then_some(Cause::ToleratesOutage);
-                match stays.or((halted.contains(slot) && !is_out_of_service).then_some(Cause::EvictionsHalted)) {
+                match stays.or(halted.contains(slot).then_some(Cause::EvictionsHalted)) {
                     _ if run.pods[pod].role != Role::Movable => run.unbind(pod, Delta::NONE),
                     Some(cause) if !run.is_terminating(pod) => {
                         run.unbind(pod, Delta::NONE);

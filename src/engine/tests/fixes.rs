@@ -115,3 +115,24 @@ fn a_pod_stuck_on_an_earlier_template_is_to_be_deleted() {
     let world = World::new(&[node("a", ""), pod_of(&old, "db-0", ""), workload("StatefulSet", "db", "")]);
     assert!(world.commands("db")[0].ends_with("kubectl -n ns delete pod db-0 --ignore-not-found"));
 }
+
+#[test]
+fn on_a_large_cluster_most_unchanged_findings_get_their_new_fixes_a_moment_later() {
+    let nodes = (0..1000).map(|number| node(&format!("n{number}"), "worker: 'true', disk: ssd"));
+    let spec = "nodeSelector: {worker: '', disk: ssd}";
+    let workloads = (0..30).map(|number| workload("Deployment", &format!("web-{number}"), spec));
+    let mut world = World::new(&Vec::from_iter(nodes.chain(workloads)));
+    let summaries =
+        |world: &World| Vec::from_iter(world.view().totals().findings.iter().map(|it| it.fixes[0].summary.clone()));
+    let changed_since =
+        |world: &World, before: &[String]| summaries(world).iter().filter(|it| !before.contains(it)).count();
+    let before = summaries(&world);
+
+    // The last workload is edited too, so it does not wait.
+    let edited = with(workload("Deployment", "web-9", spec), "spec: {replicas: 2}");
+    world.apply(&[tainted(node("n999", "worker: 'true', disk: ssd"), "key: other, effect: NoSchedule"), edited]);
+    assert_eq!(changed_since(&world, &before), 11, "{before:?} {:?}", summaries(&world));
+    assert_eq!(world.view().next_review, Some(world.now + SignedDuration::from_secs(3)));
+    assert_eq!(changed_since(world.wait(1), &before), 30);
+    assert_eq!(world.view().next_review, None);
+}

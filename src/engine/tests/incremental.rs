@@ -221,7 +221,7 @@ fn assert_indexed(cluster: &Cluster) {
         }
         let about =
             |key: &Key| (it.pods_owned_by(key).to_vec(), it.children(key).count(), it.events_about(key).count());
-        let loads: Vec<_> = it.loads("cpu").map(|(node, pods, cpu)| (node.clone(), pods, cpu)).collect();
+        let loads: Vec<_> = it.loads(&"cpu".into()).map(|(node, pods, cpu)| (node.clone(), pods, cpu)).collect();
         (notable, loads, cluster.objects().map(|(key, _)| about(key)).collect::<Vec<_>>())
     };
     assert_eq!(indexes(cluster), indexes(&rebuilt));

@@ -26,13 +26,14 @@ impl Health {
     pub fn of(view: &View) -> Self {
         let mut pods = vec![0; view.nodes.slot_count()];
         let mut troubles = BTreeMap::new();
-        for workload in view.workloads.values() {
+        for (name, count) in view.pod_counts() {
+            view.nodes.slot(name).into_iter().for_each(|slot| pods[slot] += count);
+        }
+        for workload in view.workloads.values().filter(|workload| !workload.findings.is_empty()) {
             let has = |code| workload.findings.iter().any(|finding| finding.code == code && finding.ignored.is_none());
             let (has_drifted, is_misplaced) =
                 (has(Code::PlacementDrift) || has(Code::NoMatchingNode), has(Code::WrongPlatform));
-            for (name, count) in &*workload.pods_by_node {
-                let Some(slot) = view.nodes.slot(name) else { continue };
-                pods[slot] += *count as usize;
+            for slot in workload.pods_by_node.iter().filter_map(|(name, _)| view.nodes.slot(name)) {
                 if is_misplaced && view.nodes.windows().contains(slot) {
                     troubles.insert(slot, ("error", "wrong platform"));
                 } else if has_drifted && !workload.eligible.contains(slot) {

@@ -160,13 +160,8 @@ impl Moment {
 
     /// Each node's bound pods, of all namespaces.
     pub fn pods_by_node(&self) -> FxHashMap<&Text, usize> {
-        if let Some(cluster) = &self.whole.cluster {
-            return cluster.loads("").map(|(node, pods, _)| (node, pods)).collect();
-        }
         let mut counts = FxHashMap::default();
-        for (node, count) in self.whole.workloads.values().flat_map(|workload| &*workload.pods_by_node) {
-            *counts.entry(node).or_default() += *count as usize;
-        }
+        self.whole.pod_counts().for_each(|(node, count)| *counts.entry(node).or_default() += count);
         counts
     }
 

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::engine::findings::Verdict;
 use crate::engine::history::Match;
-use crate::engine::model::{Code, FieldPath, Key, Phase, Severity, Stage, Text};
+use crate::engine::model::{Code, FieldPath, Key, Labels, Phase, Resources, Severity, Stage, Text};
 use crate::engine::settings::{Adapter, Receiver};
 
 pub trait Stored {
@@ -45,7 +45,7 @@ macro_rules! stored_as_it_is {
 }
 
 stored_as_it_is!(bool, u32, u64, usize, i64, String, Text, Timestamp, Date, (Text, Text), (Text, Option<bool>));
-stored_as_it_is!(BTreeMap<Text, Text>, BTreeMap<Text, i64>, BTreeMap<Text, Verdict>, (Key, Phase));
+stored_as_it_is!(Labels, Resources, BTreeMap<Text, Verdict>, (Key, Phase));
 // Users write and read these, so their text is fixed already.
 stored_as_it_is!(Key, FieldPath, Code, Severity, Phase, Stage, Verdict, Match, Arc<Adapter>, Receiver);
 

@@ -48,27 +48,18 @@ fn profiles(workload: &Workload) -> impl Iterator<Item = &Shared<Profile>> {
         .chain(workload.volume_affinities.iter().map(|(_, affinity)| affinity.profile()))
 }
 
-/// The keys that it reads only to rank nodes.
-fn preferences<'a>(view: &'a View, workload: &Workload) -> impl Iterator<Item = &'a Text> + use<'a> {
-    let controller = view.cluster.as_ref().and_then(|cluster| cluster.controller(&workload.subject));
-    controller.into_iter().flat_map(|controller| {
-        let needs = &controller.template.needs;
-        needs.preferred_labels.iter().chain(needs.soft_spread.iter().map(|spread| &spread.topology_key))
-    })
-}
-
 /// Every key that a node has or a workload reads, with how many workloads read it.
 pub fn keys(view: &View) -> BTreeMap<Text, usize> {
     let mut keys: BTreeMap<Text, usize> = view.nodes.labels().keys().map(|key| (key.clone(), 0)).collect();
-    let mut known: FxHashMap<&Shared<Profile>, Vec<Text>> = FxHashMap::default();
+    let (mut known, mut read) = (FxHashMap::<&Shared<Profile>, Vec<Text>>::default(), Vec::<Text>::new());
     for workload in view.workloads.values() {
-        let mut read: BTreeSet<Text> = workload.topology.iter().map(|(key, _)| key.clone()).collect();
-        read.extend(preferences(view, workload).cloned());
+        read.extend(workload.topology.iter().map(|(key, _)| key).chain(&*workload.preferences).cloned());
         for profile in profiles(workload) {
-            let demanded = known.entry(profile).or_insert_with(|| demands(profile).map(|wanted| wanted.key).collect());
-            read.extend(demanded.iter().cloned());
+            read.extend_from_slice(known.entry(profile).or_insert_with(|| demands(profile).map(|it| it.key).collect()));
         }
-        read.into_iter().for_each(|key| *keys.entry(key).or_default() += 1);
+        read.sort_unstable_by_key(Text::address);
+        read.dedup();
+        read.drain(..).for_each(|key| *keys.entry(key).or_default() += 1);
     }
     keys
 }
@@ -142,7 +133,7 @@ pub async fn show(page: Page) -> Answer {
     page.render(|page| {
         let (view, (_, key)) = (&page.view, page.section_and_name());
         let is_topology = |workload: &Workload| workload.topology.iter().any(|(known, _)| known == key.as_str());
-        let prefers = |workload: &Workload| preferences(view, workload).any(|known| known == key.as_str());
+        let prefers = |workload: &Workload| workload.preferences.iter().any(|known| known == key.as_str());
         let reads_it = |workload: &&Workload| {
             profiles(workload).any(|it| it.reads_label(&key)) || is_topology(workload) || prefers(workload)
         };

@@ -9,7 +9,6 @@ use super::spread::ClosedDomain;
 use super::taints::Blocked;
 use crate::engine::findings::{Nodes, Row, RuleContext, Spec, Wording};
 use crate::engine::model::{EventReason, Key, Kind, Node, Pod, Pvc, Requirement, Term, Text, label, quantity, words};
-use crate::engine::placement::filters::node_resources::allocatable;
 use crate::engine::placement::{Category, Check, NodeSet, Rule, Unschedulable, VolumeReach, passing_all};
 
 /// Pods that hold a device are looked for on this many nodes.
@@ -321,7 +320,7 @@ fn next_step_for_claim(cx: &RuleContext, name: &Text) -> String {
 fn resource_detail(cx: &RuleContext, name: &Text, requested: i64, open: &NodeSet) -> Option<Detail> {
     let nodes = cx.nodes();
     let amount = |node: &Node| node.allocatable.get(name).copied().unwrap_or(0);
-    let sizes = allocatable(cx.state(), name);
+    let sizes = cx.nodes().allocatable(name);
     let is_too_large = open.clone().with_at_least(&sizes, requested).is_empty();
     let largest = if is_too_large { open.iter().map(|slot| sizes[slot]).max()? } else { requested };
     if largest == 0 && name != "pods" {

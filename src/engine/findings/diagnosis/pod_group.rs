@@ -38,8 +38,7 @@ impl Holdings {
         for (name, amount) in
             members.iter().flat_map(|it| &it.template.needs.requests).filter(|(_, amount)| **amount > 0)
         {
-            let sum = total.entry(name.clone()).or_default();
-            *sum = sum.saturating_add(*amount);
+            total.add(name, *amount);
         }
         let names: BTreeSet<(&Text, &Text)> = members
             .iter()

@@ -107,7 +107,7 @@ impl<'a> Draft<'a> {
         let written = &self.spec.written;
         let mut old = written.profile.own.clone();
         if written.is_default && (old == self.own || old.node_selector != self.own.node_selector) {
-            old.node_selector.clear();
+            old.node_selector = Default::default();
         }
         written.fields.edits(&old, &self.own)
     }

@@ -98,7 +98,7 @@ fn request_instead(cx: &RuleContext, spec: &Spec, old: &Text, new: &Text) -> Opt
     let template = spec.template.as_ref().filter(|_| quantity::is_extended(old))?;
     let mut users = template.needs.demand.as_ref()?.containers.iter().filter(|it| it.requests.contains_key(old));
     let (Some(container), None) = (users.next(), users.next()) else { return None };
-    let amount = quantity::display(old, container.requests[old]);
+    let amount = quantity::display(old, *container.requests.get(old)?);
     let renamed = edited(template, |needs| {
         let containers = needs.demand.iter_mut().flat_map(|demand| &mut demand.containers);
         for list in containers.flat_map(|it| [&mut it.requests, &mut it.limits]).chain([&mut needs.requests]) {

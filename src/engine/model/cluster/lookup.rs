@@ -16,12 +16,12 @@ impl Cluster {
     }
 
     /// One object of a type; the namespace is empty for a cluster-scoped one.
-    pub fn find<T: OfKind>(&self, namespace: &str, name: &str) -> Option<&Arc<T>> {
+    pub fn find<T: OfKind>(&self, namespace: impl Into<Text>, name: impl Into<Text>) -> Option<&Arc<T>> {
         T::within(self.get(&Key::of(T::KIND, namespace, name))?)
     }
 
     /// The objects of a type in one namespace, or in all, in order of key.
-    pub fn all<T: OfKind>(&self, namespace: Option<&str>) -> impl Iterator<Item = (&Key, &Arc<T>)> + use<'_, T> {
+    pub fn all<T: OfKind>(&self, namespace: Option<&Text>) -> impl Iterator<Item = (&Key, &Arc<T>)> + use<'_, T> {
         self.range_of(&self.objects, T::KIND.text(), namespace)
             .filter_map(|(key, object)| Some((key, T::within(object)?)))
     }
@@ -31,7 +31,7 @@ impl Cluster {
     }
 
     /// The objects of a namespace that have a pod template.
-    pub fn controllers_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
+    pub fn controllers_in<'a>(&'a self, namespace: &'a Text) -> impl Iterator<Item = &'a Key> {
         use Kind::{CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet};
         let kinds = [CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet];
         kinds
@@ -44,10 +44,11 @@ impl Cluster {
         &self,
         map: &'a OrdMap<Key, T>,
         kind: &Text,
-        namespace: Option<&str>,
+        namespace: Option<&Text>,
     ) -> impl Iterator<Item = (&'a Key, &'a T)> + use<'a, T> {
         self.log.note(namespace.map_or(Topic::Kind(kind), |namespace| Topic::KindInNamespace(kind, namespace)));
-        let first = Key { kind: kind.clone(), namespace: namespace.unwrap_or_default().into(), name: Text::default() };
+        let first =
+            Key { kind: kind.clone(), namespace: namespace.cloned().unwrap_or_default(), name: Text::default() };
         let is_anywhere = namespace.is_none();
         let rest = map.range(first.clone()..);
         rest.take_while(move |(key, _)| key.kind == first.kind && (is_anywhere || key.namespace == first.namespace))
@@ -58,23 +59,23 @@ impl Cluster {
         self.objects.iter()
     }
 
-    pub fn namespace(&self, name: &str) -> Option<&Arc<Namespace>> {
+    pub fn namespace(&self, name: impl Into<Text>) -> Option<&Arc<Namespace>> {
         self.find("", name)
     }
 
-    pub fn runtime_class(&self, name: &str) -> Option<&Arc<RuntimeClass>> {
+    pub fn runtime_class(&self, name: impl Into<Text>) -> Option<&Arc<RuntimeClass>> {
         self.find("", name)
     }
 
-    pub fn volume(&self, name: &str) -> Option<&Arc<Volume>> {
+    pub fn volume(&self, name: impl Into<Text>) -> Option<&Arc<Volume>> {
         self.find("", name)
     }
 
-    pub fn storage_class(&self, name: &str) -> Option<&Arc<StorageClass>> {
+    pub fn storage_class(&self, name: impl Into<Text>) -> Option<&Arc<StorageClass>> {
         self.find("", name)
     }
 
-    pub fn claim(&self, namespace: &str, name: &str) -> Option<&Arc<Pvc>> {
+    pub fn claim(&self, namespace: impl Into<Text>, name: impl Into<Text>) -> Option<&Arc<Pvc>> {
         self.find(namespace, name)
     }
 
@@ -97,7 +98,7 @@ impl Cluster {
     }
 
     /// The unfinished pods of one namespace, or of all.
-    pub fn pods(&self, namespace: Option<&str>) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+    pub fn pods(&self, namespace: Option<&Text>) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
         self.all(namespace).map(|(_, pod)| pod)
     }
 
@@ -115,19 +116,22 @@ impl Cluster {
     /// The sum of the requests of the pods on a node.
     pub fn requested(&self, node: &str, resource: &str) -> i64 {
         self.log.note(Topic::PodsOn(node));
-        self.load_by_node.get(node).map_or(0, |load| load.requested(resource))
+        self.load_by_node.get(node).map_or(0, |load| load.requested(|name| name == resource))
     }
 
     /// Each node that has pods, with their number and the sum of their requests.
-    pub fn loads(&self, resource: &str) -> impl Iterator<Item = (&Text, usize, i64)> {
+    pub fn loads(&self, resource: &Text) -> impl Iterator<Item = (&Text, usize, i64)> + use<'_> {
+        let resource = resource.clone();
         self.log.note(Topic::Kind(Kind::Pod.as_str()));
-        self.load_by_node.iter().map(|(node, load)| (node, load.pods.len(), load.requested(resource)))
+        self.load_by_node
+            .iter()
+            .map(move |(node, load)| (node, load.pods.len(), load.requested(|name| *name == resource)))
     }
 
-    /// Each node that has pods, with those.
-    pub fn pods_by_node(&self) -> impl Iterator<Item = (&Text, &[Arc<Pod>])> {
+    /// Each node that has pods, with the lowest of their `Pod::known_priority`.
+    pub fn lowest_priorities(&self) -> impl Iterator<Item = (&Text, i32)> {
         self.log.note(Topic::Kind(Kind::Pod.as_str()));
-        self.load_by_node.iter().map(|(node, load)| (node, &load.pods[..]))
+        self.load_by_node.iter().map(|(node, load)| (node, load.lowest_priority()))
     }
 
     /// Bound pods with a claim.
@@ -253,12 +257,9 @@ impl Cluster {
     }
 
     /// What the namespace's LimitRanges give a container that requests nothing.
-    pub fn default_requests(&self, namespace: &str) -> Resources {
+    pub fn default_requests(&self, namespace: &Text) -> Resources {
         let mut defaults = Resources::new();
-        for (name, amount) in self.all::<LimitRange>(Some(namespace)).flat_map(|(_, it)| &it.container.default_request)
-        {
-            defaults.entry(name.clone()).or_insert(*amount);
-        }
+        self.all::<LimitRange>(Some(namespace)).for_each(|(_, it)| defaults.fill_from(&it.container.default_request));
         defaults
     }
 

@@ -4,7 +4,7 @@ mod lookup;
 pub mod pod_index;
 pub mod reads;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
@@ -46,6 +46,7 @@ struct Load {
     pub pods: Vec<Arc<Pod>>,
     /// Wide enough that adding and taking away are exact.
     requested: Vec<(Text, i128)>,
+    lowest_priority: OnceLock<i32>,
 }
 
 impl Unread {
@@ -60,8 +61,14 @@ impl Unread {
 }
 
 impl Load {
-    pub fn requested(&self, resource: &str) -> i64 {
-        let total = self.requested.iter().find(|(name, _)| name == resource);
+    fn lowest_priority(&self) -> i32 {
+        *self
+            .lowest_priority
+            .get_or_init(|| self.pods.iter().filter_map(|pod| pod.known_priority()).min().unwrap_or(i32::MAX))
+    }
+
+    fn requested(&self, is_wanted: impl Fn(&Text) -> bool) -> i64 {
+        let total = self.requested.iter().find(|(name, _)| is_wanted(name));
         total.map_or(0, |(_, total)| i64::try_from(*total).unwrap_or(i64::MAX))
     }
 }
@@ -247,6 +254,7 @@ impl Cluster {
         let Some(node) = &pod.node else { return };
         let load = Arc::make_mut(self.load_by_node.entry(node.clone()).or_default());
         toggle_pod(&mut load.pods, pod, present);
+        load.lowest_priority.take();
         for (name, amount) in &pod.template.needs.requests {
             let amount = i128::from(*amount) * if present { 1 } else { -1 };
             match load.requested.iter_mut().find(|(known, _)| known == name) {

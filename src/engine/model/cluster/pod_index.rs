@@ -109,7 +109,7 @@ impl Cluster {
     /// The unfinished pods that a selector matches, in one namespace or in all, in order of key.
     pub fn pods_matching(&self, namespace: Option<&Text>, selector: &Selector) -> Vec<&Arc<Pod>> {
         let matches = |pod: &Arc<Pod>| selector.matches(&pod.template.labels);
-        let all = || self.pods(namespace.map(Text::as_str));
+        let all = || self.pods(namespace);
         let index = namespace.map_or(Some(&self.pod_index), |name| self.pod_indexes.get(name));
         let rarest = index.and_then(|index| {
             let by_label = self.indexed(&index.by_label, || ByLabel::new(all().cloned().collect()));

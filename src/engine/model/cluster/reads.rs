@@ -7,13 +7,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::engine::model::Key;
+use crate::engine::model::{Key, Kind};
 
 #[derive(Clone, Copy, Hash)]
 pub enum Topic<'a> {
     Everything,
     /// Whether it exists, and what it holds.
     Object(&'a Key),
+    /// The same for a node, by its name.
+    Node(&'a str),
     Kind(&'a str),
     KindInNamespace(&'a str, &'a str),
     /// The objects that name this one as their owner or their subject.
@@ -43,7 +45,18 @@ pub struct TopicId(u64);
 
 impl Topic<'_> {
     pub fn id(self) -> TopicId {
-        TopicId(FxBuildHasher.hash_one(self))
+        let topic = match self {
+            Self::Object(key) if key.is(Kind::Node) => Self::Node(&key.name),
+            topic => topic,
+        };
+        TopicId(FxBuildHasher.hash_one(topic) >> 1 | u64::from(matches!(self, Self::Peers | Self::Workload(_))) << 63)
+    }
+}
+
+impl TopicId {
+    /// Whether it is `Peers` or a `Workload`. These sort last.
+    pub fn is_of_workloads(self) -> bool {
+        self.0 >> 63 == 1
     }
 }
 

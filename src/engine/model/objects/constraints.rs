@@ -41,10 +41,9 @@ kubernetes_form! {
     pub struct Taint {
         key: Text,
         value: Text,
-        effect: Text,
+        effect: Text;
         /// Its node's pool lists it as a startup taint, and the node has not finished joining.
-        #[serde(skip)]
-        listed_for_startup: bool,
+        listed_for_startup: bool
     }
 
     #[derive(Eq, Hash)]

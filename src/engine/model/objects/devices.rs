@@ -1,15 +1,14 @@
 //! Dynamic resource allocation (DRA): the devices that drivers publish, and the claims that ask for them.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::engine::model::{Key, Labels, Shared, Taint, Term, Text, Toleration, interned, quantity};
+use crate::engine::model::{Key, Labels, Shared, Taint, Term, Text, TextMap, Toleration, interned, quantity};
 
 interned!(ResourceClaimSpec);
 
 /// Amounts by name, in thousandths.
-pub type Counters = BTreeMap<Text, i64>;
+pub type Counters = TextMap<i64>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ResourceSlice {

@@ -273,6 +273,11 @@ impl Pod {
         self.template.needs.demand.is_none()
     }
 
+    /// Its priority as a victim of preemption, where a Terminating pod's is the lowest of all. `None` until admission.
+    pub fn known_priority(&self) -> Option<i32> {
+        if self.terminating { Some(i32::MIN) } else { self.is_admitted().then(|| self.template.needs.priority()) }
+    }
+
     /// The node that it is on or, for a DaemonSet's pod, was made for.
     pub fn intended_node(&self) -> Option<&Text> {
         self.node.as_ref().or_else(|| match self.template.constraints.affinity.as_deref()? {

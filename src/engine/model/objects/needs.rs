@@ -113,13 +113,11 @@ impl Demand {
         for container in &self.containers {
             let missing = defaults.iter().filter(|(name, _)| !container.requests.contains_key(*name));
             for (name, amount) in container.requests.iter().chain(missing) {
-                let beside = running.entry(name.clone()).or_default();
-                let together = beside.saturating_add(*amount);
-                if container.role != ContainerRole::Init {
-                    *beside = together;
-                }
-                let highest = peak.entry(name.clone()).or_default();
-                *highest = together.max(*highest);
+                let together = match container.role {
+                    ContainerRole::Init => running.add(name, 0).saturating_add(*amount),
+                    ContainerRole::Sidecar | ContainerRole::Main => running.add(name, *amount),
+                };
+                peak.raise(name, together);
             }
         }
         let is_pod_level = |name: &str| name == "cpu" || name == "memory" || name.starts_with("hugepages-");
@@ -136,8 +134,7 @@ impl Demand {
             }
         }
         for (name, amount) in if self.overhead.is_empty() { class_overhead } else { &self.overhead } {
-            let total = peak.entry(name.clone()).or_default();
-            *total = total.saturating_add(*amount);
+            peak.add(name, *amount);
         }
         peak
     }

@@ -1,10 +1,8 @@
 //! Kueue's objects: what waits for admission, the queues, and the flavors of node that they hand out.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 
-use crate::engine::model::{Key, Labels, Resources, Selector, Taint, Template, Text, Toleration};
+use crate::engine::model::{Key, Labels, Resources, Selector, Taint, Template, Text, TextMap, Toleration};
 
 /// A Kueue Workload that has not finished.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,7 +39,7 @@ pub struct PodSet {
     pub min_count: u32,
     pub template: Template,
     /// By resource, once quota is reserved.
-    pub flavors: BTreeMap<Text, Text>,
+    pub flavors: TextMap<Text>,
 }
 
 /// Kueue's own words.

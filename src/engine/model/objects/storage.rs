@@ -1,10 +1,8 @@
 //! Volumes and devices: their claims, their classes, and where they are attached.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 
-use crate::engine::model::{Key, Labels, Selector, Term, Text};
+use crate::engine::model::{Key, Labels, Selector, Term, Text, TextMap};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pvc {
@@ -63,7 +61,7 @@ pub struct CsiNode {
     /// The drivers that are registered on the node.
     pub drivers: Vec<Text>,
     /// How many volumes each driver can attach to the node.
-    pub limits: BTreeMap<Text, i64>,
+    pub limits: TextMap<i64>,
     /// The in-tree plugins that a driver stands in for.
     pub migrated: Vec<Text>,
 }

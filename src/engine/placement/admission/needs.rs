@@ -1,10 +1,10 @@
 //! What admission makes of a template's requests and priority.
 
-use crate::engine::model::{Cluster, Needs, PriorityClass, Resources, Template};
+use crate::engine::model::{Cluster, Needs, PriorityClass, Resources, Template, Text};
 use crate::engine::placement::ClusterState;
 
 /// A template's needs as its next pod would have them.
-pub fn admit_needs(state: &ClusterState, namespace: &str, template: &Template) -> Needs {
+pub fn admit_needs(state: &ClusterState, namespace: &Text, template: &Template) -> Needs {
     let cluster = state.cluster;
     let mut needs = (*template.needs).clone();
     if let Some(demand) = needs.demand.take() {

@@ -22,8 +22,8 @@ impl NewPod {
         let requests = demand.total(&cluster.default_requests(namespace), &none);
         for (_, range) in cluster.all::<LimitRange>(Some(namespace)) {
             for container in &mut demand.containers {
-                fill(&mut container.requests, &range.container.default_request);
-                fill(&mut container.limits, &range.container.default_limit);
+                container.requests.fill_from(&range.container.default_request);
+                container.limits.fill_from(&range.container.default_limit);
             }
         }
         // Limits add up as requests do.
@@ -42,11 +42,5 @@ impl NewPod {
             let defaults = cluster.all::<PriorityClass>(None).filter(|(_, class)| class.is_default);
             defaults.min_by_key(|(_, class)| class.value).map(|(key, _)| key.name.clone())
         })
-    }
-}
-
-fn fill(own: &mut Resources, defaults: &Resources) {
-    for (name, amount) in defaults {
-        own.entry(name.clone()).or_insert(*amount);
     }
 }

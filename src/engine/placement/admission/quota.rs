@@ -69,8 +69,7 @@ impl<'a> QuotaCost<'a> {
 }
 
 pub fn charge(charges: &mut Charges, quota: &Key, resource: &Text, amount: i64) {
-    let total = charges.entry(quota.clone()).or_default().entry(resource.clone()).or_default();
-    *total = total.saturating_add(amount);
+    charges.entry(quota.clone()).or_default().add(resource, amount);
 }
 
 pub fn charged(charges: &Charges, quota: &Key, resource: &Text) -> i64 {

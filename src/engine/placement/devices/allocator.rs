@@ -354,9 +354,9 @@ pub(super) fn has_capacity<'s>(
     }
     let Some(mut total) = share(device, request) else { return false };
     for (name, amount) in device.uses.iter().filter_map(|held| held.share()).chain(picked).flatten() {
-        total.entry(name.clone()).and_modify(|sum| *sum = sum.saturating_add(*amount));
+        total.add(name, *amount);
     }
-    device.device.capacity.iter().all(|(name, capacity)| total[name] <= capacity.value)
+    device.device.capacity.iter().all(|(name, capacity)| total.get(name).is_none_or(|sum| *sum <= capacity.value))
 }
 
 /// What a request takes of each of a device's capacities. `None` if the device cannot grant that, however free it is.

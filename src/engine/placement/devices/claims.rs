@@ -140,7 +140,7 @@ impl PodClaims {
 
     fn add_unallocated(&mut self, cluster: &Cluster, source: ClaimSource, spec: &Shared<ResourceClaimSpec>) {
         let classes = spec.requests.iter().flatten().map(|request| &request.class);
-        for class in classes.filter(|class| cluster.find::<DeviceClass>("", class).is_none()) {
+        for class in classes.filter(|class| cluster.find::<DeviceClass>("", *class).is_none()) {
             let fault = format!("asks for DeviceClass {class}, which does not exist");
             self.add_missing(cluster, source.clone(), &Key::of(Kind::DeviceClass, "", class), fault);
         }

@@ -13,7 +13,7 @@ pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
     let check = |(name, requested): (Text, i64)| {
         let mut free = free(state, &name);
         for pod in candidate.leave_out {
-            adjust(state, &mut free, pod.node.as_ref(), share(&pod.template.needs.requests, &name));
+            adjust(state, Arc::make_mut(&mut free), pod.node.as_ref(), share(&pod.template.needs.requests, &name));
         }
         // The kubelet overlooks an extended resource that its node does not list.
         let is_direct = candidate.profile.own.node_name.is_some() && name.contains('/');
@@ -40,41 +40,30 @@ pub fn share(requests: &Resources, resource: &str) -> i64 {
     if resource == PODS { 1 } else { requests.get(resource).copied().unwrap_or(0) }
 }
 
-fn adjust(state: &ClusterState, free: &mut Arc<[i64]>, node: Option<&Text>, amount: i64) {
+fn adjust(state: &ClusterState, free: &mut [i64], node: Option<&Text>, amount: i64) {
     if let Some(slot) = node.and_then(|node| state.nodes.slot(node)) {
-        let left = &mut Arc::make_mut(free)[slot];
-        *left = left.saturating_add(amount);
+        free[slot] = free[slot].saturating_add(amount);
     }
-}
-
-/// What each slot's node has of a resource in all.
-pub fn allocatable(state: &ClusterState, resource: &Text) -> Arc<[i64]> {
-    let amount = |slot| state.nodes.at(slot).and_then(|node| node.allocatable.get(resource)).copied().unwrap_or(0);
-    state.memos.allocatable.get(&state.cluster.log, resource, || (0..state.nodes.slot_count()).map(amount).collect())
 }
 
 /// What is left of a resource, by slot.
 pub fn free(state: &ClusterState, resource: &Text) -> Arc<[i64]> {
     let held = |pod: &Pod| share(&state.admitted(pod).needs.requests, resource);
     state.memos.free.get(&state.cluster.log, resource, || {
-        let mut free = allocatable(state, resource);
+        let mut free = state.nodes.allocatable(resource).to_vec();
         if state.nodes.is_sample() {
             for pod in state.nodes.nodes().iter().flat_map(|node| state.cluster.pods_on(&node.name)) {
                 adjust(state, &mut free, pod.node.as_ref(), held(pod).saturating_neg());
             }
-            return free;
+            return free.into();
         }
+        let is_count = resource == PODS;
         for (node, pods, requested) in state.cluster.loads(resource) {
-            adjust(
-                state,
-                &mut free,
-                Some(node),
-                if resource == PODS { pods as i64 } else { requested }.saturating_neg(),
-            );
+            adjust(state, &mut free, Some(node), if is_count { pods as i64 } else { requested }.saturating_neg());
         }
         for pod in state.cluster.unadmitted_pods() {
             adjust(state, &mut free, pod.node.as_ref(), share(&pod.template.needs.requests, resource) - held(pod));
         }
-        free
+        free.into()
     })
 }

@@ -6,7 +6,7 @@ use crate::engine::placement::{Candidate, Check, ClusterState, Rule};
 
 pub fn checks(state: &ClusterState, candidate: &Candidate) -> Vec<Check> {
     let is_taken = |name: &&Text| {
-        let claim = state.cluster.claim(candidate.namespace, name);
+        let claim = state.cluster.claim(candidate.namespace, *name);
         claim.is_some_and(|claim| claim.access_modes.iter().any(|mode| mode == "ReadWriteOncePod"))
             && state.placed(candidate, state.cluster.pods_using_pvc(candidate.namespace, name).iter()).next().is_some()
     };

@@ -149,10 +149,15 @@ impl View {
         for zone in (zones.len() > 1).then_some(None).into_iter().chain(zones.into_iter().map(Some)) {
             let mut order = by_size.clone();
             order.sort_by_key(|node| zone.is_some_and(|zone| node.labels.get(label::ZONE) != zone));
-            most = largest(most, |count| {
-                let nodes = order[..count].iter().map(|node| node.name.clone()).collect();
-                simulator.always(&[Step::Outage { nodes, is_out_of_service: true }], |cause| !lacks_a_node(cause))
-            });
+            let outage = |count: usize| {
+                [Step::Outage {
+                    nodes: order[..count].iter().map(|node| node.name.clone()).collect(),
+                    is_out_of_service: true,
+                }]
+            };
+            let has_node = |cause: &Cause| !lacks_a_node(cause);
+            most = largest(most, most, |count| simulator.at_first(&outage(count), has_node));
+            most = largest(most, 1, |count| simulator.always(&outage(count), has_node));
         }
         most
     }
@@ -164,11 +169,13 @@ fn lacks_a_node(cause: &Cause) -> bool {
 }
 
 /// The largest number up to `most` that holds, where 0 does and each that holds implies those below it.
-fn largest(most: usize, mut holds: impl FnMut(usize) -> bool) -> usize {
+/// It is expected within about `distance` of `most`.
+fn largest(most: usize, mut distance: usize, mut holds: impl FnMut(usize) -> bool) -> usize {
     let (mut low, mut high, mut next) = (0, most, most);
     while low < high {
         (low, high) = if holds(next) { (next, high) } else { (low, next - 1) };
-        next = (low + high).div_ceil(2);
+        next = (low + high).div_ceil(2).max((high + 1).saturating_sub(distance));
+        distance = distance.saturating_mul(2);
     }
     low
 }

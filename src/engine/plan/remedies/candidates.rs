@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::engine::analysis::View;
 use crate::engine::findings::{Kubectl, Patch};
 use crate::engine::model::{
-    self, Amount, Cluster, Constraints, Controller, Key, Kind, Needs, Node, Pdb, Pod, Quota, Resources, Retries,
-    Rollout, Strategy, Template, Text, Toleration, provider, quantity, words,
+    self, Amount, Cluster, Constraints, Controller, Key, Kind, Labels, Needs, Node, Pdb, Pod, Quota, Resources,
+    Retries, Rollout, Strategy, Template, Text, Toleration, provider, quantity, words,
 };
 use crate::engine::operands::Fields;
 use crate::engine::placement::{Owners, Unschedulable, is_pool_label};
@@ -385,8 +385,7 @@ impl<'a> Candidates<'a> {
         let has_one = |node: &&Arc<Node>| keys.iter().any(|key| node.labels.contains_key(*key));
         let from_template = |node: &mut Node| {
             let kept = node.writers.labels.iter().filter(|(key, _)| !keys.contains(key));
-            node.writers.labels =
-                kept.map(|(key, writer)| (key.clone(), writer.clone())).collect::<BTreeMap<_, _>>().into();
+            node.writers.labels = kept.map(|(key, writer)| (key.clone(), writer.clone())).collect::<Labels>().into();
         };
         let changes = self.cluster.nodes().filter(has_one).filter_map(|node| self.edit_node(&node.name, from_template));
         self.candidate(vec![(words::some(&keys), None, changes.collect())], |keys| {

@@ -95,7 +95,8 @@ pub fn find_with_manifests(
         if next.remedy.outcome < remedies.iter().map(|remedy| remedy.outcome).min().unwrap_or(forecast.outcome) {
             remedies.push(next.remedy.clone());
         }
-        if next.remedy.outcome == Outcome::Safe || combined == MAX_COMBINED {
+        // Another round may first search for more nodes, which leaves too little work to try them.
+        if next.remedy.outcome == Outcome::Safe || combined == MAX_COMBINED || baseline.work() + MAX_WORK / 2 > limit {
             break;
         }
         tried = attempts(Some(&next.remedy), &next.scenario, &next.forecast, None);

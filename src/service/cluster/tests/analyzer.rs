@@ -27,7 +27,7 @@ fn relabel(disk: &str) -> Event {
 }
 
 fn disk(view: &View) -> &str {
-    &view.nodes.nodes()[0].labels["disk"]
+    view.nodes.nodes()[0].labels.get("disk").unwrap()
 }
 
 struct Running {

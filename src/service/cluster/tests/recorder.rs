@@ -84,7 +84,7 @@ async fn a_view_that_the_backlog_drops_falls_in_a_gap() {
     }
     for number in 1..=MAX_WAITING + 5 {
         let past = record.at(START + number as u32 * SECOND).await.unwrap();
-        let is_recorded = past.view.nodes.nodes()[0].labels["disk"] == number.to_string().as_str();
+        let is_recorded = past.view.nodes.nodes()[0].labels.get("disk").unwrap() == number.to_string().as_str();
         assert_eq!(is_recorded, past.coverage == Coverage::Recorded, "view {number}");
     }
     let entries = entries(&record).await;
@@ -144,7 +144,10 @@ async fn retention_prunes_what_has_ended_and_says_so() {
     let entries = entries(&recording.record).await;
     assert!(matches!(&entries[..], [only] if only.summary.ends_with("history.retention is 30d")), "{entries:?}");
     assert!(matches!(recording.record.at(START + SECOND).await.unwrap().coverage, Coverage::Pruned(_)));
-    assert_eq!(recording.record.at(START + 48 * HOUR).await.unwrap().view.nodes.nodes()[0].labels["disk"], "hdd");
+    assert_eq!(
+        recording.record.at(START + 48 * HOUR).await.unwrap().view.nodes.nodes()[0].labels.get("disk").unwrap(),
+        "hdd"
+    );
 }
 
 #[tokio::test(start_paused = true)]

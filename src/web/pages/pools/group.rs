@@ -51,7 +51,7 @@ pub fn render(page: &Page, selector: &str) -> Result<String, Error> {
     let filter =
         LabelFilter::try_from(selector.to_owned()).map_err(|why| Error::bad_request(format!("label: {why}")))?;
     let (view, nodes) = (&page.view, filter.nodes(&page.view.nodes));
-    let running = placed_workloads(view, &[&nodes]).pop().unwrap_or_default();
+    let running = placed_workloads(view, &[&nodes], usize::MAX).pop().unwrap_or_default();
     let entering = may_enter(view, &nodes, &running);
     Ok(GroupPage {
         page,

@@ -6,7 +6,7 @@ use askama::Template;
 
 use super::placed_workloads::{Pinning, PlacedWorkload, PlacedWorkloadRow, entry_counter, placed_workloads};
 use super::tiles::{Tiles, shared_taints};
-use crate::engine::model::{Text, words};
+use crate::engine::model::{Requirement, Text, words};
 use crate::engine::placement::{NodeSet, Pool};
 use crate::query::nodes::Health;
 use crate::web::pages::parts::{Few, Filters, Link, Pager, by_name, clip, id, natural_subject};
@@ -59,8 +59,8 @@ pub async fn list(page: Page) -> Answer {
         let view = &page.view;
         let (groups, pager) = groups(page);
         let (health, count_entrants) = (Health::of(view), entry_counter(view));
-        let all = placed_workloads(view, &groups.iter().map(|group| &group.nodes).collect::<Vec<_>>());
         let [tiles, rows] = [MAX_TILES, MAX_ROWS].map(|most| most / groups.len().max(3));
+        let all = placed_workloads(view, &groups.iter().map(|group| &group.nodes).collect::<Vec<_>>(), rows);
         let card = |(group, placed_workloads): (Group, Vec<PlacedWorkload>)| {
             let pods = placed_workloads.iter().map(|placed| placed.pods).sum();
             let tied = |pinning: Pinning| placed_workloads.iter().filter(|placed| placed.pinning == pinning).count();
@@ -132,7 +132,7 @@ fn groups(page: &Page) -> (Vec<Group>, Pager) {
     };
     let values = nodes.labels().get(key).into_iter().flatten().filter(|(value, _)| is_sought(value));
     let values = by_name(values, |(value, _)| value).into_iter();
-    let without = nodes.filter(|node| !node.labels.contains_key(key));
+    let without = nodes.outside(&nodes.matching(&Requirement::exists(&key.into())));
     let (values, pager) =
         page.paged("page", values.map(Some).chain((!without.is_empty()).then_some(None)).collect(), GROUPS_PER_PAGE);
     let group = |value: Option<(&Text, &Vec<usize>)>| {

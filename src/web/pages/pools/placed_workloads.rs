@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::engine::analysis::{View, Workload};
-use crate::engine::model::{Activity, Kind, Shared};
+use crate::engine::model::{Activity, Kind, Severity, Shared};
 use crate::engine::placement::{Mode, NodeIndex, NodeSet, Pool, Profile, VolumeAffinity, could_add_node};
 use crate::web::pages::parts::{Badge, SubjectLink, natural_subject};
 use crate::web::pages::{Page, workloads};
@@ -39,6 +39,7 @@ pub struct PlacedWorkload<'a> {
     pub workload: &'a Workload,
     pub pods: usize,
     pub pinning: Pinning,
+    worst: Option<Severity>,
 }
 
 pub struct PlacedWorkloadRow {
@@ -50,7 +51,7 @@ pub struct PlacedWorkloadRow {
 
 impl PlacedWorkload<'_> {
     pub fn row(&self, page: &Page) -> PlacedWorkloadRow {
-        let Self { workload, pods, pinning } = *self;
+        let Self { workload, pods, pinning, .. } = *self;
         PlacedWorkloadRow {
             subject: page.subject(&workload.subject),
             status: workloads::status(workload),
@@ -60,8 +61,9 @@ impl PlacedWorkload<'_> {
     }
 }
 
-/// The workloads with pods in each of some disjoint sets of nodes, the troubled and the large first.
-pub fn placed_workloads<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<PlacedWorkload<'a>>> {
+/// The workloads with pods in each of some disjoint sets of nodes, the troubled and the large first. Past the first
+/// `shown`, equals are in no particular order.
+pub fn placed_workloads<'a>(view: &'a View, sets: &[&NodeSet], shown: usize) -> Vec<Vec<PlacedWorkload<'a>>> {
     let mut set_of = vec![None; view.nodes.slot_count()];
     for (number, set) in sets.iter().enumerate() {
         set.iter().for_each(|slot| set_of[slot] = Some(number));
@@ -69,7 +71,10 @@ pub fn placed_workloads<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<Placed
     let mut all: Vec<Vec<PlacedWorkload>> = sets.iter().map(|_| Vec::new()).collect();
     let mut reaches = FxHashMap::default();
     let mut ties: FxHashMap<(&Shared<Profile>, usize), Pinning> = FxHashMap::default();
-    for workload in view.workloads.values() {
+    let pools = view.nodes.pools().values().filter(|pool| sets.iter().any(|set| set.intersects(&pool.nodes)));
+    let pools: FxHashSet<usize> = pools.map(|pool| pool.name.address()).collect();
+    let is_near = |workload: &Workload| workload.pods_by_pool.iter().any(|(pool, _)| pools.contains(&pool.address()));
+    for workload in view.workloads.values().filter(|workload| is_near(workload)) {
         for (node, count) in &*workload.pods_by_node {
             let Some(number) = view.nodes.slot(node).and_then(|slot| set_of[slot]) else { continue };
             match all[number].last_mut().filter(|last| std::ptr::eq(last.workload, &**workload)) {
@@ -83,20 +88,26 @@ pub fn placed_workloads<'a>(view: &'a View, sets: &[&NodeSet]) -> Vec<Vec<Placed
                     } else {
                         pinning
                     };
-                    all[number].push(PlacedWorkload { workload, pods: *count as usize, pinning });
+                    all[number].push(PlacedWorkload {
+                        workload,
+                        pods: *count as usize,
+                        pinning,
+                        worst: workloads::worst(workload),
+                    });
                 }
             }
         }
     }
-    for placed_workloads in &mut all {
-        placed_workloads.sort_by_cached_key(|r| {
-            (
-                Reverse(workloads::worst(r.workload)),
-                r.pinning == Pinning::PerNode,
-                Reverse(r.pods),
-                natural_subject(&r.workload.subject),
-            )
-        });
+    for placed in &mut all {
+        let rank = |it: &PlacedWorkload| (Reverse(it.worst), it.pinning == Pinning::PerNode, Reverse(it.pods));
+        placed.sort_by_key(rank);
+        let mut sorted = 0;
+        for equals in placed.chunk_by_mut(|a, b| rank(a) == rank(b)) {
+            if sorted < shown {
+                equals.sort_by_cached_key(|it| natural_subject(&it.workload.subject));
+            }
+            sorted += equals.len();
+        }
     }
     all
 }

@@ -48,7 +48,7 @@ pub async fn show(page: Page) -> Answer {
     page.render(move |page| {
         let view = &page.view;
         let pool = view.nodes.pools().get(name.as_str()).ok_or_else(|| page.missing(&format!("pool {name}")))?;
-        let running = placed_workloads(view, &[&pool.nodes]).pop().unwrap_or_default();
+        let running = placed_workloads(view, &[&pool.nodes], usize::MAX).pop().unwrap_or_default();
         let entering =
             if pool.nodes.is_empty() { may_grow(view, pool) } else { may_enter(view, &pool.nodes, &running) };
         let list = page.link("/nodes", &[("pool", &name)]);

@@ -62,12 +62,14 @@ impl Grid {
         let telling: Vec<Option<&Text>> = columns.iter().map(|column| column.label.filter(is_telling)).collect();
         let mut alike: FxHashMap<Likeness, Vec<usize>> = FxHashMap::default();
         for pool in nodes.pools().values() {
-            for (slot, node) in nodes.slotted(&pool.nodes) {
-                let marks = columns.iter().zip(&telling).map(|(column, key)| {
+            let marks = |slot: usize| {
+                columns.iter().zip(&telling).map(move |(column, key)| {
                     let passes = column.passing.contains(slot);
-                    (passes, key.filter(|_| !passes).and_then(|key| node.labels.get(key)))
-                });
-                alike.entry((&pool.name, marks.collect())).or_default().push(slot);
+                    (passes, key.filter(|_| !passes).and_then(|key| nodes.at(slot)?.labels.get(key)))
+                })
+            };
+            for slots in Vec::from_iter(pool.nodes.iter()).chunk_by(|a, b| marks(*a).eq(marks(*b))) {
+                alike.entry((&pool.name, marks(slots[0]).collect())).or_default().extend(slots);
             }
         }
         let mut groups: Vec<(Likeness, Vec<usize>)> = alike.into_iter().collect();

@@ -112,7 +112,8 @@ fn of_pending_pods(cx: &RuleContext, spec: &Spec, pods: &[&Arc<Pod>]) -> Option<
 
 /// The nodes that match, and are NotReady only for want of a network plugin.
 fn without_network(cx: &RuleContext, spec: &Spec) -> Option<NodeSet> {
-    let unready = cx.nodes().filter(|node| node.lacks_network_plugin).and(&spec.profile.selected(cx.nodes()));
+    let selected = cx.nodes().slotted(&spec.profile.selected(cx.nodes()));
+    let unready = cx.nodes().set(selected.filter(|(_, node)| node.lacks_network_plugin).map(|(slot, _)| slot));
     let groups = Blocked::among(cx.nodes(), &spec.profile, &unready);
     groups.into_iter().find(|group| group.lasting().next().is_none()).map(|group| group.nodes.set)
 }

@@ -5,7 +5,7 @@ use crate::engine::findings::diagnosis::taints::{self, Blocked};
 use crate::engine::findings::diagnosis::windows;
 use crate::engine::findings::fixes::Draft;
 use crate::engine::findings::{Evidence, Fault, Fix, Nodes, Row, RuleContext, Spec, Verdict, Wording};
-use crate::engine::model::{Code, Node, Requirement, Severity, Taint, Text, Toleration, label, words};
+use crate::engine::model::{Code, Requirement, Severity, Taint, Text, Toleration, label, words};
 use crate::engine::placement::NodeSet;
 use crate::engine::settings::Policy;
 
@@ -52,15 +52,13 @@ pub fn check(cx: &RuleContext) -> Vec<Fault> {
 
 /// The nodes that could run it and do not, leaving out those that are only passing through some state.
 fn missed(cx: &RuleContext, spec: &Spec) -> NodeSet {
-    let is_virtual = |node: &Node| {
-        let has = |key: &str, value: &str| node.labels.get(key).is_some_and(|own| own == value);
-        has(label::COMPUTE_TYPE, "fargate") || has("type", "virtual-kubelet")
-    };
+    let virtual_labels =
+        [(label::COMPUTE_TYPE, "fargate"), ("type", "virtual-kubelet")].map(|(key, value)| (key.into(), value.into()));
     let nodes = cx.nodes();
     let other_os =
         if windows::is_for_windows(cx, spec) { nodes.outside(nodes.windows()) } else { nodes.windows().clone() };
     let covered = spec.profile.reach(nodes).or(&spec.eligible).or(&cx.occupied());
-    nodes.outside(&covered.or(&other_os).or(&nodes.filter(is_virtual)))
+    nodes.outside(&covered.or(&other_os).or(&nodes.labelled(virtual_labels.iter().map(|(key, value)| (key, value)))))
 }
 
 fn by_policy(cx: &RuleContext, spec: &Spec, missed: &NodeSet) -> Option<Fault> {

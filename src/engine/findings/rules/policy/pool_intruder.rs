@@ -52,7 +52,7 @@ pub fn verdicts(cx: &RuleContext) -> Vec<(Text, Verdict)> {
 pub fn check(cx: &RuleContext) -> Vec<Fault> {
     let faults = intrusions(cx).map(|(intrusion, spec)| {
         let cause = format!("{} {}", if cx.is_default_template() { "template" } else { "intruder" }, intrusion.policy);
-        let keys = intrusion.selector.clone().into_keys();
+        let keys = intrusion.selector.clone().into_iter().map(|(key, _)| key);
         Fault::new(Code::PoolIntruder, cause, intrusion).of(spec).about(keys).at(spec.selector_path())
     });
     faults.collect()

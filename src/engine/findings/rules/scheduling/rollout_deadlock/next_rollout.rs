@@ -87,7 +87,7 @@ fn own_repulsions<'a>(cx: &'a RuleContext, template: &'a Template) -> impl Itera
 
 fn sole_claim<'a>(cx: &RuleContext, needs: &'a Needs) -> Option<&'a Text> {
     needs.claims.iter().find(|name| {
-        let claim = cx.cluster().claim(&cx.subject.key.namespace, name);
+        let claim = cx.cluster().claim(&cx.subject.key.namespace, *name);
         claim.is_some_and(|claim| claim.access_modes.iter().any(|mode| mode == "ReadWriteOncePod"))
     })
 }
