@@ -31,6 +31,9 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 /// While an analysis runs, an edit gets a snapshot of its own after this long, so that later changes do not redate it.
 const MAX_EDIT_WAIT: Duration = Duration::from_secs(1);
 
+/// Edits skip the pause between analyses, and so do changes of these kinds: they decide where other pods may go, and are seldom many.
+const AWAITED: [Kind; 2] = [Kind::ResourceClaim, Kind::ResourceSlice];
+
 pub type Analyze = fn(&Cluster, &Arc<Settings>, Option<&View>, Timestamp) -> View;
 
 pub struct Start {
@@ -67,7 +70,8 @@ struct Batch {
     first_change: Instant,
     last_change: (Instant, When),
     first_edit: Option<Instant>,
-    first_node_change: Option<Instant>,
+    /// The first change that someone may be waiting to see.
+    first_awaited: Option<Instant>,
     /// The objects of which history should have every version.
     touched: FxHashSet<Key>,
 }
@@ -216,20 +220,21 @@ impl Analyzer {
     }
 
     fn mark_changed_at(&mut self, when: When) -> &mut Batch {
-        let (now, (first_edit, first_node_change, touched)) = (Instant::now(), Default::default());
-        let new = Batch { first_change: now, last_change: (now, when), first_edit, first_node_change, touched };
+        let (now, (first_edit, first_awaited, touched)) = (Instant::now(), Default::default());
+        let new = Batch { first_change: now, last_change: (now, when), first_edit, first_awaited, touched };
         let batch = self.batch.get_or_insert(new);
         batch.last_change = (now, when);
         batch
     }
 
     fn apply_all(&mut self, changes: impl ExactSizeIterator<Item = (Change, Option<Text>)>) {
-        let (count, now) = (changes.len() as u64, self.now());
-        changes.for_each(|(change, version)| self.apply(change, version, now));
+        // Most changes are heartbeats, which need no reading of the clock.
+        let (count, mut now) = (changes.len() as u64, None);
+        changes.for_each(|(change, version)| self.apply(change, version, &mut now));
         self.publisher.status.count(|status| status.events += count);
     }
 
-    fn apply(&mut self, change: Change, version: Option<Text>, now: When) {
+    fn apply(&mut self, change: Change, version: Option<Text>, now: &mut Option<When>) {
         let key = match &change {
             Change::Apply(key, _) | Change::Delete(key) if self.is_synced && is_edited_by_people(key) => {
                 Some(key.clone())
@@ -237,6 +242,8 @@ impl Analyzer {
             _ => None,
         };
         let is_edit = key.is_some() && self.is_edit(&change);
+        let is_awaited =
+            is_edit || matches!(&change, Change::Apply(key, _) | Change::Delete(key) if key.is_any(&AWAITED));
         // A label that is set and reset within one batch would otherwise leave no trace.
         let is_touched = key.as_ref().zip(self.batch.as_ref()).is_some_and(|(key, batch)| batch.touched.contains(key));
         let is_keeping_up = || self.oldest_change().is_none_or(|oldest| oldest.elapsed() < MAX_EDIT_WAIT);
@@ -249,15 +256,14 @@ impl Analyzer {
         if !self.state.cluster.apply(change) {
             return;
         }
+        let now = *now.get_or_insert_with(|| self.now());
         if self.is_synced {
             self.contact = now.time;
         }
         let batch = self.mark_changed_at(now);
         let arrived = batch.last_change.0;
         batch.first_edit = batch.first_edit.or(is_edit.then_some(arrived));
-        if key.as_ref().is_some_and(|key| key.is(Kind::Node)) {
-            batch.first_node_change.get_or_insert(arrived);
-        }
+        batch.first_awaited = batch.first_awaited.or(is_awaited.then_some(arrived));
         batch.touched.extend(key);
     }
 
@@ -292,8 +298,8 @@ impl Analyzer {
             let review = Instant::now().checked_add(wait)?;
             return Some(if wait.is_zero() { self.throttle.pause_end() } else { self.throttle.due(review) });
         };
-        let of_node = batch.first_node_change.map(|changed| self.throttle.due_promptly(changed));
-        of_node.into_iter().chain([self.throttle.due(batch.first_change)]).min()
+        let awaited = batch.first_awaited.map(|changed| self.throttle.due_promptly(changed));
+        awaited.into_iter().chain([self.throttle.due(batch.first_change)]).min()
     }
 
     fn take_due_snapshot(&mut self) {

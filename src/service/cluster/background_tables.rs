@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::publish::Published;
 use super::throttle;
@@ -16,6 +16,8 @@ use crate::engine::plan::resilience::Resilience;
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 /// How long a request waits for the first table, which a small cluster has at once.
 const FIRST_TABLE_TIMEOUT: Duration = Duration::from_secs(5);
+
+const MAX_WAIT_FOR_DRAINS: Duration = Duration::from_mins(1);
 
 pub struct Table<T> {
     pub result: T,
@@ -30,7 +32,14 @@ impl<T> Table<T> {
     }
 }
 
-pub struct Tables<T>(watch::Receiver<Option<Arc<Table<T>>>>);
+pub struct Tables<T>(watch::Receiver<Progress<T>>);
+
+enum Progress<T> {
+    NotStarted,
+    /// The first table has been in the works since then.
+    Started(Instant),
+    Done(Arc<Table<T>>),
+}
 
 impl<T> Clone for Tables<T> {
     fn clone(&self) -> Self {
@@ -48,17 +57,24 @@ struct Work<F> {
 
 impl Tables<Resilience> {
     pub(super) fn of_resilience(published: Arc<Published>) -> Self {
-        Self::start(published, Work { name: "resilience", share: 20, run: |view: &Arc<View>| view.resilience() })
+        Self::start(
+            published,
+            async {},
+            Work { name: "resilience", share: 30, run: |view: &Arc<View>| view.resilience() },
+        )
     }
 }
 
 impl Tables<Capacity> {
     pub(super) fn of_capacity(published: Arc<Published>, resilience: Tables<Resilience>) -> Self {
+        let first_drains = resilience.clone();
         let run = move |view: &Arc<View>| match resilience.latest().filter(|table| !table.is_behind(view)) {
             Some(drains) => view.capacity(&drains.result),
             None => view.capacity(&view.drains()?),
         };
-        Self::start(published, Work { name: "capacity", share: 50, run })
+        // Its first waits for those drains, so that they are not simulated twice and a core stays free for requests.
+        let after = async move { _ = first_drains.by(Instant::now() + MAX_WAIT_FOR_DRAINS).await };
+        Self::start(published, after, Work { name: "capacity", share: 75, run })
     }
 }
 
@@ -66,50 +82,67 @@ impl Tables<PolicyMoves> {
     pub(super) fn of_policy_moves(published: Arc<Published>) -> Self {
         Self::start(
             published,
-            Work { name: "policy moves", share: 50, run: |view: &Arc<View>| Some(view.policy_moves()) },
+            async {},
+            Work { name: "policy moves", share: 75, run: |view: &Arc<View>| Some(view.policy_moves()) },
         )
     }
 }
 
 impl<T: Send + Sync + 'static> Tables<T> {
     /// The work ends when the last handle is dropped.
-    fn start(published: Arc<Published>, work: Work<impl Fn(&Arc<View>) -> Option<T> + Clone + Send + 'static>) -> Self {
-        let (sender, receiver) = watch::channel(None);
+    fn start(
+        published: Arc<Published>,
+        after: impl Future<Output = ()> + Send + 'static,
+        work: Work<impl Fn(&Arc<View>) -> Option<T> + Clone + Send + 'static>,
+    ) -> Self {
+        let (sender, receiver) = watch::channel(Progress::NotStarted);
         tokio::spawn(async move {
             tokio::select! {
                 () = sender.closed() => {}
-                () = follow(&published, &sender, work) => {}
+                () = follow(&published, &sender, after, work) => {}
             }
         });
         Self(receiver)
     }
 
     pub fn latest(&self) -> Option<Arc<Table<T>>> {
-        self.0.borrow().clone()
+        if let Progress::Done(table) = &*self.0.borrow() { Some(table.clone()) } else { None }
     }
 
     /// The latest, waiting a little for the first.
     pub async fn soon(&self) -> Option<Arc<Table<T>>> {
-        self.within(FIRST_TABLE_TIMEOUT).await
+        self.by(Instant::now() + FIRST_TABLE_TIMEOUT).await
     }
 
-    pub async fn within(&self, limit: Duration) -> Option<Arc<Table<T>>> {
-        timeout(limit, self.0.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+    /// The latest, waiting for the first only if that takes no longer than this in all.
+    pub async fn if_quick(&self, limit: Duration) -> Option<Arc<Table<T>>> {
+        let started = if let Progress::Started(since) = *self.0.borrow() { since } else { Instant::now() };
+        self.by(started + limit).await
+    }
+
+    async fn by(&self, deadline: Instant) -> Option<Arc<Table<T>>> {
+        timeout_at(deadline, self.0.clone().wait_for(|progress| matches!(progress, Progress::Done(_)))).await.ok();
+        self.latest()
     }
 }
 
 async fn follow<T: Send + 'static>(
     published: &Published,
-    tables: &watch::Sender<Option<Arc<Table<T>>>>,
+    tables: &watch::Sender<Progress<T>>,
+    after: impl Future<Output = ()>,
     Work { name, share, run }: Work<impl Fn(&Arc<View>) -> Option<T> + Clone + Send + 'static>,
 ) {
-    let (mut changes, mut last) = (published.changes(), Weak::new());
+    let (mut changes, mut last, mut after) = (published.changes(), Weak::new(), Some(after));
     loop {
         changes.mark_unchanged();
         let is_due = |view: Arc<View>| view.cluster.is_some() && !last.ptr_eq(&Arc::downgrade(&view));
         if !is_due(published.view()) {
             let Ok(()) = changes.changed().await else { return };
             continue;
+        }
+        if let Some(after) = after.take() {
+            tables.send_replace(Progress::Started(Instant::now()));
+            after.await;
         }
         let permit = throttle::RESILIENCE.acquire().await;
         let (view, started) = (published.view(), Instant::now());
@@ -119,7 +152,8 @@ async fn follow<T: Send + 'static>(
         let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || _ = sender.send(run(&view)));
         match (thread, result.await) {
             (Ok(_), Ok(Some(result))) => {
-                tables.send_replace(Some(Table { result, cost: started.elapsed(), view: last.clone() }.into()));
+                tables
+                    .send_replace(Progress::Done(Table { result, cost: started.elapsed(), view: last.clone() }.into()));
             }
             _ => tracing::error!("the {name} table could not be worked out; the last one stands"),
         }

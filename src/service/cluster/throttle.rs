@@ -8,9 +8,9 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 /// Lets the rest of a burst arrive.
-const DEBOUNCE: Duration = Duration::from_millis(20);
+const DEBOUNCE: Duration = Duration::from_millis(10);
 const MIN_PAUSE: Duration = Duration::from_millis(200);
-const MAX_PAUSE: Duration = Duration::from_millis(500);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// Between those, the pause is this many times the last analysis, since recording and redrawing follow each.
 const PAUSE_FACTOR: u32 = 50;
 /// Analyses that skip the pause may take one part in this many of the time.
@@ -31,6 +31,7 @@ fn per_core(permits: usize) -> Semaphore {
 }
 
 pub struct Throttle {
+    last_end: Instant,
     pause_end: Instant,
     /// When the analyses so far will have been paid for, plus `BURST`.
     paid: Instant,
@@ -39,7 +40,7 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn new(now: Instant) -> Self {
-        Self { pause_end: now, paid: now, last_cost: Duration::ZERO }
+        Self { last_end: now, pause_end: now, paid: now, last_cost: Duration::ZERO }
     }
 
     /// When a change that arrived at `changed` should be analyzed.
@@ -47,9 +48,11 @@ impl Throttle {
         self.pause_end.max(changed + DEBOUNCE)
     }
 
-    /// The same for a rare change that someone is waiting to see: it skips the pause while that can be afforded.
+    /// The same for a rare change that someone is waiting to see: it ends the pause as soon as that can be afforded,
+    /// and at the latest after half of `MAX_PAUSE`.
     pub fn due_promptly(&self, changed: Instant) -> Instant {
-        if self.can_queue(0, changed) { changed + DEBOUNCE } else { self.due(changed) }
+        let affordable = self.paid.checked_sub(BURST).unwrap_or(changed);
+        (changed + DEBOUNCE).max(affordable.min(self.last_end + MAX_PAUSE / 2))
     }
 
     pub fn pause_end(&self) -> Instant {
@@ -63,6 +66,7 @@ impl Throttle {
     }
 
     pub fn spend(&mut self, cost: Duration, now: Instant) {
+        self.last_end = now;
         self.paid = (self.paid.max(now) + cost * SHARE).min(now + 2 * BURST);
         (self.pause_end, self.last_cost) = (now + (cost * PAUSE_FACTOR).clamp(MIN_PAUSE, MAX_PAUSE), cost);
     }

@@ -58,7 +58,7 @@ impl Page {
 
     /// `None` for the past, for a cluster of which only the record is here, and until the first is worked out.
     pub async fn latest<T: Send + Sync + 'static>(&self, tables: &Tables<T>) -> Option<Arc<Table<T>>> {
-        (self.at.is_none() && !self.status.is_copy).then_some(tables)?.within(FIRST_TABLE_TIMEOUT).await
+        (self.at.is_none() && !self.status.is_copy).then_some(tables)?.if_quick(FIRST_TABLE_TIMEOUT).await
     }
 
     pub fn has_synced(&self) -> bool {

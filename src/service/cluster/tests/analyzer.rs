@@ -107,6 +107,20 @@ async fn a_node_does_not_wait_out_the_pause_after_an_analysis() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_resource_claim_does_not_wait_out_the_pause_and_a_pod_does() {
+    let running = Running::start(analyze).await;
+    for (version, kind, waits) in [("resource.k8s.io/v1", "ResourceClaim", false), ("v1", "Pod", true)] {
+        let started = tokio::time::Instant::now();
+        for name in ["a", "b", "c"] {
+            let object = json!({"apiVersion": version, "kind": kind, "metadata": {"namespace": "ml", "name": name}});
+            running.send([Event::Changes(vec![change(&object)])]).await;
+            running.seen().await;
+        }
+        assert_eq!(started.elapsed() > SECOND / 5, waits, "{kind}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn nothing_is_evaluated_or_vouched_for_while_the_state_is_stale() {
     let running = Running::start(analyze).await;
     running.send([Event::Lost("it rained".to_owned())]).await;
