@@ -12,6 +12,7 @@ mod node;
 mod pdb;
 mod pod;
 mod pod_spec;
+pub mod protobuf;
 mod queues;
 mod security;
 mod storage;

@@ -11,10 +11,12 @@ use serde::de::DeserializeOwned;
 
 use super::connection::Connection;
 use super::failure::Failure;
+use crate::engine::decode::protobuf;
 
 /// For small requests.
 pub const PROMPTLY: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: usize = 1 << 30;
+const JSON: &str = "application/json, */*";
 
 #[derive(Clone)]
 pub struct Api {
@@ -27,6 +29,7 @@ pub struct Answer {
     body: Body,
     /// `None` for an error, which a proxy in front of a dead server gives just as well.
     last_heard: Option<Arc<Mutex<Instant>>>,
+    is_protobuf: bool,
 }
 
 impl Api {
@@ -49,26 +52,37 @@ impl Api {
     }
 
     pub async fn open(&self, path: &str, timeout: Duration) -> Result<Answer, Failure> {
-        self.send(Request::get(path), timeout).await
+        self.send(Request::get(path), JSON, timeout).await
+    }
+
+    /// As `open`, and quicker. `None` if the page has to be asked for as JSON.
+    pub async fn open_pod_list(&self, path: &str, timeout: Duration) -> Result<Option<Answer>, Failure> {
+        let answer = self.send(Request::get(path), &format!("{}, {JSON}", protobuf::MEDIA_TYPE), timeout).await?;
+        if !answer.is_protobuf {
+            return Ok(Some(answer));
+        }
+        let json = protobuf::pod_list(&answer.whole(timeout).await?);
+        Ok(json.map(|json| Answer { body: json.into(), last_heard: None, is_protobuf: false }))
     }
 
     pub async fn stream(&self, path: &str) -> Result<Answer, Failure> {
         // A compressor would hold events back.
-        self.send(Request::get(path).header(header::ACCEPT_ENCODING, "identity"), PROMPTLY).await
+        self.send(Request::get(path).header(header::ACCEPT_ENCODING, "identity"), JSON, PROMPTLY).await
     }
 
-    async fn send(&self, request: http::request::Builder, timeout: Duration) -> Result<Answer, Failure> {
-        let request = request.header(header::ACCEPT, "application/json, */*").body(Body::empty());
+    async fn send(&self, request: http::request::Builder, accept: &str, timeout: Duration) -> Result<Answer, Failure> {
+        let request = request.header(header::ACCEPT, accept).body(Body::empty());
         let request = request.map_err(|error| Failure::Garbled(error.to_string()))?;
         let (head, body) = within(timeout, self.client.send(request)).await?.into_parts();
         let is_at_work = head.status.is_success() || head.status == StatusCode::TOO_MANY_REQUESTS;
-        let answer = Answer { body, last_heard: is_at_work.then(|| self.last_heard.clone()) };
+        let is_protobuf = head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == protobuf::MEDIA_TYPE);
+        let answer = Answer { body, last_heard: is_at_work.then(|| self.last_heard.clone()), is_protobuf };
         if head.status.is_success() {
             return Ok(answer);
         }
         let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let body = answer.whole(timeout).await.unwrap_or_default();
-        Err(Failure::of_status(Some(head.status.as_u16()), &body, retry_after))
+        Err(Failure::of_status(Some(head.status.as_u16()), &protobuf::status(&body).unwrap_or(body), retry_after))
     }
 
     /// The uid of `kube-system`, by which a cluster is known; `None` if we may not read it.

@@ -1,5 +1,7 @@
 //! A paged list. Objects stay raw JSON, so that one that cannot be decoded spoils nothing else.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::StatusCode;
@@ -11,6 +13,7 @@ use super::collection::{Collection, is_vital};
 use super::failure::Failure;
 use super::page::{Page, Position};
 use crate::engine::decode::Feed;
+use crate::engine::model::Kind;
 
 const PAGE_SIZE: &str = "500";
 const PAGE_RETRIES: u32 = 3;
@@ -19,6 +22,8 @@ pub struct List {
     api: Api,
     collection: Collection,
     timeout: Duration,
+    /// Set for pods, until a page has had to be asked for again as JSON.
+    prefers_protobuf: Arc<AtomicBool>,
     /// The request for the next page, which runs while the last one is passed on.
     ahead: JoinSet<Result<Answer, Failure>>,
     /// The version that a watch goes on from.
@@ -33,6 +38,7 @@ impl List {
             api: api.clone(),
             collection: collection.clone(),
             timeout,
+            prefers_protobuf: Arc::new((feed.scope.kind == Kind::Pod).into()),
             ahead: JoinSet::new(),
             version: String::new(),
         };
@@ -65,16 +71,22 @@ impl List {
 
     fn request(&mut self, token: &str) {
         let url = self.collection.url(&[("limit", PAGE_SIZE), ("continue", token)]);
-        let (api, timeout) = (self.api.clone(), self.timeout);
+        let (api, timeout, prefers_protobuf) = (self.api.clone(), self.timeout, self.prefers_protobuf.clone());
         self.ahead.spawn(async move {
             let mut backoff = Backoff::default();
             loop {
-                match api.open(&url, timeout).await {
+                let opened = match prefers_protobuf.load(Ordering::Relaxed) {
+                    true => api.open_pod_list(&url, timeout).await,
+                    false => api.open(&url, timeout).await.map(Some),
+                };
+                match opened {
                     // Starting a long list over is the last thing that a busy server needs.
                     Err(failure) if failure.is(StatusCode::TOO_MANY_REQUESTS) && backoff.failures < PAGE_RETRIES => {
                         backoff.wait(&failure).await;
                     }
-                    outcome => return outcome,
+                    Err(failure) => return Err(failure),
+                    Ok(Some(answer)) => return Ok(answer),
+                    Ok(None) => prefers_protobuf.store(false, Ordering::Relaxed),
                 }
             }
         });

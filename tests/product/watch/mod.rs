@@ -4,6 +4,7 @@ mod connecting;
 mod kinds;
 mod like_kubectl;
 mod plugins;
+mod protobuf;
 mod real;
 mod relay;
 mod scripted;

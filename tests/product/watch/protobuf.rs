@@ -1,0 +1,183 @@
+//! Pods are listed as protobuf, which must give just what their JSON gives.
+
+use serde_json::{Value, json};
+
+use crate::support::objects::{merged, pod};
+use crate::support::{Bayplan, ControlPlane, elements};
+
+const TIME: &str = "2026-01-02T03:04:05Z";
+
+/// The pods of a snapshot, which has every field that Bayplan reads.
+fn pods_saved(bayplan: &Bayplan, source: [&str; 2]) -> Vec<Value> {
+    let snapshot: Value =
+        serde_json::from_str(&bayplan.run(&["snapshot", source[0], source[1]]).success().stdout).unwrap();
+    elements(&snapshot["items"]).iter().filter(|object| object["kind"] == "Pod").cloned().collect()
+}
+
+fn pod_lists_served(plane: &ControlPlane) -> u64 {
+    let metrics = plane.api.send("GET", "/metrics", None).body;
+    let signs = ["apiserver_request_total{", r#"resource="pods",scope="cluster""#, r#"verb="LIST""#];
+    let lines = metrics.lines().filter(|line| signs.iter().all(|sign| line.contains(sign)));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+}
+
+/// Returns the pods, and how many lists reading them took.
+fn compare_with_json(plane: &ControlPlane) -> (Vec<Value>, u64) {
+    let bayplan = Bayplan::new();
+    let json = bayplan.write("pods.json", plane.api.get("/api/v1/pods").to_string());
+    let lists_before = pod_lists_served(plane);
+    let live = pods_saved(&bayplan, ["--kubeconfig", plane.kubeconfig()]);
+    assert_eq!(live, pods_saved(&bayplan, ["--from", &json]));
+    (live, pod_lists_served(plane) - lists_before)
+}
+
+fn with_every_constraint() -> Value {
+    let selector = json!({
+        "matchLabels": {"app": "web"},
+        "matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["a", ""]}],
+    });
+    let near = json!({
+        "labelSelector": selector, "namespaces": ["a", "b"], "namespaceSelector": {}, "topologyKey": "zone",
+        "matchLabelKeys": ["revision"], "mismatchLabelKeys": ["tenant"],
+    });
+    let of_pods = json!({
+        "requiredDuringSchedulingIgnoredDuringExecution": [near, {"topologyKey": "rack"}],
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "podAffinityTerm": near}],
+    });
+    let term = json!({
+        "matchExpressions": [{"key": "disk", "operator": "In", "values": ["ssd", ""]}, {"key": "gpu", "operator": "Exists"}],
+        "matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["w1"]}],
+    });
+    let spec = json!({
+        "nodeSelector": {"worker": "", "pool": "a"},
+        "tolerations": [
+            {"operator": "Exists"},
+            {"key": "a", "value": "b", "effect": "NoExecute", "tolerationSeconds": 0},
+            {"key": "c", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": -5},
+        ],
+        "affinity": {
+            "nodeAffinity": {
+                "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term, {}]},
+                "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": term}],
+            },
+            "podAffinity": of_pods,
+            "podAntiAffinity": of_pods,
+        },
+        "topologySpreadConstraints": [{
+            "maxSkew": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector,
+            "minDomains": 3, "nodeAffinityPolicy": "Ignore", "nodeTaintsPolicy": "Honor", "matchLabelKeys": ["revision"],
+        }],
+        "schedulerName": "volcano",
+        "schedulingGates": [{"name": "example.com/wait"}],
+        "priorityClassName": "system-node-critical",
+        "runtimeClassName": "kata",
+        "activeDeadlineSeconds": 60,
+    });
+    let metadata = json!({
+        "generateName": "web-",
+        "labels": {"app": "web", "revision": "1", "tenant": ""},
+        "annotations": {"karpenter.sh/do-not-disrupt": "true", "scheduling.k8s.io/group-name": "gang \"1\" \u{e9}\n"},
+        "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "controller": true}],
+    });
+    merged(pod("default", "constrained", spec), json!({"metadata": metadata}))
+}
+
+fn with_every_need() -> Value {
+    let resources =
+        json!({"requests": {"cpu": "250m", "memory": "1e9"}, "limits": {"cpu": "1", "example.com/gpu": "2"}});
+    let security = json!({
+        "capabilities": {"add": ["NET_ADMIN"], "drop": ["ALL"]}, "privileged": false, "runAsUser": 0, "runAsNonRoot": false,
+        "allowPrivilegeEscalation": false, "procMount": "Default", "seccompProfile": {"type": "Unconfined"},
+    });
+    let claim = json!({
+        "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": "",
+        "volumeMode": "Block", "selector": {"matchLabels": {"a": "b"}}, "volumeAttributesClassName": "gold",
+    });
+    let spec = json!({
+        "nodeName": "w1",
+        "hostPID": true,
+        "hostIPC": true,
+        "hostNetwork": true,
+        "os": {"name": "linux"},
+        "securityContext": {"runAsUser": 1000, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+        "resources": {"requests": {"cpu": "2"}, "limits": {"cpu": "4"}},
+        "initContainers": [{"name": "proxy", "image": "proxy", "restartPolicy": "Always", "resources": resources}],
+        "containers": [{
+            "name": "main", "image": "web:1", "resources": resources, "securityContext": security,
+            "ports": [{"containerPort": 53, "hostPort": 53, "protocol": "UDP", "hostIP": "127.0.0.1"}],
+        }],
+        "resourceClaims": [{"name": "a", "resourceClaimName": "shared"}, {"name": "b", "resourceClaimTemplateName": "gpu"}],
+        "volumes": [
+            {"name": "a", "hostPath": {"path": "/var/lib/kubelet/device-plugins"}},
+            {"name": "b", "emptyDir": {}},
+            {"name": "c", "emptyDir": {"medium": "Memory"}},
+            {"name": "d", "nfs": {"server": "nas", "path": "/"}},
+            {"name": "e", "persistentVolumeClaim": {"claimName": "data"}},
+            {"name": "f", "csi": {"driver": "secrets-store.csi.k8s.io"}},
+            {"name": "g", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}},
+            {"name": "h", "configMap": {"name": "a"}},
+            {"name": "i", "secret": {"secretName": "a"}},
+            {"name": "j", "downwardAPI": {}},
+            {"name": "k", "projected": {}},
+        ],
+    });
+    merged(pod("default", "needy", spec), json!({"metadata": {"finalizers": ["example.com/keep"]}}))
+}
+
+fn crashing() -> Value {
+    let container = |name: &str, state: Value| {
+        let last = json!({"terminated": {"exitCode": 255, "reason": "Error", "message": "exec format error"}});
+        json!({
+            "name": name, "image": "a", "imageID": "a", "ready": false, "restartCount": 1, "state": state, "lastState": last,
+            "allocatedResources": {"cpu": "3"}, "resources": {"requests": {"cpu": "3"}},
+        })
+    };
+    json!({
+        "phase": "Running",
+        "startTime": TIME,
+        "conditions": [
+            {"type": "PodScheduled", "status": "True", "lastTransitionTime": TIME},
+            {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": "for another"},
+        ],
+        "initContainerStatuses": [container("proxy", json!({"running": {}}))],
+        "containerStatuses": [container("main", json!({"waiting": {"reason": "CrashLoopBackOff", "message": "back-off"}}))],
+        "resourceClaimStatuses": [{"name": "b", "resourceClaimName": "needy-b-x"}],
+    })
+}
+
+#[test]
+#[ignore = "needs a control plane; run scripts/test"]
+fn pods_read_as_protobuf_are_those_of_their_json() {
+    let plane = ControlPlane::start();
+    assert_eq!(compare_with_json(&plane), (Vec::new(), 1));
+
+    plane.api.create(&json!({
+        "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "kata"}, "handler": "kata",
+        "overhead": {"podFixed": {"memory": "160Mi"}},
+    }));
+    plane.api.create(&with_every_constraint());
+    let needy = plane.api.create(&with_every_need());
+    plane.api.patch_status(&needy, &crashing());
+    plane.api.send("DELETE", "/api/v1/namespaces/default/pods/needy", None);
+    let unschedulable =
+        json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/1"}]);
+    let windows = json!({"os": {"name": "windows"}, "securityContext": {"windowsOptions": {"hostProcess": false}}});
+    for (name, spec, status) in [
+        ("nominated", windows, json!({"nominatedNodeName": "w1", "conditions": unschedulable})),
+        (
+            "rejected",
+            json!({"nodeName": "w1"}),
+            json!({"phase": "Failed", "reason": "OutOfcpu", "message": "Pod was rejected"}),
+        ),
+    ] {
+        plane.api.patch_status(&plane.api.create(&pod("default", name, spec)), &status);
+    }
+    let (pods, lists) = compare_with_json(&plane);
+    assert_eq!((pods.len(), lists), (4, 1));
+
+    // Only JSON can name a field that Bayplan does not know.
+    let disk = json!({"volumes": [{"name": "a", "iscsi": {"targetPortal": "10.0.0.1", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}]});
+    plane.api.create(&pod("default", "with-inline-disk", disk));
+    let (pods, lists) = compare_with_json(&plane);
+    assert_eq!((pods[4].to_string().contains("iscsi"), lists), (true, 2));
+}
