@@ -2,12 +2,12 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use sqlx::Connection;
 
 use crate::load::with_kind;
 use crate::meter::{peak_memory, percentile, report, timed, until};
-use crate::support::{Bayplan, Certificates, ControlPlane, Http, Process, Server, free_port, objects, tool};
+use crate::support::{Bayplan, Certificates, ControlPlane, Http, Process, Server, elements, free_port, objects, tool};
 use crate::{Args, cluster, disruption, etcd, load};
 
 const KINDS: [&str; 19] = [
@@ -127,6 +127,7 @@ pub fn measure(args: &Args) {
         pages(&server, "what-if that cordons a pool", ["/what-if?pool=pool-7&action=cordon".to_owned()], |_| {
             String::new()
         });
+        check_through_server(&plane, &server);
         admission(&Http::trusting(&certificates.authority), &webhook);
     }
     if args.wants("idle") {
@@ -134,6 +135,11 @@ pub fn measure(args: &Args) {
     }
     if args.wants("churn") {
         load::churn(&plane, &server, args);
+    }
+    if args.wants("pending") {
+        cluster::generate_pending(args.nodes, |object| writer.put(object));
+        writer.flush();
+        with_pending_pods(&plane, &server, args.nodes);
     }
     if args.wants("relist") {
         // A write that the API server does not see puts Bayplan's version out of the restarted server's reach.
@@ -200,6 +206,33 @@ fn relabel(plane: &ControlPlane, server: &Server) {
         });
     });
     report("a node relabel to its finding, slowest of 10", format!("{slowest:.0} ms"));
+}
+
+fn with_pending_pods(plane: &ControlPlane, server: &Server, nodes: usize) {
+    let last = format!("/api/v1/findings?subject=Deployment/team-{}/large-{}", (nodes / 5 - 1) / 2, nodes / 5 - 1);
+    until("the Pending pods' findings", || server.json(&last)["total"] != 0);
+    // Their analysis has used up the time that is set aside for edits.
+    std::thread::sleep(std::time::Duration::from_secs(10));
+    println!("with {} pods Pending:", 2 * nodes);
+    relabel(plane, server);
+    let roll = |number: usize| _ = server.get(&format!("/what-if?pool=pool-{}&action=roll", number + 7)).success();
+    report("what-if: a pool's roll, slowest of 6", format!("{:.0} ms", percentile(100, 6, roll)));
+}
+
+/// Each of 100 Deployments gets a new image and a larger request, and so rolls out.
+fn check_through_server(plane: &ControlPlane, server: &Server) {
+    let changed = |live: &Value| {
+        let (name, namespace) = (&live["metadata"]["name"], &live["metadata"]["namespace"]);
+        let mut spec = live["spec"].clone();
+        let container = &mut spec["template"]["spec"]["containers"][0];
+        (container["image"], container["resources"]["requests"]["cpu"]) = (json!("app:2"), json!("500m"));
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": namespace}, "spec": spec})
+    };
+    let live = plane.api.get("/apis/apps/v1/deployments?limit=100");
+    let (bayplan, manifests) = (Bayplan::new(), Vec::from_iter(elements(&live["items"]).iter().map(changed)));
+    let file = bayplan.write("manifests.json", objects::list(&manifests));
+    let check = |_| assert_ne!(bayplan.run(&["check", &file, "--server", &server.url]).code, Some(2));
+    report("check --server of 100 changed Deployments, p95", format!("{:.0} ms", percentile(95, 20, check)));
 }
 
 fn pages(server: &Server, what: &str, paths: impl IntoIterator<Item = String>, query: impl Fn(usize) -> String) {

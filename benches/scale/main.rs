@@ -35,7 +35,7 @@ struct Args {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "files,start,disruption,requests,idle,churn,relist,history,evidence,fleet,hub,devices,optimum,shapes"
+        default_value = "files,start,disruption,requests,idle,churn,pending,relist,history,evidence,fleet,hub,devices,optimum,shapes"
     )]
     parts: Vec<String>,
     /// Only write the files of the `shapes` part, into this folder.

@@ -81,6 +81,15 @@ pub fn generate_from(seed: u64, nodes: usize, emit: impl FnMut(&Value)) {
     }
 }
 
+/// Two more pods for each node, in Deployments of ten, which are too large for what any node has free.
+pub fn generate_pending(nodes: usize, emit: impl FnMut(&Value)) {
+    let mut maker = Maker { random: Rng::with_seed(2), emit, nodes, dealt: [0; POOLS] };
+    for number in 0..nodes / 5 {
+        let size = json!({"resources": {"requests": {"cpu": format!("{}m", 30_000 + number)}}});
+        maker.workload("Deployment", &format!("team-{}", number / 2), &format!("large-{number}"), size, &[None; 10]);
+    }
+}
+
 fn conditions(names: &[&str], status: &str) -> Vec<Value> {
     names.iter().map(|name| json!({"type": name, "status": status, "lastTransitionTime": TIME})).collect()
 }
