@@ -155,13 +155,13 @@ impl Changed {
             own.for_each(|(_, value)| *value = name.clone());
             node.labels.insert(label::HOSTNAME.into(), name.clone());
             let pods = static_pods.iter().map(|pod| {
-                let key = Key::of(Kind::Pod, &pod.key.namespace, &format!("{}-{name}", pod.key.name));
+                let key = Key::of(Kind::Pod, &pod.key.namespace, format!("{}-{name}", pod.key.name));
                 (key.clone(), Pod { key, node: Some(name.clone()), ..Pod::clone(pod) }.into())
             });
             let csi_node = csi_node.clone().map(|object| (Key::of(Kind::CSINode, "", &name), object));
             let slices = slices.iter().map(|(slice_name, slice)| {
                 let (pool, nodes) = (format!("{name}/{}", slice.pool).into(), Some(NodeSelection::Name(name.clone())));
-                let key = Key::of(Kind::ResourceSlice, "", &format!("{name}-{slice_name}"));
+                let key = Key::of(Kind::ResourceSlice, "", format!("{name}-{slice_name}"));
                 (key, ResourceSlice { pool, nodes, ..ResourceSlice::clone(slice) }.into())
             });
             for (key, object) in pods.chain(csi_node).chain(slices).chain([(Key::node(&name), node.into())]) {

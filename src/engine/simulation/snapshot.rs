@@ -222,7 +222,7 @@ impl<'a> Snapshot<'a> {
         // A StatefulSet's new replicas are all alike, but for those that find a PVC waiting for them.
         let (cluster, mut templates) = (self.state.cluster, controller.template.needs.claim_templates.iter());
         let has_pvc =
-            templates.any(|(template, _)| cluster.claim(&owner.namespace, &format!("{template}-{name}")).is_some());
+            templates.any(|(template, _)| cluster.claim(&owner.namespace, format!("{template}-{name}")).is_some());
         let name = if has_pvc { name } else { &owner.name };
         self.make(owner, name, &controller.template, sibling, (false, controller.rollout.ordered))
     }

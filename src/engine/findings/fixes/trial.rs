@@ -169,7 +169,7 @@ impl<'a> Trial<'a> {
         match (recreate, self.template) {
             (_, None) if pods.is_empty() => Vec::new(),
             (_, Some(template)) if pods.is_empty() => {
-                let key = Key::of(Kind::Pod, &subject.key.namespace, &format!("{}-next", subject.key.name));
+                let key = Key::of(Kind::Pod, &subject.key.namespace, format!("{}-next", subject.key.name));
                 let (node, template) = (self.profile.own.node_name.clone(), self.edited(template));
                 vec![Change::Apply(key.clone(), Pod { key, node, template, ..Pod::default() }.into())]
             }

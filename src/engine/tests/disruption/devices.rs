@@ -117,7 +117,7 @@ fn the_scheduler_equals_the_filter_while_claims_come_and_go() {
                     world.change([Change::Apply(claim.clone(), start.get(&claim).unwrap().clone())]);
                 }
             }
-            let claim = Key::of(Kind::ResourceClaim, "ns", &format!("c{}", random.usize(..requests.len())));
+            let claim = Key::of(Kind::ResourceClaim, "ns", format!("c{}", random.usize(..requests.len())));
             let newcomer =
                 bare_pod("new", "", &format!("resourceClaims: [{{name: gpu, resourceClaimName: {}}}]", claim.name));
             let Change::Apply(key, Object::Pod(pod)) = world.decode(&newcomer) else { panic!("not a pod") };

@@ -25,7 +25,7 @@ fn add_claims(cx: &RuleContext, cost: &mut QuotaCost, own: &Controller, places: 
         let exists = |place: &u32| match cluster.is_listed(Kind::PersistentVolumeClaim) {
             true => {
                 let ordinal = place.saturating_add(own.rollout.first_ordinal);
-                cluster.claim(&key.namespace, &format!("{name}-{}-{ordinal}", key.name)).is_some()
+                cluster.claim(&key.namespace, format!("{name}-{}-{ordinal}", key.name)).is_some()
             }
             false => present.is_some(),
         };
