@@ -342,3 +342,23 @@ fn a_domain_that_no_device_has_is_named_beside_those_that_they_have() {
     let right = pending(&[slice("a", &["l4"]), claim("gpu", &selecting("GPU.model == 'a100'"))]);
     assert!(!right.finding("it").summary.contains("domain"));
 }
+
+#[test]
+fn a_claim_from_a_template_that_has_been_corrected_since_needs_only_its_pod_deleted() {
+    let owner = "metadata: {ownerReferences: [{apiVersion: v1, kind: Pod, name: it, controller: true}]}";
+    let generated = with(claim("gpu", &selecting("GPU.model == 'H100'")), owner);
+    let world = pending(&[slice("a", &["h100"]), generated, template(&selecting("GPU.model == 'h100'"))]);
+    assert_has(&world.finding("it").fixes[0].summary, "delete the Pending pod");
+}
+
+#[test]
+fn a_manifest_that_edits_the_spec_of_a_claim_or_its_template_is_not_safe() {
+    let world = World::new(&[node("a", ""), class(), slice("a", &["h100", "h100"]), template(""), claim("own", "")]);
+    let verdict = |manifest: Value| {
+        let Change::Apply(key, object) = world.decode(&manifest) else { panic!("{manifest}") };
+        let plan = world.view().plan(&[(key, object)], &Default::default());
+        (plan.outcome.as_str(), plan.summary.contains("immutable"))
+    };
+    assert_eq!([template(""), claim("own", ""), claim("new", "count: 2")].map(verdict), [("safe", false); 3]);
+    assert_eq!([template("count: 2"), claim("own", "count: 2")].map(verdict), [("uncertain", true); 2]);
+}

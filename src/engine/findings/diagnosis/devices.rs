@@ -330,10 +330,17 @@ impl DeviceShortage {
             let mut spec = ResourceClaimSpec::clone(&self.claim().spec);
             spec.requests.iter_mut().flatten().flat_map(|request| &mut request.selectors).for_each(correct);
             claims[self.nearest.claim].spec = spec.into();
+            let is_generated = |name: &Text| {
+                cx.cluster().find::<ResourceClaim>(&cx.subject.key.namespace, name).is_some_and(|it| it.pod.is_some())
+            };
             match (&self.claim().source, &self.template) {
                 (_, Some(template)) | (ClaimSource::Template(template), _) => (
                     format!("ResourceClaimTemplate {template}"),
                     " Its spec is immutable, so recreate the template, and then any Pending pod that uses it.",
+                ),
+                (ClaimSource::Claim(name), None) if is_generated(name) => (
+                    format!("the template from which ResourceClaim {name} was generated"),
+                    " If it has been corrected since, delete the Pending pod, whose replacement gets a new claim.",
                 ),
                 (source, _) => (source.to_string(), " Its spec is immutable, so recreate the ResourceClaim."),
             }

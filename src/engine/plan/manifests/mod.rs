@@ -84,6 +84,14 @@ impl View {
             notes: Vec::new(),
         };
         plan.conclude(self, possible.as_ref());
+        let immutable =
+            manifests.iter().filter(|(key, new)| cluster.get(key).is_some_and(|old| edits_claim_spec(old, new)));
+        if let Some(keys) = Some(words::some(immutable.map(|(key, _)| key))).filter(|keys| !keys.is_empty()) {
+            let why =
+                format!("the spec of {keys} is immutable, so the API server refuses this unless that is deleted first");
+
+            plan.worsen(Outcome::Uncertain, &why);
+        }
         plan
     }
 
@@ -107,6 +115,14 @@ impl View {
         predictions.retain(|_, prediction| !prediction.is_outside_manifests);
         let evaluated = preview(self, &applied.objects, &predictions, false, now);
         evaluated.workloads.into_iter().flat_map(|workload| workload.findings).collect()
+    }
+}
+
+fn edits_claim_spec(old: &Object, new: &Object) -> bool {
+    match (old, new) {
+        (Object::ResourceClaim(old), Object::ResourceClaim(new)) => old.spec != new.spec,
+        (Object::ResourceClaimTemplate(old), Object::ResourceClaimTemplate(new)) => old.spec != new.spec,
+        _ => false,
     }
 }
 
