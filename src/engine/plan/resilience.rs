@@ -130,8 +130,7 @@ impl View {
         self.resilience_of(&[NODE])
     }
 
-    /// Only the rows of these kinds.
-    pub fn resilience_of(&self, kinds: &[&str]) -> Option<Resilience> {
+    fn resilience_of(&self, kinds: &[&str]) -> Option<Resilience> {
         let baseline = self.baseline()?;
         let (mut questions, mut losses, mut not_checked) = (
             self.resilience_questions().filter(|(lost, ..)| kinds.contains(&lost.kind.as_str())).peekable(),

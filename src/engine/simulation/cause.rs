@@ -181,6 +181,11 @@ impl Cause {
         }
     }
 
+    /// A pod that is Pending in one simulation may be held up by its PDB, for the same want of a node, in another.
+    pub fn may_need_a_node(&self) -> bool {
+        self.unschedulable().is_some() || matches!(self.at_worst(), Self::Pdb(_, PdbBlock::Replacement))
+    }
+
     /// What a team could take as harmless, to be rid of this cause.
     pub fn unknown(&self) -> Option<Unknown> {
         match self {

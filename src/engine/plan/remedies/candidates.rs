@@ -57,7 +57,7 @@ impl<'a> Candidates<'a> {
 
     /// The least disruptive first. `more_nodes` is worked out here unless it is known.
     pub fn all(&self, simulator: &mut Simulator, more_nodes: Option<&MoreNodes>) -> Vec<Candidate> {
-        let needs_nodes = self.causes().any(|(_, cause)| cause.unschedulable().is_some());
+        let needs_nodes = self.causes().any(|(_, cause)| cause.may_need_a_node());
         let worked_out = (more_nodes.is_none() && needs_nodes).then(|| {
             let is_roll = |step: &&Step| matches!(step, Step::Roll { .. });
             let leaving = self.steps.iter().filter(|step| !is_roll(step) && step.nodes().len() > 1);

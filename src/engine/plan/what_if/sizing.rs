@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::scope::{alike, node_named};
 use crate::engine::analysis::View;
-use crate::engine::model::{Kind, Node, PoolSource, Resources, Text, label};
+use crate::engine::model::{Key, Kind, Node, PoolSource, Resources, Text, label, words};
 use crate::engine::placement::{NodeSet, Proposal};
 use crate::engine::simulation::{
     Baseline, Cause, Change, Forecast, MoreNodes, NodesLike, Outcome, Scenario, Simulator, Step,
@@ -26,6 +26,8 @@ pub struct Sizing {
     pub more_nodes: MoreNodes,
     /// What surviving the loss of one node would add to those. `None` where the question is not one of size, or no nodes help.
     pub to_lose_one: Option<MoreNodes>,
+    /// The workloads that could be left with a Pending pod without those.
+    spare_is_for: BTreeSet<Key>,
     /// Only the loss of the largest and busiest nodes was tried.
     is_loss_sampled: bool,
 }
@@ -33,11 +35,15 @@ pub struct Sizing {
 impl Sizing {
     pub fn describe_loss_of_one(&self) -> Option<String> {
         let one = if self.is_loss_sampled { "one of the largest and busiest nodes" } else { "one node" };
+        let why = format!(
+            "Otherwise, depending on where pods run by then, {} could have a Pending pod.",
+            words::some(&self.spare_is_for)
+        );
         self.to_lose_one.as_ref().map(|more| match (more.count(), self.more_nodes.count()) {
             (0, 0) => format!("No further node is needed to survive the loss of {one}."),
             (0, _) => format!("With the nodes that this needs, no further one is needed to survive the loss of {one}."),
-            (_, 0) => format!("To survive the loss of {one}, add {more}."),
-            _ => format!("To survive the loss of {one}, add {more} on top of the nodes that this needs."),
+            (_, 0) => format!("To survive the loss of {one}, add {more}. {why}"),
+            _ => format!("To survive the loss of {one}, add {more} on top of the nodes that this needs. {why}"),
         })
     }
 }
@@ -116,8 +122,11 @@ fn add_to(total: &mut MoreNodes, more: MoreNodes, view: &View, proposal: &Propos
     }
 }
 
-fn needs_nodes(forecast: &Forecast) -> bool {
-    forecast.pods.iter().any(|pod| pod.cause.unschedulable().is_some() || matches!(pod.cause, Cause::Autoscaler { .. }))
+/// The workloads that more nodes could help.
+fn short_of_nodes(forecast: &Forecast) -> BTreeSet<Key> {
+    let pods =
+        forecast.pods.iter().filter(|pod| pod.cause.may_need_a_node() || matches!(pod.cause, Cause::Autoscaler { .. }));
+    pods.map(|pod| pod.subject.clone()).collect()
 }
 
 /// No node in `not_like` is copied.
@@ -136,40 +145,37 @@ pub fn size(
         Some(NodesLike { node: from_description(view, pool, &Resources::new())?, pool: pool.clone(), count: 1 })
     });
     let mut more_nodes = MoreNodes { like: first.collect(), is_lower_bound: false };
-    if needs_nodes(forecast) {
+    if !short_of_nodes(forecast).is_empty() {
         let more = baseline
             .after(&with_nodes(scenario, [&more_nodes]), |simulator| more_for(simulator, &scenario.steps, not_like));
-        add_to(&mut more_nodes, more.unwrap_or_default(), view, proposal);
+        add_to(&mut more_nodes, more.unwrap_or_default().0, view, proposal);
     }
     let is_about_size = proposal.add.is_some()
         || proposal.policy.is_some()
         || proposal.replicas.is_some()
         || proposal.workloads.len() > 1;
-    let sized = Sizing { more_nodes, ..Sizing::default() };
     let question = (proposal, scenario, forecast);
-    match is_about_size.then(|| spare_nodes((view, baseline), question, &sized.more_nodes, not_like)).flatten() {
-        Some((spare, is_loss_sampled)) => Sizing { to_lose_one: Some(spare), is_loss_sampled, ..sized },
-        None => sized,
-    }
+    let spare = is_about_size.then(|| spare_nodes((view, baseline), question, &more_nodes, not_like)).flatten();
+    Sizing { more_nodes, ..spare.unwrap_or_default() }
 }
 
 fn with_nodes<'a>(scenario: &Scenario, more: impl IntoIterator<Item = &'a MoreNodes>) -> Vec<Change> {
     scenario.changes.iter().cloned().chain(more.into_iter().flat_map(MoreNodes::changes)).collect()
 }
 
-/// `None` if these steps leave no pod without a node.
-fn more_for(simulator: &mut Simulator, steps: &[Step], not_like: &NodeSet) -> Option<MoreNodes> {
-    needs_nodes(&simulator.forecast(steps)).then(|| simulator.more_nodes(steps, not_like))
+/// With the workloads that need them. `None` if these steps leave no pod without a node.
+fn more_for(simulator: &mut Simulator, steps: &[Step], not_like: &NodeSet) -> Option<(MoreNodes, BTreeSet<Key>)> {
+    let short = short_of_nodes(&simulator.forecast(steps));
+    (!short.is_empty()).then(|| (simulator.more_nodes(steps, not_like), short))
 }
 
-/// What surviving the loss of any one node adds to `needed`, and whether some nodes' loss was not tried. `None` if no
-/// nodes would do.
+/// What surviving the loss of any one node adds to `needed`. `None` if no nodes would do.
 fn spare_nodes(
     (view, baseline): (&View, &Baseline),
     (proposal, scenario, forecast): (&Proposal, &Scenario, &Forecast),
     needed: &MoreNodes,
     not_like: &NodeSet,
-) -> Option<(MoreNodes, bool)> {
+) -> Option<Sizing> {
     let by_zone = baseline.after(&with_nodes(scenario, [needed]), |simulator| {
         let with_needed = (needed.count() > 0).then(|| simulator.forecast(&scenario.steps));
         let forecast = Some(with_needed.as_ref().unwrap_or(forecast)).filter(|it| it.outcome <= Outcome::Uncertain)?;
@@ -185,17 +191,18 @@ fn spare_nodes(
     let rounds = 0..by_zone.iter().map(Vec::len).max().unwrap_or(0);
     let rounds = rounds.take_while(|round| *round == 0 || count <= FEW_NODES || baseline.work() < limit);
     let mut losses = rounds.flat_map(|round| by_zone.iter().filter_map(move |nodes| nodes.get(round)));
-    let (mut spare, mut tried) = (MoreNodes::default(), 0);
+    let (mut spare, mut spare_is_for, mut tried) = (MoreNodes::default(), BTreeSet::new(), 0);
     // Any one of them may be lost, so what each loss needs is added to what the others did.
-    while let Some(more) = baseline.after(&with_nodes(scenario, [needed, &spare]), |simulator| {
+    while let Some((more, workloads)) = baseline.after(&with_nodes(scenario, [needed, &spare]), |simulator| {
         losses.by_ref().inspect(|_| tried += 1).find_map(|node| {
             let loss = Step::Outage { nodes: vec![node.clone()], is_out_of_service: true };
             more_for(simulator, &[&scenario.steps[..], &[loss]].concat(), not_like)
         })
     }) {
         add_to(&mut spare, Some(more).filter(|more| more.count() > 0)?, view, proposal);
+        spare_is_for.extend(workloads);
     }
-    Some((spare, tried < count))
+    Some(Sizing { to_lose_one: Some(spare), spare_is_for, is_loss_sampled: tried < count, ..Sizing::default() })
 }
 
 /// The nodes that the question is about, zone by zone, with the largest and then the busiest first.

@@ -10,7 +10,7 @@ fn pooled(name: &str, pool: &str) -> Value {
 }
 
 fn capacity(world: &World) -> Capacity {
-    world.view().capacity(&world.view().resilience_of(&["Node"]).unwrap()).unwrap()
+    world.view().capacity(&world.view().drains().unwrap()).unwrap()
 }
 
 fn reasons(pool: &PoolCapacity, node: &str) -> String {
@@ -63,9 +63,19 @@ fn a_policys_move_is_sized_with_its_daemon_sets_and_for_the_loss_of_one_node() {
     let apps = ["one", "two", "three"].map(|name| deployment(name, &cpu("2"), &["a"])).concat();
     let world = World::with_settings(settings, &[vec![sized("a", 16)], agent, apps].concat());
     let answer = expect(&world, "policy=platform", Uncertain, "3 workloads chosen");
+    assert_has(&answer.sizing.describe_loss_of_one().unwrap(), "could have a Pending pod");
     assert_eq!((answer.sizing.more_nodes.count(), answer.sizing.to_lose_one.unwrap().count()), (3, 1));
     expect(&world, "policy=platform&add=3&like=core", Safe, "all 6 pods");
     assert_has(&ask(&world, "policy=platfrom").unwrap_err(), "there is platform");
+}
+
+#[test]
+fn a_drain_that_a_pdb_holds_up_for_want_of_a_node_is_told_how_many_to_add() {
+    let web = deployment("web", &cpu("2"), &["a", "a", "b", "b"]);
+    let world = cluster([["a", "b"].map(|name| sized(name, 4)).into(), web, budget("web", "web", "maxUnavailable: 1")]);
+    let answer = ask(&world, "node=a&action=drain").unwrap();
+    assert_eq!(answer.sizing.more_nodes.count(), 1);
+    expect(&world, "node=a&action=drain&add=1&like=b", Safe, "2 pods");
 }
 
 #[test]
