@@ -38,7 +38,7 @@ impl PodState {
             Self::Rejected => "rejected by a kubelet",
             Self::CannotStart => "stuck in ContainerCreating",
             Self::NodeNotReady => "on a NotReady node",
-            Self::NotKnown => "not Running for an unknown reason",
+            Self::NotKnown => "not known to be Running",
             Self::Gated => "SchedulingGated",
             Self::Starting => "starting",
             Self::Failing => "crashing or unable to pull an image",

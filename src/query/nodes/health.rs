@@ -13,7 +13,7 @@ pub fn requested<'a>(view: &View, nodes: impl IntoIterator<Item = &'a Node>, res
         used += i128::from(cluster.requested(&node.name, resource));
         allocatable += i128::from(node.allocatable.get(resource).copied().unwrap_or(0));
     }
-    usize::try_from((used * 100).checked_div(allocatable)?).ok()
+    usize::try_from((used * 100 + allocatable / 2).checked_div(allocatable)?).ok()
 }
 
 pub struct Health {

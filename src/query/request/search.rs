@@ -25,6 +25,8 @@ struct Pasted {
     /// Each may have a kind or a namespace before a slash.
     names: Vec<String>,
     namespace: Option<String>,
+    /// A command such as `kubectl get pods -n shop`, whose one name may be a kind.
+    may_list: bool,
 }
 
 impl Pasted {
@@ -56,6 +58,7 @@ impl Pasted {
         } else if is_command {
             pasted.names.retain(|name| !name.starts_with('-'));
             pasted.names.drain(..pasted.names.len().saturating_sub(1));
+            pasted.may_list = pasted.namespace.is_some() && !text.contains(" -l") && !text.contains("selector");
         }
         Some(pasted)
     }
@@ -68,8 +71,8 @@ impl Pasted {
                 Some(Err(before)) => before.is_empty(),
                 None => false,
             };
-        self.names.iter().any(names_it)
-            && self.namespace.as_ref().is_none_or(|it| key.namespace.is_empty() || key.namespace == it.as_str())
+        self.namespace.as_ref().is_none_or(|it| key.namespace.is_empty() || key.namespace == it.as_str())
+            && self.names.iter().any(|name| names_it(name) || self.may_list && key.is_kind(name))
     }
 }
 
@@ -188,5 +191,14 @@ mod tests {
                 keys.iter().filter(|(namespace, name)| finds(&Key::new("Pod", namespace, name))).collect();
             assert_eq!(found, [&keys[0]], "{text}");
         }
+    }
+
+    #[test]
+    fn a_command_that_lists_a_namespace_finds_its_objects_of_that_kind() {
+        let keys =
+            [("Pod", "data"), ("Pod", "other"), ("Deployment", "data")].map(|(kind, at)| Key::new(kind, at, "db"));
+        let found = |text| keys.each_ref().map(Search::new(Some(text)).object_matcher());
+        assert_eq!(found("kubectl get pods -n data"), [true, false, false]);
+        assert_eq!(found("kubectl get pods -n data -l app=web"), [false; 3]);
     }
 }

@@ -53,7 +53,10 @@ pub async fn show(page: Page) -> Answer {
     page.render(|page| {
         let (view, is_sought, is_named) = (&page.view, page.params.searcher(), page.params.object_searcher());
         let query = page.params.get("q").unwrap_or_default();
-        let all = |section, count: usize| Link::new(page.link(section, &[("q", query)]), format!("All {count}"));
+        let all = |section, count: usize| match page.may_open(section) {
+            true => Link::new(page.link(section, &[("q", query)]), format!("All {count}")),
+            false => Link::new(String::new(), format!("{} of {count}", count.min(MAX_SHOWN))),
+        };
         let named = |section, names: Vec<&Text>| Found {
             all: all(section, names.len()),
             items: by_name(names, |name| name)

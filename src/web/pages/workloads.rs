@@ -80,7 +80,7 @@ fn state_badge(state: PodState) -> Badge {
         PodState::Rejected => Badge::new("busy", "rejected"),
         PodState::CannotStart => Badge::new("warning", "cannot start"),
         PodState::NodeNotReady => Badge::new("warning", "node NotReady"),
-        PodState::NotKnown => Badge::new("warning", "not Running"),
+        PodState::NotKnown => Badge::new("warning", "unknown"),
         state => Badge::new("busy", state.label()),
     }
 }

@@ -179,10 +179,14 @@ impl Obstacles {
                 None => format!("label the nodes with {key}, or use a topologyKey that they have."),
             },
             (Rule::PodAntiAffinity(term), _) => format!(
-                "add {}, run fewer replicas, or change the anti-affinity to preferredDuringSchedulingIgnoredDuringExecution.",
+                "add {}, run fewer {}, or change the anti-affinity to preferredDuringSchedulingIgnoredDuringExecution.",
                 match term.topology_key == label::HOSTNAME {
                     true => words::count(pending, "node") + &with,
-                    false => format!("a node{with} in another {}", label::domain(&term.topology_key)),
+                    false => format!("a node{with} in a {} that has no such pod", label::domain(&term.topology_key)),
+                },
+                match term.label_selector.as_ref().zip(spec.template.as_ref()) {
+                    Some((avoided, own)) if avoided.matches(&own.labels) => "replicas",
+                    _ => "of the pods that it avoids",
                 }
             ),
             (Rule::Repelled(pod), _) => format!("add a node{with}, or narrow the anti-affinity of {pod} so that it does not select this pod."),
