@@ -134,5 +134,6 @@ fn on_a_large_cluster_most_unchanged_findings_get_their_new_fixes_a_moment_later
     assert_eq!(changed_since(&world, &before), 11, "{before:?} {:?}", summaries(&world));
     assert_eq!(world.view().next_review, Some(world.now + SignedDuration::from_secs(3)));
     assert_eq!(changed_since(world.wait(1), &before), 30);
-    assert_eq!(world.view().next_review, None);
+    // Nothing is left but the end of the grace period for their missing pods.
+    assert_eq!(world.view().next_review, Some(world.now + SignedDuration::from_mins(1)));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::objects::{merged, pod};
+use crate::support::objects::{merged, node, pod};
 use crate::support::{Bayplan, ControlPlane, elements};
 
 const TIME: &str = "2026-01-02T03:04:05Z";
@@ -24,7 +24,8 @@ fn pod_lists_served(plane: &ControlPlane) -> u64 {
 /// Returns the pods, and how many lists reading them took.
 fn compare_with_json(plane: &ControlPlane) -> (Vec<Value>, u64) {
     let bayplan = Bayplan::new();
-    let json = bayplan.write("pods.json", plane.api.get("/api/v1/pods").to_string());
+    let lists = ["nodes", "pods"].map(|kind| plane.api.get(&format!("/api/v1/{kind}")).to_string());
+    let json = bayplan.write("cluster.json", lists.join("\n"));
     let lists_before = pod_lists_served(plane);
     let live = pods_saved(&bayplan, ["--kubeconfig", plane.kubeconfig()]);
     assert_eq!(live, pods_saved(&bayplan, ["--from", &json]));
@@ -149,6 +150,7 @@ fn crashing() -> Value {
 #[ignore = "needs a control plane; run scripts/test"]
 fn pods_read_as_protobuf_are_those_of_their_json() {
     let plane = ControlPlane::start();
+    plane.api.create(&node("w1", json!({})));
     assert_eq!(compare_with_json(&plane), (Vec::new(), 1));
 
     plane.api.create(&json!({
