@@ -4,7 +4,7 @@ WORKDIR /build
 
 # The dependencies get a layer of their own, which lasts until the manifest or the lock file changes.
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --release --locked && rm -r src
+RUN mkdir src && echo 'fn main() {}' > src/main.rs && touch src/lib.rs && cargo build --release --locked && rm -r src
 
 COPY migrations migrations
 COPY templates templates
@@ -12,7 +12,7 @@ COPY static static
 COPY docs/reference/findings.md docs/reference/findings.md
 COPY src src
 # COPY keeps the files' times, which may be older than the stand-in's build.
-RUN touch src/main.rs && cargo build --release --locked && mkdir data
+RUN touch src/main.rs src/lib.rs && cargo build --release --locked && mkdir data
 
 FROM gcr.io/distroless/cc-debian12:nonroot
 LABEL org.opencontainers.image.title="Bayplan" org.opencontainers.image.licenses="Apache-2.0"

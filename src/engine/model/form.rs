@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 /// Declares structs in Kubernetes' JSON form: camelCase, with null and absent both meaning the zero value. `as` gives a
 /// field another name, and a field after `;` is not in the JSON.
+#[macro_export]
 macro_rules! kubernetes_form {
     ($($(#[$outer:meta])* $vis:vis struct $name:ident {
         $($(#[$inner:meta])* $field:ident $(as $written:literal)?: $ty:ty),* $(,)?
@@ -50,16 +51,18 @@ macro_rules! kubernetes_form {
         };
     )*};
 }
-pub(crate) use kubernetes_form;
+pub use kubernetes_form;
 
+#[macro_export]
 macro_rules! field_name {
     ($field:ident $written:literal) => { $written };
     (r#type) => { "type" };
     ($field:ident) => { pastey::paste!(stringify!([<$field:lower_camel>])) };
 }
-pub(crate) use field_name;
+pub use field_name;
 
 /// Declares an enum whose variants have fixed public names.
+#[macro_export]
 macro_rules! named_enum {
     ($(#[$outer:meta])* $vis:vis enum $name:ident { $($(#[$inner:meta])* $variant:ident = $text:literal),* $(,)? }) => {
         $(#[$outer])*
@@ -103,7 +106,7 @@ macro_rules! named_enum {
         }
     };
 }
-pub(crate) use named_enum;
+pub use named_enum;
 
 pub trait Form: Default {
     fn read_field<'de, A: MapAccess<'de>>(&mut self, name: &str, map: &mut A) -> Result<(), A::Error>;

@@ -22,7 +22,7 @@ pub use cluster::reads::{Memo, ReadLog, Topic, TopicId};
 pub use cluster::{Change, Cluster, Scope, SlotsByNode, Unread};
 pub use code::{Code, Severity};
 pub use form::{is_default, or_default};
-pub(crate) use form::{kubernetes_form, named_enum};
+pub use form::{kubernetes_form, named_enum};
 pub use key::Key;
 pub(crate) use kind::with_kinds;
 pub use kind::{Kind, kind_info, subject_kind};
