@@ -56,12 +56,17 @@ impl Api {
     }
 
     /// As `open`, and quicker. `None` if the page has to be asked for as JSON.
-    pub async fn open_pod_list(&self, path: &str, timeout: Duration) -> Result<Option<Answer>, Failure> {
+    pub async fn open_protobuf_list(
+        &self,
+        path: &str,
+        message: &protobuf::Message,
+        timeout: Duration,
+    ) -> Result<Option<Answer>, Failure> {
         let answer = self.send(Request::get(path), &format!("{}, {JSON}", protobuf::MEDIA_TYPE), timeout).await?;
         if !answer.is_protobuf {
             return Ok(Some(answer));
         }
-        let json = protobuf::pod_list(&answer.whole(timeout).await?);
+        let json = protobuf::list(&answer.whole(timeout).await?, message);
         Ok(json.map(|json| Answer { body: json.into(), last_heard: None, is_protobuf: false }))
     }
 

@@ -12,8 +12,7 @@ use super::backoff::Backoff;
 use super::collection::{Collection, is_vital};
 use super::failure::Failure;
 use super::page::{Page, Position};
-use crate::engine::decode::Feed;
-use crate::engine::model::Kind;
+use crate::engine::decode::{Feed, protobuf};
 
 const PAGE_SIZE: &str = "500";
 const PAGE_RETRIES: u32 = 3;
@@ -22,8 +21,9 @@ pub struct List {
     api: Api,
     collection: Collection,
     timeout: Duration,
-    /// Set for pods, until a page has had to be asked for again as JSON.
-    prefers_protobuf: Arc<AtomicBool>,
+    protobuf: Option<&'static protobuf::Message>,
+    /// Set once a page has had to be asked for again as JSON.
+    needs_json: Arc<AtomicBool>,
     /// The request for the next page, which runs while the last one is passed on.
     ahead: JoinSet<Result<Answer, Failure>>,
     /// The version that a watch goes on from.
@@ -38,7 +38,8 @@ impl List {
             api: api.clone(),
             collection: collection.clone(),
             timeout,
-            prefers_protobuf: Arc::new((feed.scope.kind == Kind::Pod).into()),
+            protobuf: protobuf::list_message(&feed.scope.kind),
+            needs_json: Arc::default(),
             ahead: JoinSet::new(),
             version: String::new(),
         };
@@ -71,13 +72,14 @@ impl List {
 
     fn request(&mut self, token: &str) {
         let url = self.collection.url(&[("limit", PAGE_SIZE), ("continue", token)]);
-        let (api, timeout, prefers_protobuf) = (self.api.clone(), self.timeout, self.prefers_protobuf.clone());
+        let (api, timeout, protobuf, needs_json) =
+            (self.api.clone(), self.timeout, self.protobuf, self.needs_json.clone());
         self.ahead.spawn(async move {
             let mut backoff = Backoff::default();
             loop {
-                let opened = match prefers_protobuf.load(Ordering::Relaxed) {
-                    true => api.open_pod_list(&url, timeout).await,
-                    false => api.open(&url, timeout).await.map(Some),
+                let opened = match protobuf.filter(|_| !needs_json.load(Ordering::Relaxed)) {
+                    Some(message) => api.open_protobuf_list(&url, message, timeout).await,
+                    None => api.open(&url, timeout).await.map(Some),
                 };
                 match opened {
                     // Starting a long list over is the last thing that a busy server needs.
@@ -86,7 +88,7 @@ impl List {
                     }
                     Err(failure) => return Err(failure),
                     Ok(Some(answer)) => return Ok(answer),
-                    Ok(None) => prefers_protobuf.store(false, Ordering::Relaxed),
+                    Ok(None) => needs_json.store(true, Ordering::Relaxed),
                 }
             }
         });

@@ -1,4 +1,4 @@
-//! Pods are listed as protobuf, which must give just what their JSON gives.
+//! Pods and ReplicaSets are listed as protobuf, which must give just what their JSON gives.
 
 use serde_json::{Value, json};
 
@@ -7,29 +7,31 @@ use crate::support::{Bayplan, ControlPlane, elements};
 
 const TIME: &str = "2026-01-02T03:04:05Z";
 
-/// The pods of a snapshot, which has every field that Bayplan reads.
-fn pods_saved(bayplan: &Bayplan, source: [&str; 2]) -> Vec<Value> {
+/// The objects of one kind in a snapshot, which has every field that Bayplan reads.
+fn saved(bayplan: &Bayplan, kind: &str, source: [&str; 2]) -> Vec<Value> {
     let snapshot: Value =
         serde_json::from_str(&bayplan.run(&["snapshot", source[0], source[1]]).success().stdout).unwrap();
-    elements(&snapshot["items"]).iter().filter(|object| object["kind"] == "Pod").cloned().collect()
+    elements(&snapshot["items"]).iter().filter(|object| object["kind"] == kind).cloned().collect()
 }
 
-fn pod_lists_served(plane: &ControlPlane) -> u64 {
+fn lists_served(plane: &ControlPlane, kind: &str) -> u64 {
     let metrics = plane.api.send("GET", "/metrics", None).body;
-    let signs = ["apiserver_request_total{", r#"resource="pods",scope="cluster""#, r#"verb="LIST""#];
+    let resource = format!(r#"resource="{}s",scope="cluster""#, kind.to_lowercase());
+    let signs = ["apiserver_request_total{", &resource, r#"verb="LIST""#];
     let lines = metrics.lines().filter(|line| signs.iter().all(|sign| line.contains(sign)));
     lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
 }
 
-/// Returns the pods, and how many lists reading them took.
-fn compare_with_json(plane: &ControlPlane) -> (Vec<Value>, u64) {
+/// Returns the objects of that kind, and how many lists reading them took.
+fn compare_with_json(plane: &ControlPlane, kind: &str) -> (Vec<Value>, u64) {
     let bayplan = Bayplan::new();
-    let lists = ["nodes", "pods"].map(|kind| plane.api.get(&format!("/api/v1/{kind}")).to_string());
+    let lists =
+        ["/api/v1/nodes", "/api/v1/pods", "/apis/apps/v1/replicasets"].map(|path| plane.api.get(path).to_string());
     let json = bayplan.write("cluster.json", lists.join("\n"));
-    let lists_before = pod_lists_served(plane);
-    let live = pods_saved(&bayplan, ["--kubeconfig", plane.kubeconfig()]);
-    assert_eq!(live, pods_saved(&bayplan, ["--from", &json]));
-    (live, pod_lists_served(plane) - lists_before)
+    let lists_before = lists_served(plane, kind);
+    let live = saved(&bayplan, kind, ["--kubeconfig", plane.kubeconfig()]);
+    assert_eq!(live, saved(&bayplan, kind, ["--from", &json]));
+    (live, lists_served(plane, kind) - lists_before)
 }
 
 fn with_every_constraint() -> Value {
@@ -151,7 +153,7 @@ fn crashing() -> Value {
 fn pods_read_as_protobuf_are_those_of_their_json() {
     let plane = ControlPlane::start();
     plane.api.create(&node("w1", json!({})));
-    assert_eq!(compare_with_json(&plane), (Vec::new(), 1));
+    assert_eq!(compare_with_json(&plane, "Pod"), (Vec::new(), 1));
 
     plane.api.create(&json!({
         "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "kata"}, "handler": "kata",
@@ -174,12 +176,42 @@ fn pods_read_as_protobuf_are_those_of_their_json() {
     ] {
         plane.api.patch_status(&plane.api.create(&pod("default", name, spec)), &status);
     }
-    let (pods, lists) = compare_with_json(&plane);
+    let (pods, lists) = compare_with_json(&plane, "Pod");
     assert_eq!((pods.len(), lists), (4, 1));
 
     // Only JSON can name a field that Bayplan does not know.
     let disk = json!({"volumes": [{"name": "a", "iscsi": {"targetPortal": "10.0.0.1", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}]});
     plane.api.create(&pod("default", "with-inline-disk", disk));
-    let (pods, lists) = compare_with_json(&plane);
+    let (pods, lists) = compare_with_json(&plane, "Pod");
     assert_eq!((pods[4].to_string().contains("iscsi"), lists), (true, 2));
+}
+
+#[test]
+#[ignore = "needs a control plane; run scripts/test"]
+fn replica_sets_read_as_protobuf_are_those_of_their_json() {
+    let plane = ControlPlane::start();
+    plane.api.create(&node("w1", json!({})));
+    let mut constrained = with_every_constraint();
+    constrained["spec"].as_object_mut().unwrap().remove("activeDeadlineSeconds");
+    let refused = json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "quota", "lastTransitionTime": TIME});
+    let owner = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "1", "controller": true}]);
+    for (name, pod, replicas, owners) in [
+        ("bare", constrained.clone(), 3, json!([])),
+        ("current", with_every_need(), 2, owner.clone()),
+        ("old", constrained, 0, owner),
+    ] {
+        let labels = json!({"app": "web", "pod-template-hash": name});
+        let set = plane.api.create(&json!({
+            "apiVersion": "apps/v1", "kind": "ReplicaSet",
+            "metadata": {"namespace": "default", "name": name, "ownerReferences": owners, "annotations": {"deployment.kubernetes.io/revision": "4"}},
+            "spec": {
+                "replicas": replicas, "minReadySeconds": 5, "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels, "annotations": pod["metadata"]["annotations"]}, "spec": pod["spec"]},
+            },
+        }));
+        plane.api.patch_status(&set, &json!({"replicas": replicas, "observedGeneration": 1, "conditions": [refused]}));
+    }
+    let (sets, lists) = compare_with_json(&plane, "ReplicaSet");
+    assert_eq!((sets.len(), lists), (3, 1));
+    assert!(sets[0].to_string().contains("f:nodeSelector"), "who wrote a bare ReplicaSet is kept: {}", sets[0]);
 }

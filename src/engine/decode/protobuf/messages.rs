@@ -1,7 +1,7 @@
 //! The numbers of the fields that the decoders read, as in Kubernetes' `generated.proto`. A field that is added to a
-//! pod's form belongs here too, and in the pods of `tests/product/watch/protobuf.rs`.
+//! pod's or a ReplicaSet's form belongs here too, and in the objects of `tests/product/watch/protobuf.rs`.
 
-use Type::{Bool, Inline, Integer, List, Map, Object, Quantity, String, Time};
+use Type::{Bool, Inline, Integer, Json, List, Map, Object, Quantity, String, Time, Unless};
 
 pub struct Message {
     pub fields: &'static [Field],
@@ -18,11 +18,15 @@ pub enum Type {
     Bool,
     Quantity,
     Time,
+    /// A message that holds JSON.
+    Json,
     Object(&'static Message),
     /// In JSON, its fields are its parent's.
     Inline(&'static Message),
     List(&'static Type),
     Map(&'static Type),
+    /// Not read where its message has the field of that number.
+    Unless(u64, &'static Type),
 }
 
 /// The list after a `+` is `only_others`.
@@ -54,10 +58,19 @@ messages! {
         12 "annotations": Map(&String),
         13 "ownerReferences": List(&Object(&OWNER_REFERENCE)),
         14 "finalizers": List(&String),
+        17 "managedFields": Unless(13, &List(&Object(&MANAGED_FIELDS))),
     }
+    MANAGED_FIELDS { 1 "manager": String, 4 "time": Time, 7 "fieldsV1": Json }
     OWNER_REFERENCE { 1 "kind": String, 3 "name": String, 5 "apiVersion": String, 6 "controller": Bool }
     NAMED { 1 "name": String }
     PRESENT {}
+
+    REPLICA_SET_LIST { 1 "metadata": Object(&LIST_META), 2 "items": List(&Object(&REPLICA_SET)) }
+    REPLICA_SET { 1 "metadata": Object(&OBJECT_META), 2 "spec": Object(&REPLICAS), 3 "status": Object(&REPLICAS_STATUS) }
+    REPLICAS { 1 "replicas": Integer, 3 "template": Object(&POD_TEMPLATE), 4 "minReadySeconds": Integer }
+    POD_TEMPLATE { 1 "metadata": Object(&OBJECT_META), 2 "spec": Object(&POD_SPEC) }
+    REPLICAS_STATUS { 1 "replicas": Integer, 3 "observedGeneration": Integer, 6 "conditions": List(&Object(&REPLICAS_CONDITION)) }
+    REPLICAS_CONDITION { 1 "type": String, 2 "status": String, 3 "lastTransitionTime": Time, 4 "reason": String, 5 "message": String }
 
     POD_SPEC {
         1 "volumes": List(&Object(&VOLUME)),

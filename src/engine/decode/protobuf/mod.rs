@@ -1,19 +1,31 @@
 //! Turns the API server's protobuf into the JSON that the decoders read, with only the fields in `messages`.
 //!
-//! Making JSON of its pods is most of what a list costs the API server, and skipping their unread fields most of what
-//! it costs Bayplan.
+//! Making JSON of pods and ReplicaSets is most of what a list costs the API server, and skipping their unread fields
+//! most of what it costs Bayplan.
 
 mod messages;
 
 use jiff::Timestamp;
+use serde_json::value::RawValue;
 
-use self::messages::{Field, Message, Type};
+pub use self::messages::Message;
+use self::messages::{Field, Type};
+use crate::engine::model::Kind;
 
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
 
+/// What a list of this kind is, if it can be read as protobuf.
+pub fn list_message(kind: &str) -> Option<&'static Message> {
+    match Kind::of(kind)? {
+        Kind::Pod => Some(&messages::POD_LIST),
+        Kind::ReplicaSet => Some(&messages::REPLICA_SET_LIST),
+        _ => None,
+    }
+}
+
 /// `None` if it is damaged, or has a field whose name the decoders would note: only JSON gives that.
-pub fn pod_list(answer: &[u8]) -> Option<Vec<u8>> {
-    let mut json = as_json(answer, &messages::POD_LIST)?;
+pub fn list(answer: &[u8], message: &Message) -> Option<Vec<u8>> {
+    let mut json = as_json(answer, message)?;
     // Protobuf leaves an empty list out, and without one the JSON would not pass for a list.
     if json.ends_with(b"}}") {
         json.splice(json.len() - 1.., *br#","items":[]}"#);
@@ -90,13 +102,18 @@ fn close(bracket: u8, json: &mut Vec<u8>) {
     json.push(bracket);
 }
 
-fn write_members(mut rest: &[u8], message: &Message, json: &mut Vec<u8>) -> Option<()> {
-    let mut last = 0;
+fn write_members(bytes: &[u8], message: &Message, json: &mut Vec<u8>) -> Option<()> {
+    let (mut rest, mut last) = (bytes, 0);
     while !rest.is_empty() {
         let (number, value) = take_field(&mut rest)?;
         let Some(Field(_, name, kind)) = message.fields.iter().find(|field| field.0 == number) else {
             message.only_others.is_none_or(|others| others.contains(&number)).then_some(())?;
             continue;
+        };
+        let kind = match kind {
+            Type::Unless(other, _) if find(bytes, *other)?.is_some() => continue,
+            Type::Unless(_, kind) => kind,
+            kind => kind,
         };
         // Go writes the fields in order, so a list's items are together.
         (std::mem::replace(&mut last, number) < number).then_some(())?;
@@ -152,8 +169,12 @@ fn write_value(value: Value, kind: &Type, json: &mut Vec<u8>) -> Option<()> {
             Some(seconds) => serde_json::to_writer(json, &Timestamp::from_second(seconds.number()?).ok()?).ok(),
             None => serde_json::to_writer(json, &()).ok(),
         },
+        Type::Json => {
+            serde_json::to_writer(json, serde_json::from_slice::<&RawValue>(find(value.bytes()?, 1)??.bytes()?).ok()?)
+                .ok()
+        }
         Type::Object(message) => write_object(value.bytes()?, message, json),
-        Type::Inline(_) | Type::List(_) | Type::Map(_) => None,
+        Type::Inline(_) | Type::List(_) | Type::Map(_) | Type::Unless(..) => None,
     }
 }
 
@@ -162,6 +183,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn pod_list(answer: &[u8]) -> Option<Vec<u8>> {
+        list(answer, &messages::POD_LIST)
+    }
 
     fn field(number: u64, parts: &[&[u8]]) -> Vec<u8> {
         let content = parts.concat();
