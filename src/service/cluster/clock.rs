@@ -57,7 +57,10 @@ pub fn system_time() -> Timestamp {
 
 /// Unlike an `Instant`, this goes on while the machine sleeps. Only Linux has it.
 fn uptime() -> Option<Duration> {
-    Duration::try_from_secs_f64(std::fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?).ok()
+    cfg_select! {
+        target_os = "linux" => rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().ok(),
+        _ => None,
+    }
 }
 
 impl Clock {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 /// How long a page's relative times may stand.
 const SECONDS_FRESH: i64 = 10;
 /// While only pods come and go, a page waits this many times as long as it took to draw, up to `MAX_PAUSE`.
-const PAUSE_FACTOR: u32 = 500;
+const PAUSE_FACTOR: u32 = 1000;
 const MAX_PAUSE: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
