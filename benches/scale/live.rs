@@ -159,6 +159,7 @@ pub fn measure(args: &Args) {
         let server = serve();
         memory(&server, "after a restart");
         report("database with 5 million history rows", format!("{} MB", load::database_size(&server) / 1_000_000));
+        until("the first tables", || server.get("/metrics").body.contains("\nbayplan_capacity_seconds "));
         past(&server);
         memory(&server, "after reading the past");
     }

@@ -144,7 +144,9 @@ impl Record {
         if let Some((_, view)) = cache.iter().find(|(key, _)| *key == wanted) {
             return Ok(view.clone());
         }
-        cache.truncate(CACHED_MOMENTS - 1);
+        let oldest = if cache.len() == CACHED_MOMENTS { cache.pop_back() } else { None };
+        // Freeing a large view takes a while.
+        tokio::task::spawn_blocking(move || drop(oldest));
         let mut snapshot = self.read().await?;
         let (latest, present) = self.present_in(&mut snapshot).await?;
         let view = Arc::new(moment::read(&mut snapshot, at, time, present).await?);
