@@ -35,7 +35,7 @@ pub fn stale_subjects(view: &View, analysis: &mut Analysis, owners: Owners) -> O
             subjects.extend([before, owners].iter().flat_map(|owners| owners.touched_by(key, object)));
         }
     }
-    analysis.touched = Some(subjects.clone());
+    analysis.touched = (!topics.is_empty()).then(|| subjects.clone());
     let have_nodes_changed = !std::ptr::eq(&*view.nodes, nodes);
     if have_nodes_changed {
         topics.insert(Topic::Nodes.id());

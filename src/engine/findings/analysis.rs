@@ -46,7 +46,7 @@ pub struct Analysis<'a> {
     pub peers: OnceCell<Vec<Peer>>,
     /// A what-if tells only of the findings that are new, so the rest is not brought up to date.
     pub is_what_if: bool,
-    /// The subjects whose own objects have changed. `None` when every subject is evaluated anew.
+    /// The subjects whose own objects have changed. `None` when no fix need wait: at a fresh start, or if only time has passed.
     pub touched: Option<BTreeSet<Key>>,
     /// For how many other findings the fixes may be simulated again at once.
     pub(super) retrials_left: Cell<usize>,
