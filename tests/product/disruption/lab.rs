@@ -169,6 +169,18 @@ impl Lab {
         samples.iter().map(|sample| health(sample, &pods, &sample.targets)).collect()
     }
 
+    /// Whether a pod was admitted beyond the quota. A busy quota controller can overwrite `used` with too low a count.
+    pub fn has_exceeded_quota(&self, sample: &Sample) -> bool {
+        let list = |kind: &str| self.plane.api.list(&format!("/api/v1/namespaces/{}/{kind}", sample.namespace));
+        let mut pods = list("pods");
+        pods.retain(|pod| !is_terminating(pod) && matches!(text(&pod["status"]["phase"]), "Pending" | "Running"));
+        let created = |object: &Value| text(&object["metadata"]["creationTimestamp"]).to_owned();
+        list("resourcequotas").iter().any(|quota| {
+            pods.len() > text(&quota["spec"]["hard"]["pods"]).parse().unwrap()
+                && pods.iter().any(|pod| created(pod) > created(quota))
+        })
+    }
+
     pub fn describe(&self, sample: &Sample) -> String {
         self.plane.kubectl(&["get", "pods,pdb", "-o", "wide", "-n", &sample.namespace]).stdout
     }
