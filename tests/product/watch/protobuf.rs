@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::objects::{merged, node, pod};
-use crate::support::{Bayplan, ControlPlane, elements};
+use crate::support::{Bayplan, ControlPlane, elements, eventually_eq};
 
 const TIME: &str = "2026-01-02T03:04:05Z";
 
@@ -213,5 +213,15 @@ fn replica_sets_read_as_protobuf_are_those_of_their_json() {
     }
     let (sets, lists) = compare_with_json(&plane, "ReplicaSet");
     assert_eq!((sets.len(), lists), (3, 1));
-    assert!(sets[0].to_string().contains("f:nodeSelector"), "who wrote a bare ReplicaSet is kept: {}", sets[0]);
+
+    // A snapshot has no managedFields, but history names who made an edit that it learns of from a list.
+    let bayplan = Bayplan::new();
+    let serve = || bayplan.start(&["serve", "--kubeconfig", plane.kubeconfig(), "--db", &bayplan.path("bayplan.db")]);
+    serve().stop();
+    let edit = r#"{"spec": {"template": {"spec": {"nodeSelector": {"pool": "b"}}}}}"#;
+    plane.kubectl(&["patch", "replicaset", "bare", "--field-manager=editor", "--patch", edit]).success();
+    let server = serve();
+    eventually_eq("the edit's manager", [json!("editor")], || {
+        Vec::from_iter(server.items("/api/v1/history?type=constraints-changed").iter().map(|it| it["manager"].clone()))
+    });
 }

@@ -75,7 +75,7 @@ fn a_drain_that_a_pdb_holds_up_for_want_of_a_node_is_told_how_many_to_add() {
     let world = cluster([["a", "b"].map(|name| sized(name, 4)).into(), web, budget("web", "web", "maxUnavailable: 1")]);
     let answer = ask(&world, "node=a&action=drain").unwrap();
     assert_eq!(answer.sizing.more_nodes.count(), 1);
-    expect(&world, "node=a&action=drain&add=1&like=b", Safe, "2 pods");
+    expect(&world, "node=a&action=drain&add=1&like=b", Safe, "both pods");
 }
 
 #[test]
