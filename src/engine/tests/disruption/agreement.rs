@@ -159,3 +159,36 @@ fn the_scheduler_equals_the_filters_while_many_pods_come_and_go() {
     }
     assert!(placed > 3 * seeds(), "only {placed} pods were placed");
 }
+
+/// What nodes have free is also kept for each 64 of them, which no smaller cluster reaches.
+#[test]
+fn on_many_nodes_the_shortlist_has_just_those_with_room_as_they_fill_and_empty() {
+    let world = World::new(&Vec::from_iter((0..150).map(|number| sized(&format!("n{number:03}"), 4))));
+    let (cluster, index) = (world.cluster.clone(), world.view().nodes.clone());
+    let state = ClusterState::new(&cluster, &index);
+    let (mut cache, mut queued_pods, mut random) = (Cache::new(&state), QueuedPods::default(), Rng::with_seed(1));
+    let (mut free, mut bound, mut refused) = ([4; 150], Vec::new(), 0);
+    for step in 0..3000 {
+        let (is_filling, cores) = (step / 600 % 2 == 0, random.i32(1..=3));
+        let newcomer = bare_pod("new", "", &cpu(&cores.to_string()));
+        let Change::Apply(key, Object::Pod(pod)) = world.decode(&newcomer) else { panic!("not a pod") };
+        let info = Rc::new(cache.pod_info(&key.namespace, pod.template.clone(), Vec::new()));
+        let queued = queued_pods.make(&mut cache, admit_pod(&state, &pod), info.clone());
+        let filter = Filter::new(&cache, &queued);
+        let with_room = Vec::from_iter((0..free.len()).filter(|node| free[*node] >= cores));
+        assert_eq!(Vec::from_iter(filter.shortlist(filter.with_resources()).ones()), with_room, "step {step}");
+        refused += usize::from(with_room.is_empty());
+
+        if is_filling == (random.u8(..10) > 0) {
+            let Some(&node) = with_room.first() else { continue };
+            cache.update(&info, node, Delta::ASSUME);
+            free[node] -= cores;
+            bound.push((info, node, cores));
+        } else if !bound.is_empty() {
+            let (info, node, cores) = bound.swap_remove(random.usize(..bound.len()));
+            cache.update(&info, node, Delta::FORGET);
+            free[node] += cores;
+        }
+    }
+    assert!(refused > 100, "the cluster was full for only {refused} pods");
+}
