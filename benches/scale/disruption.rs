@@ -1,19 +1,15 @@
 //! What-ifs that take nodes away, and the resilience table that the server works out by itself.
 
 use crate::cluster;
-use crate::meter::{percentile, report, until};
+use crate::meter::{metric, percentile, report, until};
 use crate::support::{Server, elements, text};
 
 pub fn measure(server: &Server) {
-    let metric = |name: &str| {
-        let body = server.get("/metrics").success().body;
-        body.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok())
-    };
     let page = || _ = server.get("/workloads").success();
-    let is_done = || metric("bayplan_resilience_seconds ").is_some();
+    let is_done = || metric(server, "bayplan_resilience_seconds").is_some();
     let meanwhile = (!is_done()).then(|| percentile(95, 40, |_| page())).filter(|_| !is_done());
     until("the resilience table", is_done);
-    let (seconds, rows) = (metric("bayplan_resilience_seconds ").unwrap(), server.items("/api/v1/resilience"));
+    let (seconds, rows) = (metric(server, "bayplan_resilience_seconds").unwrap(), server.items("/api/v1/resilience"));
     let safe = rows.iter().filter(|row| row["outcome"] == "safe").count();
     report("the resilience table", format!("{seconds:.1} s for {} rows, {safe} of them safe", rows.len()));
     let meanwhile = meanwhile.map_or_else(|| "it was done too soon".to_owned(), |p95| format!("{p95:.0} ms"));
@@ -32,8 +28,8 @@ pub fn measure(server: &Server) {
     what_if("a zone's outage", 6, &|number| format!("having={}%3Dzone-{}&action=outage", cluster::ZONE, number % 3));
     what_if("a pool's roll", 6, &|number| format!("pool=pool-{}&action=roll", number + 7));
 
-    until("the capacity table", || metric("bayplan_capacity_seconds ").is_some());
-    let (seconds, pools) = (metric("bayplan_capacity_seconds ").unwrap(), server.items("/api/v1/capacity"));
+    until("the capacity table", || metric(server, "bayplan_capacity_seconds").is_some());
+    let (seconds, pools) = (metric(server, "bayplan_capacity_seconds").unwrap(), server.items("/api/v1/capacity"));
     let removable: usize = pools.iter().map(|pool| elements(&pool["removable"]).len()).sum();
     report("the capacity table", format!("{seconds:.1} s for {} pools, {removable} nodes removable", pools.len()));
     let workloads = server.json("/api/v1/workloads?kind=Deployment&limit=500");

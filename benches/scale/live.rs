@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sqlx::Connection;
 
 use crate::load::with_kind;
-use crate::meter::{peak_memory, percentile, report, timed, until};
+use crate::meter::{metric, peak_memory, percentile, report, timed, until};
 use crate::support::{Bayplan, Certificates, ControlPlane, Http, Process, Server, elements, free_port, objects, tool};
 use crate::{Args, cluster, disruption, etcd, load};
 
@@ -159,7 +159,7 @@ pub fn measure(args: &Args) {
         let server = serve();
         memory(&server, "after a restart");
         report("database with 5 million history rows", format!("{} MB", load::database_size(&server) / 1_000_000));
-        until("the first tables", || server.get("/metrics").body.contains("\nbayplan_capacity_seconds "));
+        until("the first tables", || metric(&server, "bayplan_capacity_seconds").is_some());
         past(&server);
         memory(&server, "after reading the past");
     }

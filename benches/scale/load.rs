@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::live::PAGES;
-use crate::meter::{cpu_share, paced, report, resident_memory, timed, until};
+use crate::meter::{cpu_share, metric, paced, report, resident_memory, timed, until};
 use crate::support::{Api, ControlPlane, Server};
 use crate::{Args, cluster};
 
@@ -17,9 +17,7 @@ const CHANGES_A_SECOND: u64 = 100;
 /// The server measures it every two seconds.
 pub fn database_size(server: &Server) -> u64 {
     std::thread::sleep(Duration::from_secs(3));
-    let metrics = server.get("/metrics").body;
-    metrics.lines().find_map(|line| line.strip_prefix("bayplan_database_size_bytes ")?.parse::<f64>().ok()).unwrap()
-        as u64
+    metric(server, "bayplan_database_size_bytes").unwrap() as u64
 }
 
 /// A kubelet with nothing to report posts its node's status every five minutes.

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::support::Server;
+
 pub fn report(what: &str, figure: String) {
     println!("{what:<58} {figure}");
 }
@@ -73,4 +75,10 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(900), "gave up waiting for {what}");
         std::thread::sleep((start.elapsed() / 50).clamp(Duration::from_millis(5), Duration::from_millis(100)));
     }
+}
+
+/// The value of a metric that has no labels; `None` until it has one.
+pub fn metric(server: &Server, name: &str) -> Option<f64> {
+    let body = server.get("/metrics").success().body;
+    body.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
 }
