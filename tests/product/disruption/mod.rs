@@ -60,7 +60,7 @@ fn compare(
         *tally.entry(predicted.to_owned()).or_default() += 1;
         let may_block = answer["notes"].to_string().contains("of them never finish");
         if predicted != "uncertain" && predicted != real && !(may_block && real == "blocked") {
-            if lab.has_exceeded_quota(sample) {
+            if predicted != "safe" && lab.has_exceeded_quota(sample) {
                 eprintln!("not compared: Kubernetes admitted more pods than the quota of {} allows", sample.namespace);
                 continue;
             }
